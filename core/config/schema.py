@@ -1,0 +1,177 @@
+"""The keys of a config, with their types and defaults."""
+
+import re
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    model_validator,
+)
+
+from hode.core.config.document import Document, Key
+from hode.core.errors import InputError, suggestion
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _share(value: Any) -> Any:
+    percent = re.fullmatch(r"([0-9]*\.?[0-9]+) ?%", value) if isinstance(value, str) else None
+    return float(percent[1]) / 100 if percent else value
+
+
+# Tells the two forms of a key apart, so that an error speaks only of the form that was used.
+_FORM = Discriminator(lambda value: "{}" if isinstance(value, dict | BaseModel) else "-")
+Formula = str  # an expression; `hode.core.config.resolve` reads it
+Moment = str  # a number or a date; `hode.core.data` reads it
+Names = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+
+
+class Estimated(Section):
+    guess: Formula
+    min: Formula | None = None
+    max: Formula | None = None
+
+
+Value = Annotated[Annotated[Formula, Tag("-")] | Annotated[Estimated, Tag("{}")], _FORM]
+
+
+class TruthTime(Section):
+    start: float = 0
+    stop: float
+    step: float = Field(gt=0)
+
+
+class TruthSection(Section):
+    equations: dict[str, Formula] = Field(min_length=1)
+    parameters: dict[str, Formula] = {}
+    initial: dict[str, Formula]
+    time: TruthTime
+    noise: Annotated[float, BeforeValidator(_share), Field(ge=0)] = 0
+
+
+class EvenTime(Section):
+    step: float = Field(gt=0)
+
+
+class DataSection(Section):
+    file: str | None = None
+    time: Annotated[Annotated[str, Tag("-")] | Annotated[EvenTime, Tag("{}")], _FORM] = "t"
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    columns: dict[str, str] = {}
+    where: dict[str, str] = {}
+    train: Annotated[list[Moment], Field(min_length=2, max_length=2)] | None = None
+
+
+class ModelSection(Section):
+    equations: dict[str, Formula] = Field(min_length=1)
+    unknown: dict[str, Names] = {}
+    definitions: dict[str, Formula] = {}
+    parameters: dict[str, Value] = {}
+    initial: dict[str, Value]
+    start: Moment | None = None
+    observe: Annotated[Annotated[Names, Tag("-")] | Annotated[dict[str, Formula], Tag("{}")], _FORM]
+    noise: Literal["normal", "lognormal"] = "normal"
+
+
+class TrainSection(Section):
+    hidden: list[Annotated[int, Field(ge=1, le=256)]] = Field([24], max_length=4)
+    penalty: float = Field(0.5, gt=0)
+    iterations: int = Field(25, ge=1, le=10_000)
+
+
+class EnsembleSection(Section):
+    members: int = Field(10, ge=1, le=1000)
+
+
+class DistillSection(Section):
+    engine: Literal["native"] = "native"
+    rounds: int = Field(8, ge=0, le=100)
+
+
+class ExtrapolateSection(Section):
+    until: Moment | None = None
+
+
+class Config(Section):
+    name: str | None = None
+    seed: int = Field(0, ge=0)
+    method: Literal["default"] = "default"
+    truth: TruthSection | None = None
+    data: DataSection = DataSection()
+    model: ModelSection | None = None
+    train: TrainSection = TrainSection()
+    ensemble: EnsembleSection = EnsembleSection()
+    distill: DistillSection = DistillSection()
+    extrapolate: ExtrapolateSection = ExtrapolateSection()
+
+
+_MOST_ERRORS = 8
+_EXPECTED = {
+    "string_type": "a single value",
+    "dict_type": "a mapping, such as {x: 1}",
+    "model_type": "a mapping of keys to values",
+    "list_type": "a list, such as [a, b]",
+}
+
+
+def validate(document: Document) -> Config:
+    try:
+        return Config.model_validate(document.data)
+    except ValidationError as failure:
+        errors = failure.errors()
+    # A misspelt key also shows as a missing one, which would only distract.
+    misspelt = {e["loc"][:-1] for e in errors if e["type"] == "extra_forbidden"}
+    errors = [e for e in errors if e["type"] != "missing" or e["loc"][:-1] not in misspelt]
+    raise InputError("\n".join(_explain(document, e) for e in errors[:_MOST_ERRORS]))
+
+
+def _explain(document: Document, error: Any) -> str:
+    key: Key = tuple(part for part in error["loc"] if part not in ("-", "{}"))
+    if error["type"] == "extra_forbidden":
+        cause = f"unknown key. {suggestion(str(key[-1]), _keys_beside(key))}"
+    elif error["type"] == "missing":
+        cause = "this key is required"
+    elif error["input"] is None:
+        cause = "the value is missing"
+    elif error["type"] in _EXPECTED:
+        cause = f"expected {_EXPECTED[error['type']]}"
+    else:
+        cause = error["msg"].replace("Input should be", "expected").split(", unable to")[0]
+        cause = cause.replace(" after validation", "")
+        cause += f", not '{error['input']}'" if isinstance(error["input"], str) else ""
+    return document.describe(key, cause)
+
+
+def _keys_beside(key: Key) -> list[str]:
+    def sections(annotation: Any) -> list[type[Section]]:
+        if isinstance(annotation, type) and issubclass(annotation, Section):
+            return [annotation]
+        return [found for inner in get_args(annotation) for found in sections(inner)]
+
+    section: type[Section] = Config
+    for part in key[:-1]:
+        if section is not Estimated and part in section.model_fields:
+            section = sections(section.model_fields[str(part)].annotation)[0]
+    return list(section.model_fields)

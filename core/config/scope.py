@@ -1,0 +1,106 @@
+"""The names that a config section declares, and the expressions written in them."""
+
+import math
+from collections.abc import Collection, Iterable
+from itertools import islice
+
+from hode.core.config.document import Document, Key
+from hode.core.config.model import TIME
+from hode.core.errors import suggestion
+from hode.core.expression.evaluate import evaluate
+from hode.core.expression.parse import MAX_DEPTH, NAME, ExpressionError, parse
+from hode.core.expression.tidy import tidy
+from hode.core.expression.tree import Call, Expr, Number, names, substitute, walk
+
+MAX_NODES = 20_000  # of one expression, with its definitions written out
+
+
+class Scope:
+    """Reads expressions, writing out each name that merely stands for another expression."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.kinds: dict[str, str] = {}
+        self._aliases: dict[str, tuple[Key, str]] = {}
+        self._written_out: dict[str, Expr] = {}
+        self._open: list[str] = []
+
+    def declare(self, section: Key, declared: Iterable[str], kind: str) -> None:
+        for name in declared:
+            if not NAME.fullmatch(name):
+                cause = "a name starts with a letter and holds only letters, digits and _"
+                raise self.document.error((*section, name), cause)
+            if name in self.kinds:
+                cause = f"'{name}' is already {self.kinds[name]}"
+                raise self.document.error((*section, name), cause)
+            self.kinds[name] = kind
+
+    def alias(self, key: Key, text: str) -> None:
+        """Let the name at the end of `key` stand for `text`."""
+        self._aliases[str(key[-1])] = (key, text)
+
+    def read(self, key: Key, text: str) -> Expr:
+        try:
+            expr = parse(text)
+        except ExpressionError as error:
+            raise self.document.error(key, str(error)) from None
+        expr = substitute(expr, {name: self._meaning(key, name) for name in names(expr)})
+        if next(islice(walk(expr), MAX_NODES, None), None) is not None or _depth(expr) > MAX_DEPTH:
+            cause = f"written out, it exceeds {MAX_NODES:,} operations or {MAX_DEPTH} levels"
+            raise self.document.error(key, cause)
+        expr = tidy(expr)
+        if any(isinstance(n, Number) and not math.isfinite(n.value) for n in walk(expr)):
+            raise self.document.error(key, f"a constant part of '{text}' is infinite or undefined")
+        return expr
+
+    def restricted(self, key: Key, text: str, allowed: Collection[str], rule: str) -> Expr:
+        expr = self.read(key, text)
+        for name in names(expr):
+            if name not in allowed:
+                kind = self.kinds.get(name, "the time")
+                raise self.document.error(key, f"{rule}, but '{name}' is {kind}")
+        return expr
+
+    def constant(self, key: Key, text: str) -> float:
+        return float(evaluate(self.restricted(key, text, (), "expected a constant"), {}))
+
+    def _meaning(self, key: Key, name: str) -> Expr:
+        if name in self._aliases:
+            return self._write_out(name)
+        if name == "pi" and name not in self.kinds:
+            return Number(math.pi)
+        if name in self.kinds or name == TIME:
+            return parse(name)
+        hint = suggestion(name, [*self.kinds, TIME])
+        raise self.document.error(key, f"'{name}' is not declared. {hint}")
+
+    def _write_out(self, name: str) -> Expr:
+        key, text = self._aliases[name]
+        if name in self._open:
+            circle = " -> ".join([*self._open[self._open.index(name) :], name])
+            raise self.document.error(key, f"it is defined by itself: {circle}")
+        if len(self._open) > MAX_DEPTH // 3:
+            raise self.document.error(key, f"definitions nest more than {MAX_DEPTH // 3} deep")
+        if name not in self._written_out:
+            self._open.append(name)
+            self._written_out[name] = self.read(key, text)
+            self._open.pop()
+        return self._written_out[name]
+
+
+def _depth(expr: Expr) -> int:
+    level, depth = [expr], 0
+    while level := [arg for node in level if isinstance(node, Call) for arg in node.args]:
+        depth += 1
+    return depth
+
+
+def one_for_each_state(document: Document, key: Key, given: Collection[str], states: list) -> None:
+    for name in given:
+        if name not in states:
+            raise document.error(
+                (*key, name), f"'{name}' has no equation. {suggestion(name, states)}"
+            )
+    for state in states:
+        if state not in given:
+            raise document.error(key, f"the state '{state}' needs an initial value")

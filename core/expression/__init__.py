@@ -1,0 +1,1 @@
+"""Expressions as plain trees: parse, evaluate, tidy, print."""

@@ -1,0 +1,45 @@
+"""Evaluate a tree on numbers or arrays, with NumPy or anything that has its interface."""
+
+import operator
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from hode.core.expression.tree import Call, Expr, Name, Number
+
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "neg": operator.neg}
+_ARRAY_NAMES = {"/": "divide", "min": "minimum", "max": "maximum"}
+
+
+def apply(op: str, args: list[Any], xp: ModuleType) -> Any:
+    """One operation. `sqrt` is 0 below zero, and its slope and that of `**` stay finite at 0."""
+    if op in _ARITHMETIC:
+        return _ARITHMETIC[op](*args)
+    if op == "sqrt":
+        empty = args[0] <= 0
+        return xp.where(empty, 0.0, xp.sqrt(xp.where(empty, 1.0, args[0])))
+    if op == "**":
+        base, exponent = args
+        if isinstance(exponent, float) and exponent.is_integer() and abs(exponent) < 100:
+            return xp.asarray(base) ** int(exponent)
+        vanishes = (base == 0) & (exponent > 0)
+        return xp.where(vanishes, 0.0, xp.power(xp.where(vanishes, 1.0, base), exponent))
+    return getattr(xp, _ARRAY_NAMES.get(op, op))(*args)
+
+
+def evaluate(expr: Expr, values: Mapping[str, Any], xp: ModuleType = np) -> Any:
+    """The value of `expr`. Outside a function's domain it is NaN or infinite, without a warning."""
+
+    def visit(node: Expr) -> Any:
+        match node:
+            case Number(value):
+                return value
+            case Name(name):
+                return values[name]
+            case Call(op, args):
+                return apply(op, [visit(arg) for arg in args], xp)
+
+    with np.errstate(all="ignore"):
+        return visit(expr)

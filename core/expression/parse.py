@@ -1,0 +1,112 @@
+"""Text to expression tree. Python's parser reads the syntax, and nothing is ever executed."""
+
+import ast
+import math
+import re
+import warnings
+from functools import reduce
+
+from hode.core.errors import suggestion
+from hode.core.expression.tree import BINARY_FUNCTIONS, FUNCTIONS, Call, Expr, Name, Number
+
+# Far above any equation written by hand, and within Python's recursion limit.
+MAX_LENGTH = 10_000
+MAX_DEPTH = 150
+
+NAME = re.compile(r"[^\W\d]\w*")
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_TOKEN = re.compile(rf"(?P<number>{_NUMBER})|(?P<name>{NAME.pattern})|(?P<op>\*\*|[-+*/^(),])|\S")
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_TYPOGRAPHY = str.maketrans({"−": "-", "×": "*", "·": "*"})
+
+
+class ExpressionError(ValueError):
+    """The text is not an expression. The message gives the cause."""
+
+
+def parse(text: str) -> Expr:
+    if len(text) > MAX_LENGTH:
+        raise ExpressionError(f"the expression is longer than {MAX_LENGTH} characters")
+    source, leaves = _disguise(text.translate(_TYPOGRAPHY))
+    if not source:
+        raise ExpressionError("the expression is empty")
+    if text.count("(") != text.count(")"):
+        raise ExpressionError(f"the brackets in '{text}' do not match")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, mode="eval")
+    except SyntaxError:
+        raise ExpressionError(f"'{text}' has an operator or operand missing") from None
+    except (RecursionError, MemoryError):
+        raise _too_deep() from None
+    return _convert(tree.body, leaves, 0)
+
+
+def _disguise(text: str) -> tuple[str, dict[str, Expr]]:
+    """Replace names and numbers by `v0`, `v1`, ... so that `lambda` and `µ` survive `ast`."""
+    words: list[str] = []
+    leaves: dict[str, Expr] = {}
+    previous = None
+    for token in _TOKEN.finditer(text):
+        word, kind = token[0], token.lastgroup
+        if kind is None:
+            raise ExpressionError(f"'{word}' has no meaning in an expression")
+        if kind != "op" and previous and (previous.lastgroup != "op" or previous[0] == ")"):
+            raise ExpressionError(
+                f"an operator is missing between '{previous[0]}' and '{word}'; "
+                f"a product is written {previous[0]}*{word}"
+            )
+        previous = token
+        if kind == "op":
+            words.append("**" if word == "^" else word)
+            continue
+        if kind == "number" and not math.isfinite(float(word)):
+            raise ExpressionError(f"the number {word} is too large")
+        words.append(f"v{len(leaves)}")
+        leaves[words[-1]] = Number(float(word)) if kind == "number" else Name(word)
+    return " ".join(words), leaves
+
+
+def _convert(node: ast.expr, leaves: dict[str, Expr], depth: int) -> Expr:
+    if depth > MAX_DEPTH:
+        raise _too_deep()
+
+    def below(*nodes: ast.expr) -> tuple[Expr, ...]:
+        return tuple([_convert(child, leaves, depth + 1) for child in nodes])
+
+    match node:
+        case ast.Name(id=key):
+            return leaves[key]
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return Call(_OPERATORS[type(op)], below(left, right))
+        case ast.UnaryOp(ast.USub(), operand):
+            return Call("neg", below(operand))
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return below(operand)[0]
+        case ast.Call(ast.Name(id=key), args, []) if isinstance(function := leaves[key], Name):
+            return _function(function.name, below(*args))
+        case ast.Call():
+            raise ExpressionError("an operator is missing before '('; a product is written a*(b)")
+        case ast.Tuple(elts=[_, *_]):
+            raise ExpressionError("a comma only separates arguments; write decimals with a point")
+    raise ExpressionError("an operator or operand is missing")
+
+
+def _function(name: str, args: tuple[Expr, ...]) -> Expr:
+    if name not in FUNCTIONS:
+        hint = "Did you mean 'log'?" if name == "ln" else suggestion(name, FUNCTIONS)
+        raise ExpressionError(
+            f"'{name}' is not a function. {hint} "
+            f"(An unknown is written without arguments, and a product as {name}*(...).)"
+        )
+    if name in BINARY_FUNCTIONS:
+        if not 2 <= len(args) <= MAX_DEPTH:
+            raise ExpressionError(f"{name} takes two or more arguments")
+        return reduce(lambda left, right: Call(name, (left, right)), args)
+    if len(args) != 1:
+        raise ExpressionError(f"{name} takes one argument")
+    return Call(name, args)
+
+
+def _too_deep() -> ExpressionError:
+    return ExpressionError(f"the expression is nested more than {MAX_DEPTH} operations deep")

@@ -1,0 +1,38 @@
+"""Expression tree to text that `parse` reads back."""
+
+from hode.core.expression.tree import Call, Expr, Name, Number
+
+_SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
+
+
+def to_text(expr: Expr, digits: int | None = None) -> str:
+    """Numbers keep their full precision unless `digits` is given."""
+    return _render(expr, digits)[0]
+
+
+def _number(value: float, digits: int | None) -> str:
+    return (repr(float(value)) if digits is None else f"{value:.{digits}g}").removesuffix(".0")
+
+
+def _render(expr: Expr, digits: int | None) -> tuple[str, int]:
+    """The text, and how tightly it binds."""
+
+    def operand(node: Expr, least: int) -> str:
+        text, binding = _render(node, digits)
+        return text if binding >= least else f"({text})"
+
+    match expr:
+        case Number(value):
+            text = _number(value, digits)
+            return text, _SIGNED if text.startswith("-") else _ATOM
+        case Name(name):
+            return name, _ATOM
+        case Call("+" | "-" as op, (left, right)):
+            return f"{operand(left, _SUM)} {op} {operand(right, _PRODUCT)}", _SUM
+        case Call("*" | "/" as op, (left, right)):
+            return f"{operand(left, _PRODUCT)}{op}{operand(right, _POWER)}", _PRODUCT
+        case Call("**", (base, exponent)):
+            return f"{operand(base, _ATOM)}**{operand(exponent, _ATOM)}", _POWER
+        case Call("neg", (negated,)):
+            return f"-{operand(negated, _POWER)}", _SIGNED
+    return f"{expr.op}({', '.join([operand(arg, _SUM) for arg in expr.args])})", _ATOM

@@ -1,0 +1,78 @@
+"""Fold constants and signs. Terms keep the order and the brackets that their author gave them."""
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+
+from hode.core.expression.evaluate import evaluate
+from hode.core.expression.tree import Call, Expr, Number, call
+
+_ONE = Number(1.0)
+
+
+def tidy(expr: Expr) -> Expr:
+    if not isinstance(expr, Call):
+        return expr
+    node = Call(expr.op, tuple([tidy(arg) for arg in expr.args]))
+    if all(isinstance(arg, Number) for arg in node.args):
+        return Number(float(evaluate(node, {})))
+    if node.op == "**" and node.args[1] == _ONE:
+        return node.args[0]
+    if node.op in ("+", "-", "neg", "*", "/"):
+        return _sum(_summands(node, 1.0))
+    return node
+
+
+def total(terms: Iterable[Expr]) -> Expr:
+    """The tidy sum of `terms`."""
+    return tidy(reduce(lambda a, b: call("+", a, b), terms, Number(0.0)))
+
+
+def _summands(expr: Expr, sign: float) -> list[tuple[float, list[Expr], list[Expr]]]:
+    """Each summand as its coefficient, the factors above the line and the factors below it."""
+    match expr:
+        case Call("+" | "-" as op, (left, right)):
+            return _summands(left, sign) + _summands(right, sign if op == "+" else -sign)
+        case Call("neg", (operand,)):
+            return _summands(operand, -sign)
+    coefficient, above, below = _factors(expr)
+    if abs(coefficient) == 1 and len(above) == 1 and not below and above[0] != expr:
+        return _summands(above[0], sign * coefficient)
+    return [(sign * coefficient, above, below)]
+
+
+def _factors(expr: Expr) -> tuple[float, list[Expr], list[Expr]]:
+    match expr:
+        case Number(value):
+            return value, [], []
+        case Call("neg", (operand,)):
+            coefficient, above, below = _factors(operand)
+            return -coefficient, above, below
+        case Call("*" | "/" as op, (left, right)):
+            (a, above_a, below_a), (b, above_b, below_b) = _factors(left), _factors(right)
+            if op == "*":
+                return a * b, above_a + above_b, below_a + below_b
+            return a / b if b else math.nan, above_a + below_b, below_a + above_b
+    return 1.0, [expr], []
+
+
+def _sum(summands: list[tuple[float, list[Expr], list[Expr]]]) -> Expr:
+    result: Expr | None = None
+    for coefficient, above, below in summands:
+        if coefficient == 0:
+            continue
+        if result is None:
+            result = _product(coefficient, above, below)
+        else:
+            op = "-" if coefficient < 0 else "+"
+            result = call(op, result, _product(abs(coefficient), above, below))
+    return Number(0.0) if result is None else result
+
+
+def _product(coefficient: float, above: list[Expr], below: list[Expr]) -> Expr:
+    if abs(coefficient) != 1 or not above:
+        above = [Number(coefficient), *above]
+    elif coefficient < 0:
+        above = [call("neg", above[0]), *above[1:]]
+    product = reduce(lambda a, b: call("*", a, b), above)
+    return reduce(lambda a, b: call("/", a, b), below, product)

@@ -1,0 +1,55 @@
+"""The expression tree. Trees are immutable and hashable, so they can key a compilation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+UNARY_FUNCTIONS = ("sin", "cos", "tan", "tanh", "sinh", "cosh", "exp", "log", "sqrt", "abs", "sign")
+BINARY_FUNCTIONS = ("min", "max")
+FUNCTIONS = UNARY_FUNCTIONS + BINARY_FUNCTIONS
+
+
+class Number(NamedTuple):
+    value: float
+
+
+class Name(NamedTuple):
+    name: str
+
+
+class Call(NamedTuple):
+    """One of `+ - * / **`, `neg` or `FUNCTIONS`, applied to its arguments."""
+
+    op: str
+    args: tuple[Expr, ...]
+
+
+Expr = Number | Name | Call
+
+
+def call(op: str, *args: Expr | float) -> Call:
+    return Call(op, tuple(a if isinstance(a, tuple) else Number(float(a)) for a in args))
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    """Every node, parents first."""
+    stack = [expr]
+    while stack:
+        node = stack.pop()
+        yield node
+        if isinstance(node, Call):
+            stack.extend(reversed(node.args))
+
+
+def names(expr: Expr) -> list[str]:
+    """The names in `expr`, in the order of their first appearance."""
+    return list(dict.fromkeys(node.name for node in walk(expr) if isinstance(node, Name)))
+
+
+def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
+    if isinstance(expr, Name):
+        return replacements.get(expr.name, expr)
+    if isinstance(expr, Call):
+        return Call(expr.op, tuple(substitute(arg, replacements) for arg in expr.args))
+    return expr

@@ -1,0 +1,1 @@
+"""hode: find the equations behind measurements."""
