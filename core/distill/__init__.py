@@ -1,0 +1,1 @@
+"""From learned terms to equations."""

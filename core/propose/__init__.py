@@ -1,0 +1,1 @@
+"""Candidate expressions for a target."""

@@ -1,0 +1,87 @@
+"""From a free-form SymPy expression to a law whose numbers can be refitted."""
+
+from functools import reduce
+
+import sympy as sp
+
+from hode.core.dynamics.program import weight_name
+from hode.core.expression.tree import Expr, Name, Number, call
+from hode.core.propose.terms import Factor, Law, Term, law, term
+
+_FUNCTIONS = {sp.sin: "sin", sp.cos: "cos", sp.exp: "exp", sp.log: "log", sp.tanh: "tanh"}
+_MOST_DEGREE = 6
+
+
+class _Unsupported(Exception):
+    pass
+
+
+def to_law(expression: sp.Expr) -> Law | None:
+    """Products are multiplied out, and redundant constants are moved into the coefficients.
+
+    Simple functions come out in the token library's spelling, so both sources agree on them.
+    """
+    try:
+        merged: dict[tuple[Factor, ...], float] = {}
+        for one in _terms(expression):
+            merged[one.factors] = merged.get(one.factors, 0.0) + one.coefficient
+    except (_Unsupported, TypeError, OverflowError, ZeroDivisionError):
+        return None
+    return law(Term(c, factors) for factors, c in merged.items() if c)
+
+
+def _terms(expression: sp.Expr) -> list[Term]:
+    if expression.is_number:
+        return [term([], float(expression))]
+    if expression.is_Symbol:
+        return [term([Factor(Name(expression.name))])]
+    if expression.is_Add:
+        return [one for part in expression.args for one in _terms(part)]
+    if expression.is_Mul:
+        return reduce(_multiply, map(_terms, expression.args))
+    if expression.is_Pow:
+        return _power(*expression.args)
+    if expression.func not in _FUNCTIONS:
+        raise _Unsupported
+    inner = expression.args[0]
+    if expression.func is sp.exp:
+        shift, inner = sp.expand(inner).as_independent(*inner.free_symbols, as_Add=True)
+        return [_function("exp", _terms(inner), float(sp.exp(shift)))]
+    return [_function(_FUNCTIONS[expression.func], _terms(inner))]
+
+
+def _multiply(left: list[Term], right: list[Term]) -> list[Term]:
+    return [term(a.factors + b.factors, a.coefficient * b.coefficient) for a in left for b in right]
+
+
+def _power(base: sp.Expr, exponent: sp.Expr) -> list[Term]:
+    if exponent.is_Integer and 0 < exponent <= _MOST_DEGREE:
+        return reduce(_multiply, [_terms(base)] * int(exponent))
+    if exponent.is_Integer and -_MOST_DEGREE <= exponent < 0:
+        *rest, last = to_law(base ** (-exponent)) or ()
+        scaled = [t._replace(coefficient=t.coefficient / last.coefficient) for t in rest]
+        return [_function("/", [*scaled, Term(1.0, last.factors, True)], 1 / last.coefficient)]
+    raise _Unsupported
+
+
+def _function(op: str, inside: list[Term], coefficient: float = 1.0) -> Term:
+    constants: list[float] = []
+    parts: list[Expr] = []
+    for one in law(inside):
+        numbers = one.numbers[one.unit :]
+        slots = [Name(weight_name(len(constants) + i)) for i in range(len(numbers))]
+        constants += numbers
+        part = one.expression(iter([Number(1.0), *slots] if one.unit else slots))
+        parts.append(_without_one(part))
+    total = reduce(lambda a, b: call("+", a, b), parts)
+    form = call("/", 1, total) if op == "/" else call(op, total)
+    return term([Factor(form, tuple(constants))], coefficient)
+
+
+def _without_one(product: Expr) -> Expr:
+    match product:
+        case ("*", (Number(1.0), rest)):
+            return rest
+        case ("*", (left, right)):
+            return call("*", _without_one(left), right)
+    return product

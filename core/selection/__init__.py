@@ -1,0 +1,1 @@
+"""Refitting, improving and ranking candidate equations, and the verdict on them."""

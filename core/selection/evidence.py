@@ -1,0 +1,105 @@
+"""Minus the log posterior of a candidate, by Laplace's approximation.
+
+A coefficient has a Cauchy prior at its natural size, or is exactly 1 or -1. Each fitted number is
+measured in the width of its prior, so the cost of fitting is half the sum of log(1 + eigenvalue) of
+the information matrix. That is never negative: a singular candidate gains nothing.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hode.core.fit import likelihood
+from hode.core.fit.problem import Problem
+from hode.core.fit.shooting import Fit
+from hode.core.propose.terms import Candidate, all_terms, shape_cost
+
+_CONSTANT_COST = 1.0  # the order of magnitude of a constant inside a function
+_UNIT_PRIOR = (0.5, 1.0)  # a beta prior on the share of unit coefficients: they come together
+_SIGNIFICANT = 2.5  # standard errors, for an autocorrelation
+_LEAST_INDEPENDENT = 25  # measurements, however smooth the residuals are
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    misfit: float  # minus the log likelihood
+    drift: float  # what the freedom of the gaps costs
+    prior: float
+    eigenvalues: np.ndarray
+    widths: np.ndarray  # of the priors of the estimates and then of the candidate's numbers
+    root: np.ndarray  # R with information R'R in those widths, unit coefficients included
+    redundancy: float  # measurements for each independent residual
+
+    def score(self, redundancy: float = 1.0) -> float:
+        """Lower is better. Correlated residuals count as `redundancy` times fewer."""
+        occam = np.sum(np.log1p(self.eigenvalues / redundancy)) / 2
+        return float((self.misfit + self.drift) / redundancy + self.prior + occam)
+
+    def covariance(self, redundancy: float = 1.0, vagueness: float = 1.0) -> np.ndarray:
+        """Of all numbers, under priors that are `vagueness` times as wide."""
+        _, singular, right = np.linalg.svd(self.root)
+        information = np.pad(singular**2, (0, len(right) - len(singular))) / redundancy
+        scaled = right * self.widths
+        return scaled.T @ (scaled / (information + vagueness**-2)[:, None])
+
+
+def structure_cost(problem: Problem, candidate: Candidate) -> float:
+    pairs = zip(problem.model.unknowns, candidate, strict=True)
+    return sum(shape_cost(t.shape, len(u.arguments)) for u, law in pairs for t in law)
+
+
+def unit_cost(units: int, coefficients: int) -> float:
+    """Of saying which coefficients are exactly 1 or -1, and with which signs."""
+
+    def log_beta(a: float, b: float) -> float:
+        return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+
+    a, b = _UNIT_PRIOR
+    return log_beta(a, b) - log_beta(a + units, b + coefficients - units) + units * math.log(2)
+
+
+def weigh(
+    problem: Problem,
+    candidate: Candidate,
+    fit: Fit,
+    sizes: np.ndarray,
+    whitened: np.ndarray,
+    variances: np.ndarray,
+) -> Evidence:
+    """`sizes` and the Jacobian in `whitened` cover the estimates and the candidate's numbers."""
+    terms, at = all_terms(candidate), len(problem.model.estimates)
+    prior = structure_cost(problem, candidate) + unit_cost(sum(t.unit for t in terms), len(terms))
+    widths, free = sizes.copy(), np.ones(len(sizes), bool)
+    for term in terms:
+        widths[at], free[at] = math.hypot(sizes[at], term.coefficient), not term.unit
+        if not term.unit:
+            prior += math.log(math.sqrt(math.pi / 2) * widths[at] / sizes[at])
+        prior += _CONSTANT_COST * (len(term.numbers) - 1)
+        at += len(term.numbers)
+    jacobian = whitened[problem.mesh.measured.T][:, 1:] * widths
+    root = np.linalg.qr(jacobian, mode="r")
+    usable = np.isfinite(root).all()
+    return Evidence(
+        misfit=likelihood.neg_log_likelihood(problem.model, problem.record, fit.noise),
+        drift=float(np.sum(np.log(np.maximum(variances, 1.0))) / 2),
+        prior=prior if usable else math.inf,
+        eigenvalues=np.linalg.svd(root[:, free], compute_uv=False) ** 2 if usable else np.zeros(0),
+        widths=widths,
+        root=root,
+        redundancy=_redundancy(problem, fit, whitened[..., 0].T),
+    )
+
+
+def _redundancy(problem: Problem, fit: Fit, residuals: np.ndarray) -> float:
+    """(1 + r)/(1 - r) for an autocorrelation r that chance does not explain.
+
+    Residuals at the noise floor count as white.
+    """
+    counts = problem.record.counts
+    series = [row[keep] for row, keep in zip(residuals, problem.mesh.measured, strict=True)]
+    above_floor = np.clip(1 - (2 * problem.floor / fit.noise) ** 2, 0, 1)
+    r = np.average(above_floor * list(map(likelihood.autocorrelation, series)), weights=counts)
+    if r <= _SIGNIFICANT / math.sqrt(counts.sum()):
+        return 1.0
+    return float(np.clip((1 + r) / max(1 - r, 1e-9), 1, max(counts.sum() / _LEAST_INDEPENDENT, 1)))

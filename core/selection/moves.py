@@ -1,0 +1,197 @@
+"""Neighbours of a fitted candidate: terms dropped, added, swapped or chosen anew.
+
+Near the candidate's own trajectory, a change to a law moves the residuals linearly. Passing every
+library term through that response turns the choice of terms into a regression on the measurements
+themselves, with their real noise. It is one Gauss-Newton step for all structures at once, and
+predicts which of them deserve a refit.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.dynamics import system
+from hode.core.fit.problem import Problem
+from hode.core.fit.shooting import Round
+from hode.core.fit.smoother import Gains
+from hode.core.propose.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
+from hode.core.propose.subsets import Search, best_subsets
+from hode.core.propose.terms import Candidate, Term, all_terms, law
+from hode.core.selection.evidence import structure_cost, unit_cost
+from hode.core.selection.refit import Refit, Trial, prepare
+
+_RESPONSE = Round(30, 0)
+_NUMBER_COST = 2.0  # a typical Occam factor, in nats, for predicting a score
+_NEAR_UNIT = 3.5  # standard errors
+_MOST_UNITS = 8
+# (tier, largest subset, beam width, subsets kept of each size)
+_LOCAL = ((POLYNOMIAL, 2, 20, 3), (EVERYTHING, 2, 20, 2))
+_ANEW = ((QUADRATIC, 7, 120, 6), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 3))
+
+
+class Move(NamedTuple):
+    trial: Trial
+    change: float  # the predicted change of the score
+    essential: bool  # worth a refit whatever the prediction
+
+
+def neighbours(problem: Problem, redundancy: float, parent: Refit) -> list[Move]:
+    regression = _Regression(problem, parent, redundancy)
+    places = [(k, i) for k, one in enumerate(parent.candidate) for i in range(len(one))]
+    unknowns = range(len(parent.candidate))
+    moves = list(regression.replace([], unknowns, _LOCAL))
+    for k, i in places:
+        moves += regression.replace([(k, i)], [k], _LOCAL)
+    for k in unknowns:
+        moves += regression.replace([place for place in places if place[0] == k], [k], _ANEW)
+    if len(unknowns) > 1:
+        moves += regression.replace(places, unknowns, _ANEW[:1])
+    return moves
+
+
+class _Regression:
+    def __init__(self, problem: Problem, parent: Refit, redundancy: float) -> None:
+        self.problem, self.parent = problem, parent
+        self.points = problem.record.counts.sum() / redundancy
+        self.floor = problem.record.counts @ (problem.floor / parent.fit.noise) ** 2
+        shooting, fit = prepare(problem, parent)
+        found = shooting.run(fit, _RESPONSE)[1]
+        table = found.whitened[problem.mesh.measured.T]
+        self.residual, self.jacobian = table[:, 0], table[:, 1:].T
+
+        model, mesh = problem.model, problem.mesh
+        estimates = system.split(model, fit.theta)[0]
+        arguments = problem.arguments_along(estimates, fit.nodes)
+        ones = np.ones(len(mesh.time))
+        own = [[t.values(arguments) * ones for t in one] for one in parent.candidate]
+        unknowns = np.array([sum(values, 0 * ones) for values in own])
+        rates = system.known_rates(model, estimates, mesh.time, fit.nodes, unknowns)
+        self.libraries, self.columns, self.own = [], [], []
+        for k, unknown in enumerate(model.unknowns):
+            library = build_library({a: arguments[a] for a in unknown.arguments}, len(ones))
+            nudge = np.zeros_like(unknowns)
+            nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
+            nudged = system.known_rates(model, estimates, mesh.time, fit.nodes, unknowns + nudge)
+            values = np.vstack([library.values, *own[k]])
+            response = _respond(problem, found.gains, (nudged - rates) / nudge[k], values)
+            self.libraries.append(library)
+            self.columns.append(response[: len(library.terms)])
+            self.own.append(response[len(library.terms) :])
+
+    def replace(
+        self,
+        removed: list[tuple[int, int]],
+        unknowns: range | list[int],
+        searches: tuple[tuple[int, int, int, int], ...],
+    ) -> Iterator[Move]:
+        """Take out the terms at `removed`, and put the best subsets into the laws of `unknowns`."""
+        kept: list[list[Term]] = [[] for _ in self.parent.candidate]
+        at = len(self.problem.model.estimates)
+        adjustable = list(range(at))
+        for k, one in enumerate(self.parent.candidate):
+            for i, term in enumerate(one):
+                if (k, i) not in removed:
+                    kept[k].append(term._replace(unit=False))
+                    adjustable += range(at, at + len(term.numbers))
+                at += len(term.numbers)
+        nuisance = self.jacobian[adjustable]
+        nuisance = nuisance / np.maximum(np.linalg.norm(nuisance, axis=1, keepdims=True), 1e-150)
+        _, singular, basis = np.linalg.svd(nuisance, full_matrices=False)
+        basis = basis[singular > 1e-9]
+
+        def beyond(rows: np.ndarray) -> np.ndarray:
+            return rows - rows @ basis.T @ basis
+
+        def move(laws: list[list[Term]], fitness: float, essential: bool) -> Move:
+            candidate = tuple(map(law, laws))
+            before = self.points / 2 * np.log(self.residual @ self.residual + self.floor)
+            change = fitness - before + self._cost(candidate) - self._cost(self.parent.candidate)
+            return Move(Trial(candidate, self.parent.fit), change, essential)
+
+        target = beyond(sum((self.own[k][i] for k, i in removed), -self.residual))
+        if removed:
+            fitness = self.points / 2 * np.log(target @ target + self.floor)
+            yield move(kept, fitness, len(removed) == 1)
+        present = [{t.shape for t in one} for one in kept]
+        entries = [
+            (k, term, cost, tier)
+            for k in unknowns
+            for term, _, cost, tier in zip(*self.libraries[k], strict=True)
+        ]
+        raw = np.vstack([self.columns[k] for k in unknowns])
+        columns = beyond(raw)
+        usable = np.linalg.norm(columns, axis=1) > 1e-7 * np.linalg.norm(raw, axis=1)
+        usable &= [term.shape not in present[k] for k, term, _, _ in entries]
+        costs, tiers = (np.array([entry[i] for entry in entries]) for i in (2, 3))
+        for tier, *sizes in searches:
+            index = np.flatnonzero(usable & (tiers <= tier))
+            if not len(index):
+                continue
+            kinds = [(entries[j][0], entries[j][1].shape) for j in index]
+            search, seen = Search(self.points, self.floor, *sizes), set()
+            for subset in best_subsets(columns[index], target, costs[index], kinds, search):
+                picks = index[list(subset.columns)]
+                laws = [list(one) for one in kept]
+                for j, coefficient in zip(picks, subset.coefficients, strict=True):
+                    laws[entries[j][0]].append(entries[j][1]._replace(coefficient=coefficient))
+                first = len(picks) not in seen and len(picks) <= len(removed)
+                seen.add(len(picks))
+                yield move(laws, subset.score - costs[picks].sum(), first)
+
+    def _cost(self, candidate: Candidate) -> float:
+        numbers = sum(len(term.numbers) for term in all_terms(candidate))
+        return structure_cost(self.problem, candidate) + _NUMBER_COST * numbers
+
+
+def _respond(problem: Problem, gains: Gains, entry: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The whitened residuals (rows of `values`, measurements) that adding each row to a law causes.
+
+    `entry` is the rates' derivative by that law. Intervals use the trapezoid rule, whose error
+    only multiplies the small difference between two laws that both fit.
+    """
+    mesh = problem.mesh
+    mean = before = np.zeros((len(entry), len(values)))
+    rows = []
+    with np.errstate(all="ignore"):
+        for node, half in enumerate(mesh.length / 2):
+            push = np.outer(entry[:, node], values[:, node])
+            mean, before = gains.transition[node] @ (mean + half * before) + half * push, push
+            for j in np.flatnonzero(mesh.measured[:, node]):
+                innovation = gains.observation[node, j] @ mean
+                mean -= np.outer(gains.gain[node, j], innovation)
+                rows.append(innovation / np.sqrt(gains.variance[node, j]))
+    return np.nan_to_num(np.array(rows).T, posinf=0.0, neginf=0.0)
+
+
+def with_units(problem: Problem, parent: Refit, redundancy: float) -> Trial | None:
+    """The candidate with some coefficients held at 1 or -1, if that should improve its score."""
+    terms, evidence = all_terms(parent.candidate), parent.evidence
+    sizes = [len(term.numbers) for term in terms]
+    places = len(problem.model.estimates) + np.cumsum([0, *sizes], dtype=int)[:-1]
+    covariance = evidence.covariance(redundancy)[np.ix_(places, places)]
+    values = np.array([term.coefficient for term in terms])
+    offsets = values - np.where(values < 0, -1.0, 1.0)
+    distances = np.abs(offsets) / np.sqrt(np.diag(covariance))
+    near = [i for i in np.argsort(distances)[:_MOST_UNITS] if distances[i] < _NEAR_UNIT]
+    best, least = (), 0.0
+    for chosen in (c for size in range(len(near)) for c in combinations(near, size + 1)):
+        # The Savage-Dickey ratio: the posterior density at the units over the prior density.
+        widths = evidence.widths[places[list(chosen)]]
+        block = covariance[np.ix_(chosen, chosen)] / np.outer(widths, widths)
+        variances, axes = np.linalg.eigh(block)
+        variances = np.maximum(variances, 1e-16 * variances.max())
+        change = np.sum(
+            (offsets[list(chosen)] / widths @ axes) ** 2 / variances + np.log(variances)
+        )
+        change = change / 2 + unit_cost(len(chosen), len(terms)) - unit_cost(0, len(terms))
+        if change < least + 1.0 * (not best):
+            best, least = chosen, change
+    if not best:
+        return None
+    held = (
+        term._replace(coefficient=values[i] - offsets[i], unit=True) if i in best else term
+        for i, term in enumerate(terms)
+    )
+    return Trial(tuple(tuple(next(held) for _ in one) for one in parent.candidate), parent.fit)

@@ -1,0 +1,108 @@
+"""Put a candidate back into the ODE and fit its numbers to the measurements."""
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from hode.core.dynamics import system
+from hode.core.dynamics.program import TooLarge, assemble, weight_capacity, weight_name
+from hode.core.expression.tree import Name, Number, call
+from hode.core.fit import likelihood
+from hode.core.fit.descent import Linearised
+from hode.core.fit.problem import Problem
+from hode.core.fit.shooting import Fit, Round, Shooting, estimate_scales
+from hode.core.propose.terms import Candidate, Structure, all_terms, structure
+from hode.core.selection.evidence import Evidence, weigh
+
+SCREEN = (Round(2, 6, 0.3),)
+SEARCH = (Round(30, 12, 0.1), Round(1e3, 12))
+POLISH = (Round(1e4, 30, 1e-3), Round(1e6, 30, 1e-6))
+
+_MOST_SUBSTEPS = 16  # more than the reference needed: a candidate that stiff is not worth the time
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A candidate, and the fit from which it starts. Of its theta, only the estimates count."""
+
+    candidate: Candidate
+    fit: Fit
+
+    @property
+    def structure(self) -> Structure:
+        return structure(self.candidate)
+
+
+@dataclass(frozen=True, eq=False)
+class Refit(Trial):
+    evidence: Evidence
+
+
+def natural_sizes(problem: Problem, trial: Trial) -> np.ndarray:
+    """For each number of the candidate, the size that it would have without cancellation.
+
+    That of a coefficient makes its term as large as the whole law.
+    """
+    estimates = system.split(problem.model, trial.fit.theta)[0]
+    arguments = problem.arguments_along(estimates, trial.fit.nodes)
+    sizes = []
+    with np.errstate(all="ignore"):
+        for law in trial.candidate:
+            columns = [t._replace(coefficient=1.0).values(arguments) for t in law]
+            whole = np.mean(
+                np.square(sum(t.coefficient * c for t, c in zip(law, columns, strict=True)))
+            )
+            for term, column in zip(law, columns, strict=True):
+                sizes += [np.sqrt(whole / np.mean(np.square(column))), *np.abs(term.numbers[1:])]
+    return np.where(np.isfinite(sizes) & (np.array(sizes) > 0), sizes, 1.0)
+
+
+def prepare(problem: Problem, trial: Trial) -> tuple[Shooting, Fit]:
+    """Raises `TooLarge` for a candidate that the compiled program has no room for."""
+    model, terms = problem.model, all_terms(trial.candidate)
+    slots = (Name(weight_name(i)) for i in count())
+    laws = []
+    for law in trial.candidate:
+        first, *rest = [term.expression(slots) for term in law] or [Number(0.0)]
+        for part in rest:
+            first = call("+", first, part)
+        laws.append(first)
+    program = assemble(laws, model.argument_names)
+    numbers = np.array([number for term in terms for number in term.numbers])
+    free = [not (t.unit and i == 0) for t in terms for i in range(len(t.numbers))]
+    scale = np.hypot(natural_sizes(problem, trial), numbers) * free
+    padding = (0, weight_capacity(len(laws)) - len(numbers))
+    theta = np.concatenate([system.split(model, trial.fit.theta)[0], np.pad(numbers, padding)])
+    return Shooting(problem, program, np.pad(scale, padding)), trial.fit._replace(theta=theta)
+
+
+def refit(problem: Problem, plans: tuple[Round, ...], trial: Trial) -> Refit | None:
+    """None if the candidate cannot be evaluated along the record, or is too large."""
+    try:
+        shooting, fit = prepare(problem, trial)
+    except TooLarge:
+        return None
+    for plan in plans:
+        if plan is plans[-1] and plans is not SCREEN:
+            fit, found = shooting.resolved(fit, plan, max(_MOST_SUBSTEPS, 2 * trial.fit.substeps))
+        else:
+            fit, found, _ = shooting.run(fit, plan)
+        if not np.isfinite(found.merit):
+            return None
+        jacobian_noise, fit = fit.noise, fit._replace(noise=_noise(problem, fit, found))
+    numbers = iter(system.split(problem.model, fit.theta)[1])
+    fitted = Trial(
+        tuple(tuple(t.with_numbers(numbers) for t in law) for law in trial.candidate), fit
+    )
+    sizes = np.concatenate([estimate_scales(problem.model, fit), natural_sizes(problem, fitted)])
+    whitened = found.whitened[..., : 1 + len(sizes)] * (jacobian_noise / fit.noise)[:, None]
+    evidence = weigh(problem, fitted.candidate, fit, sizes, whitened, found.gains.variance)
+    return Refit(fitted.candidate, fit, evidence) if np.isfinite(evidence.score()) else None
+
+
+def _noise(problem: Problem, fit: Fit, found: Linearised) -> np.ndarray:
+    """From the merit, so that a fit whose gaps are still open is not flattered."""
+    squares = np.sum(found.whitened[..., 0] ** 2, axis=0)
+    squares *= found.merit / max(squares.sum(), 1e-300)
+    return likelihood.noise_sizes(squares * fit.noise**2, problem.record.counts, problem.floor)

@@ -1,0 +1,139 @@
+"""Whether the data determine the best candidate, and if not, why not."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hode.core.dynamics import system
+from hode.core.expression.text import to_text
+from hode.core.expression.tidy import tidy
+from hode.core.fit import likelihood
+from hode.core.fit.problem import Problem
+from hode.core.fit.shooting import estimate_scales
+from hode.core.propose.terms import all_terms
+from hode.core.selection.ranking import Finalist, Ranking
+
+_CLEAR_WIN = 0.95  # of the weight
+_RIVAL = 0.01  # of the weight: worth mentioning
+_PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
+_FREE = 100.0  # a standard error, in prior widths, that means "not limited by the data at all"
+_VAGUE = 1e6  # times the prior widths, so that standard errors come from the data alone
+_PATTERN = 3.0  # standard errors of an autocorrelation
+_LEAST_PATTERN = 0.15  # an autocorrelation below this is harmless however sure it is
+_UNEXPLAINED = 0.7  # of a quantity's spread
+_NETWORK_BETTER = 3.0  # times
+_SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged
+_AS_LIKELY = 3.0  # nats
+
+
+class Verdict(NamedTuple):
+    label: Literal["determined", "ambiguous", "poor-fit"]
+    reasons: list[str]
+
+
+def standard_errors(problem: Problem, ranking: Ranking) -> np.ndarray:
+    """Of the winner's estimates and numbers; infinite where the data leave one free."""
+    evidence, count = ranking.finalists[0].refit.evidence, problem.record.counts.sum()
+    errors = np.sqrt(np.diag(evidence.covariance(ranking.redundancy, _VAGUE)))
+    errors *= np.sqrt(count / max(count - len(errors), 1))
+    return np.where(errors < _FREE * evidence.widths, errors, np.inf)
+
+
+def judge(
+    problem: Problem,
+    ranking: Ranking,
+    network_noise: np.ndarray | None,
+    other_optima: Sequence[Finalist] = (),
+) -> Verdict:
+    """`other_optima` are fits of the winner's own structure from other starts."""
+    misfits = list(_misfits(problem, ranking.finalists[0], network_noise))
+    doubts = [
+        *_rivals(problem, ranking),
+        *_loose_values(problem, ranking),
+        *_other_optimum(problem, ranking, other_optima),
+    ]
+    if misfits:
+        return Verdict("poor-fit", misfits + doubts)
+    if doubts:
+        return Verdict("ambiguous", doubts)
+    wins = "One structure clearly wins among those tried. " * bool(problem.model.unknowns)
+    pinned = "The residuals look like noise, and the data pin down every estimated value."
+    return Verdict("determined", [wins + pinned])
+
+
+def _misfits(problem: Problem, winner: Finalist, network_noise: np.ndarray | None) -> Iterator[str]:
+    noise = winner.checked.noise
+    for j, quantity in enumerate(problem.model.observed):
+        series = winner.checked.residuals[j, problem.record.measured[:, j]]
+        correlation = likelihood.autocorrelation(series)
+        if noise[j] < 3 * problem.floor[j]:
+            continue
+        if correlation > max(_PATTERN / np.sqrt(len(series)), _LEAST_PATTERN):
+            yield (
+                f"The residuals of {quantity.name} follow a pattern, not noise "
+                f"(correlation {correlation:.2f} between neighbours)."
+            )
+        elif network_noise is not None and noise[j] > _NETWORK_BETTER * network_noise[j]:
+            ratio = noise[j] / network_noise[j]
+            yield f"The network fits {quantity.name} {ratio:.2g} times closer than any equation."
+    if np.all(noise > _UNEXPLAINED * problem.spread):
+        yield "The equations explain less than half of the variation in the data."
+
+
+def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
+    if ranking.weights[0] >= _CLEAR_WIN:
+        return
+    count = max(int(np.sum(ranking.weights >= _RIVAL)), 2)
+    others = "1 other structure explains" if count == 2 else f"{count - 1} other structures explain"
+    yield f"{others} the data about as well; the best holds {ranking.weights[0]:.0%} of the weight."
+    good = [finalist.refit.candidate for finalist in ranking.finalists[:count]]
+    for k, unknown in enumerate(problem.model.unknowns):
+        shared = [t for t in good[0][k] if all(t.shape in {o.shape for o in c[k]} for c in good)]
+        if shared:
+            terms = ", ".join(
+                to_text(tidy(t._replace(coefficient=1.0).expression()), 3) for t in shared
+            )
+            yield f"They all have these terms in {unknown.name}: {terms}."
+
+
+def _loose_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
+    model, winner = problem.model, ranking.finalists[0].refit
+    estimates = system.split(model, winner.fit.theta)[0]
+    labels, sizes = [e.name for e in model.estimates], list(estimate_scales(model, winner.fit))
+    for index, estimate in enumerate(model.estimates):
+        value = estimates[index]
+        if estimate.state:
+            sizes[index] = max(sizes[index], abs(value))
+        if min(value - estimate.lower, estimate.upper - value) <= 1e-9 * sizes[index]:
+            yield f"{estimate.name} sits on its bound, {value:.6g}."
+    for term in all_terms(winner.candidate):
+        text = to_text(tidy(term.expression()), 3)
+        labels += [f"the coefficient of {text}"] + [f"a constant in {text}"] * len(term.numbers[1:])
+        sizes += map(abs, term.numbers)
+    errors = standard_errors(problem, ranking)
+    if free := dict.fromkeys(labels[i] for i in np.flatnonzero(np.isinf(errors))):
+        which = "Other combinations of these" if len(free) > 1 else "Other values of this"
+        yield f"{which} fit exactly as well: {'; '.join(free)}."
+    loose = np.isfinite(errors) & (errors > _PINNED * np.array(sizes))
+    if loose.any():
+        listed = "; ".join(f"{labels[i]} (± {errors[i]:.2g})" for i in np.flatnonzero(loose))
+        yield f"The data only loosely fix {listed}."
+    count = problem.record.counts.sum()
+    if count < len(errors) + _SPARE_MEASUREMENTS:
+        yield f"{count} measurements are too few to test {len(errors)} fitted numbers."
+
+
+def _other_optimum(problem: Problem, ranking: Ranking, others: Sequence[Finalist]) -> Iterator[str]:
+    winner, count = ranking.finalists[0].refit, len(problem.model.estimates)
+    errors = standard_errors(problem, ranking)[:count] + 1e-4 * winner.evidence.widths[:count]
+    for other in others:
+        behind = (other.refit.evidence.misfit - winner.evidence.misfit) / ranking.redundancy
+        values = other.refit.fit.theta[:count]
+        differing = np.flatnonzero(np.abs(values - winner.fit.theta[:count]) > 3 * errors)
+        if behind < _AS_LIKELY and len(differing):
+            listed = ", ".join(
+                f"{problem.model.estimates[i].name} = {values[i]:.4g}" for i in differing
+            )
+            yield f"Quite different values fit as well: {listed}."
+            return
