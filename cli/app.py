@@ -1,0 +1,130 @@
+"""The `hode` command. The core is imported inside each command, so that `--help` is quick."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hode.core.errors import ComputationError, InputError
+
+app = typer.Typer(
+    help="Find the equations behind measurements, also for states that nobody measured.",
+    epilog="Start with: hode init",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Config = Annotated[
+    Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a run directory to repeat.")
+]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in data.train=[0,4.5]."),
+]
+Runs = Annotated[Path, typer.Option("--runs", metavar="DIR", help="Where runs are kept.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse nothing from earlier runs.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", min=1, metavar="N", help="Tasks at once; default: all cores."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+
+_STAGES = {
+    "run": "Do everything that the config describes, through to the forecast.",
+    "simulate": "Integrate the truth section, add noise and write the data.",
+    "train": "Fit one hybrid ODE.",
+    "ensemble": "Fit many hybrid ODEs from different starts.",
+    "distill": "Turn the learned terms into equations.",
+    "extrapolate": "Forecast with the network and with the equations.",
+}
+
+
+def _stage(command: Any) -> Callable[..., None]:
+    def stage(
+        config: Config,
+        overrides: Set = None,
+        runs: Runs = Path("runs"),
+        fresh: Fresh = False,
+        jobs: Jobs = None,
+        as_json: Json = False,
+        quiet: Quiet = False,
+    ) -> None:
+        from hode.cli.progress import Terminal
+        from hode.cli.summary import show_result
+        from hode.core.pipeline.execute import Options, execute
+        from hode.core.pipeline.inputs import read_inputs
+
+        inputs = read_inputs(config, overrides or ())
+        try:
+            result = execute(command, inputs, Options(runs, fresh, jobs), Terminal(quiet))
+        except KeyboardInterrupt:
+            typer.echo(
+                "Interrupted. The same command carries on from the finished members.", err=True
+            )
+            os._exit(130)  # without waiting for threads that are inside compiled code
+        typer.echo(result.rstrip() if as_json else show_result(json.loads(result)))
+
+    return stage
+
+
+for _name, _help in _STAGES.items():
+    app.command(_name, help=_help)(_stage(_name))
+
+
+@app.command()
+def check(config: Config, overrides: Set = None, as_json: Json = False) -> None:
+    """Validate a config and its data, and show how they were understood."""
+    from hode.cli.summary import show_inputs
+    from hode.core.pipeline.inputs import describe_inputs, read_inputs
+    from hode.core.store.files import to_json
+
+    text = to_json(describe_inputs(read_inputs(config, overrides or ())))
+    typer.echo(text.rstrip() if as_json else show_inputs(json.loads(text)))
+
+
+@app.command()
+def init(example: Annotated[str | None, typer.Argument(metavar="[EXAMPLE]")] = None) -> None:
+    """List the bundled examples, or copy one here."""
+    from hode.cli.summary import columns
+    from hode.core.store.examples import copy_example, list_examples
+
+    if example is None:
+        typer.echo(
+            "\n".join([*columns(list_examples().items()), "", "Copy one with: hode init NAME"])
+        )
+    else:
+        files = copy_example(example, Path())
+        typer.echo(f"Wrote {' and '.join(map(str, files))}. Next: hode run {files[0]}")
+
+
+@app.command("runs")
+def list_runs(runs: Runs = Path("runs"), as_json: Json = False) -> None:
+    """List runs with their status and headline result."""
+    from hode.cli.summary import show_runs
+    from hode.core.store import catalog
+    from hode.core.store.files import to_json
+
+    found = list(catalog.list_runs(runs))
+    if as_json:
+        typer.echo(to_json({"runs": found}).rstrip())
+    else:
+        typer.echo(show_runs(found) if found else f"There are no runs in {runs}.")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except (InputError, ComputationError, OSError) as error:
+        for line in str(error).splitlines():
+            typer.echo(f"error: {line}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

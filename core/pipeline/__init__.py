@@ -1,0 +1,1 @@
+"""The stages, what each needs, and what can be reused."""

@@ -1,0 +1,77 @@
+"""Members and equations as NPZ files: plain arrays, with nothing pickled."""
+
+import io
+import json
+from typing import Any
+
+import numpy as np
+
+from hode.core.distill.conclude import Conclusion
+from hode.core.dynamics.network import Network, groups_of
+from hode.core.dynamics.program import Program
+from hode.core.dynamics.system import Law
+from hode.core.fit.problem import Problem
+from hode.core.fit.shooting import Fit
+from hode.core.fit.train import Member
+from hode.core.fit.trajectory import Checked, Solution
+
+
+def pack_member(member: Member | str) -> bytes:
+    """A member that failed is stored as the reason."""
+    if isinstance(member, str):
+        return _pack(failure=member)
+    checked, network = member.checked, member.checked.solution.law
+    assert isinstance(network, Network)
+    return _pack(
+        **_solution_arrays(checked.solution),
+        **{name: getattr(network, name) for name in ("hidden", "centre", "spread", "size")},
+        residuals=checked.residuals,
+        residual_sizes=checked.noise,
+        rmse=checked.rmse,
+        steps=member.steps,
+        losses=member.losses,
+    )
+
+
+def unpack_member(problem: Problem, content: bytes) -> Member | str:
+    arrays = _unpack(content)
+    if "failure" in arrays:
+        return str(arrays["failure"])
+    scaling = (arrays[name] for name in ("centre", "spread", "size"))
+    network = Network(groups_of(problem.model), tuple(arrays["hidden"].tolist()), *scaling)
+    fitted = arrays["residuals"], arrays["residual_sizes"], float(arrays["rmse"])
+    checked = Checked(_solution(network, arrays), *fitted, None)
+    return Member(checked, arrays["steps"], arrays["losses"])
+
+
+def pack_conclusion(conclusion: Conclusion) -> bytes:
+    program = conclusion.solution.law
+    assert isinstance(program, Program)
+    answer = json.dumps(conclusion.answer)
+    return _pack(**_solution_arrays(conclusion.solution), **program._asdict(), answer=answer)
+
+
+def unpack_conclusion(content: bytes) -> Conclusion:
+    arrays = _unpack(content)
+    program = Program(*(arrays[name] for name in Program._fields))
+    return Conclusion(_solution(program, arrays), json.loads(str(arrays["answer"])))
+
+
+def _solution_arrays(solution: Solution) -> dict[str, Any]:
+    return solution.fit._asdict() | {"restarts": np.array(solution.restarts, int)}
+
+
+def _solution(law: Law, arrays: dict[str, np.ndarray]) -> Solution:
+    theta, nodes, noise, sizes, substeps = (arrays[name] for name in Fit._fields)
+    fit = Fit(theta, nodes, noise, sizes, int(substeps))
+    return Solution(law, fit, tuple(arrays["restarts"].tolist()))
+
+
+def _pack(**arrays: Any) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def _unpack(content: bytes) -> dict[str, np.ndarray]:
+    return dict(np.load(io.BytesIO(content), allow_pickle=False))

@@ -1,0 +1,70 @@
+"""One call of hode: a new run directory, the stages that the command needs, and the result."""
+
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from hode.core.errors import ComputationError, InputError
+from hode.core.pipeline.inputs import Inputs
+from hode.core.pipeline.provenance import versions
+from hode.core.pipeline.workers import Reporter, Workers, available_cores
+from hode.core.store import catalog
+from hode.core.store.files import to_json
+from hode.core.store.run import Run
+
+Command = Literal["simulate", "train", "ensemble", "distill", "extrapolate", "run"]
+
+
+@dataclass(frozen=True)
+class Options:
+    runs: Path = Path("runs")
+    fresh: bool = False
+    jobs: int | None = None
+
+
+def execute(command: Command, inputs: Inputs, options: Options, reporter: Reporter) -> str:
+    """The result as JSON, the same text as the run's `result.json`."""
+    study = inputs.study
+    if command == "simulate" and study.truth is None:
+        raise study.document.error(("truth",), "simulate needs this section")
+    if command != "simulate" and study.config.model is None:
+        raise study.document.error(("model",), f"{command} needs this section")
+    run = Run(options.runs / study.name, command, study.config.seed, versions())
+    try:
+        workers = Workers(options.jobs or available_cores(), reporter, run)
+        result = to_json({"run": str(run.path)} | _compute(command, inputs, options, workers))
+        run.write(catalog.RESULT, result)
+        run.close("finished")
+    except KeyboardInterrupt:
+        run.close("interrupted")
+        raise
+    except Exception as error:
+        expected = isinstance(error, InputError | ComputationError | OSError)
+        cause = str(error) if expected else f"a fault in hode: {error!r}"
+        with suppress(OSError):
+            if not expected:
+                run.log(traceback.format_exc())
+            run.close("failed", cause)
+        if isinstance(error, InputError):
+            raise
+        raise ComputationError(f"{cause}\nThe log is {run.path / catalog.LOG}") from error
+    return result
+
+
+def _compute(
+    command: Command, inputs: Inputs, options: Options, workers: Workers
+) -> dict[str, Any]:
+    study, run = inputs.study, workers.run
+    copy = None
+    if study.data_path and inputs.table is not None:
+        copy = f"data/{study.data_path.name}"
+        run.write(copy, inputs.table)
+    run.write(catalog.CONFIG, study.resolved(copy))
+    run.log(f"hode {command} {study.document.path}")
+
+    # Imported this late so that a mistake in the input is reported without waiting for JAX.
+    from hode.core.pipeline import stages
+
+    return stages.run_through(command, inputs, options.fresh, workers)

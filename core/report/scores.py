@@ -1,0 +1,61 @@
+"""Errors of finished fits: against the measurements and, in a synthetic study, the truth."""
+
+from typing import Any
+
+import numpy as np
+
+from hode.core.fit.forecast import Course
+from hode.core.report.scene import Scene
+
+
+def _fits(scene: Scene) -> dict[str, Course]:
+    """A model without unknowns has no network, only equations."""
+    network = scene.network if scene.model.unknowns else None
+    equations = scene.equations or (None if network else scene.network)
+    return {name: c for name, c in [("equations", equations), ("network", network)] if c}
+
+
+def against_data(scene: Scene, forecast: bool) -> dict[str, float]:
+    """A score is NaN where there are no rows to score, or the forecast diverged before them."""
+    records = {"train": scene.dataset.train}
+    records |= {"validation": scene.dataset.validation} if forecast else {}
+    return {
+        f"{'network_' * (name == 'network')}{part}_rmse": course.rmse(scene.observed, record)
+        for name, course in _fits(scene).items()
+        for part, record in records.items()
+    }
+
+
+def forecast_summary(scene: Scene) -> dict[str, Any]:
+    return {
+        "until": scene.dataset.until,
+        "validation_rows": len(scene.dataset.validation.times),
+        "diverged": {
+            name: course.failure for name, course in _fits(scene).items() if course.failure
+        },
+    }
+
+
+def against_truth(scene: Scene) -> dict[str, Any]:
+    """Each state's RMSE within the training window and past it."""
+    truth, (first, last) = scene.truth, scene.window
+    assert truth is not None
+    states = [state for state in scene.model.states if state in truth.series]
+    known = np.isfinite(next(iter(truth.series.values())))
+    parts = {
+        "train": (truth.times >= first) & (truth.times <= last),
+        "validation": truth.times > last,
+    }
+
+    def rmse(course: Course, state: str, rows: np.ndarray) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.sqrt(np.mean((course.series[state] - truth.series[state])[rows] ** 2)))
+
+    return {
+        name: {
+            f"{part}_rmse": {state: rmse(course, state, rows & known) for state in states}
+            for part, rows in parts.items()
+            if (rows & known).any()
+        }
+        for name, course in _fits(scene).items()
+    }

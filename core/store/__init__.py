@@ -1,0 +1,1 @@
+"""Run directories. No other package writes files."""
