@@ -34,9 +34,9 @@ class Study:
 
     def resolved(self, data_file: str | None) -> str:
         """The config as YAML, with every default spelled out, reading its data from `data_file`."""
-        content = self.config.model_dump(exclude_none=True) | {"name": self.name}
+        content: dict[str, Any] = self.config.model_dump(exclude_none=True) | {"name": self.name}
         if data_file:
-            content["data"] = {"file": data_file} | content["data"] | {"file": data_file}
+            content["data"] = content["data"] | {"file": data_file}
         content = {key: content[key] for key in Config.model_fields if key in content}
         return yaml.safe_dump(_plain(content), sort_keys=False, allow_unicode=True, width=100)
 

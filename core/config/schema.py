@@ -96,18 +96,18 @@ class ModelSection(Section):
 
 
 class TrainSection(Section):
-    hidden: list[Annotated[int, Field(ge=1, le=256)]] = Field([24], max_length=4)
-    penalty: float = Field(0.5, gt=0)
-    iterations: int = Field(25, ge=1, le=10_000)
+    hidden: list[Annotated[int, Field(ge=1, le=256)]] = Field(default=[24], max_length=4)
+    penalty: float = Field(default=0.5, gt=0)
+    iterations: int = Field(default=25, ge=1, le=10_000)
 
 
 class EnsembleSection(Section):
-    members: int = Field(10, ge=1, le=1000)
+    members: int = Field(default=10, ge=1, le=1000)
 
 
 class DistillSection(Section):
     engine: Literal["native"] = "native"
-    rounds: int = Field(8, ge=0, le=100)
+    rounds: int = Field(default=8, ge=0, le=100)
 
 
 class ExtrapolateSection(Section):
@@ -116,7 +116,7 @@ class ExtrapolateSection(Section):
 
 class Config(Section):
     name: str | None = None
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     method: Literal["default"] = "default"
     truth: TruthSection | None = None
     data: DataSection = DataSection()

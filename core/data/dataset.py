@@ -146,7 +146,7 @@ def _split(clock: _Clock, times: np.ndarray, values: np.ndarray) -> Dataset:
     order = np.lexsort([*values.T[::-1], times])  # also replicates, so that row order never matters
     start = clock.read(("model", "start"), study.start) if study.start else float(times.min())
     whole = Record(start, times[order], values[order])
-    whole = whole.rows(whole.measured.any(axis=1))
+    whole = whole.rows(whole.measured.sum(axis=1) > 0)
     first, last = [clock.read(window_key, end) for end in window] if window else (-np.inf, np.inf)
     if first >= last:
         raise error(window_key, "the window must end after it begins")

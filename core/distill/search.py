@@ -69,6 +69,8 @@ def _central(problem: Problem, references: list[Reference]) -> Reference:
     near = [
         r for r, d in zip(references, from_middle, strict=True) if d <= 2 * np.median(from_middle)
     ]
-    theta, nodes, noise, sizes = (np.mean([r.fit[i] for r in near], axis=0) for i in range(4))
+    theta, nodes, noise, sizes = (
+        np.mean(arrays, axis=0) for arrays in zip(*(r.fit[:4] for r in near), strict=True)
+    )
     fit = near[0].fit._replace(theta=theta, nodes=nodes, noise=noise, sizes=sizes)
     return Reference(fit, np.mean([r.unknowns for r in near], axis=0))

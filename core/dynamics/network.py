@@ -58,7 +58,8 @@ class Network:
 
     def _at_point(self, weights: Array, arguments: Array) -> Array:
         scaled = (arguments - self.centre) / self.spread
-        outputs, used = {}, 0
+        outputs: dict[int, Array] = {}
+        used = 0
         for group in self.groups:
             signal = jnp.array([scaled[i] for i in group[0]])
             for depth, shape in enumerate(self._layers(group)):

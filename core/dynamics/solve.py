@@ -91,7 +91,7 @@ def _solve(
         max_steps=_MAX_STEPS,
         throw=False,
     )
-    (path, last), (_, stopped) = solution.ys, solution.ts  # type: ignore[misc]
+    (path, last), (_, stopped) = solution.ys, solution.ts
     path = (path * sizes).T
     return (
         path,

@@ -13,7 +13,9 @@ from hode.core.dynamics.system import Array, Law, pointwise_slopes, product
 
 _TABLEAU = diffrax.Tsit5.tableau
 _STAGES = 6  # the seventh serves only the error estimate
-_A = np.array([np.pad(row, (0, _STAGES - len(row))) for row in ([], *_TABLEAU.a_lower[:-1])])
+_A = np.array(
+    [np.pad(row, (0, _STAGES - len(row))) for row in (np.zeros(0), *_TABLEAU.a_lower[:-1])]
+)
 _B = np.array(_TABLEAU.b_sol[:_STAGES])
 _C = np.array([0.0, *_TABLEAU.c[:-1]])
 

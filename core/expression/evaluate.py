@@ -1,7 +1,7 @@
 """Evaluate a tree on numbers or arrays, with NumPy or anything that has its interface."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -9,7 +9,12 @@ import numpy as np
 
 from hode.core.expression.tree import Call, Expr, Name, Number
 
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "neg": operator.neg}
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "neg": operator.neg,
+}
 _ARRAY_NAMES = {"/": "divide", "min": "minimum", "max": "maximum"}
 
 

@@ -4,10 +4,9 @@ import ast
 import math
 import re
 import warnings
-from functools import reduce
 
 from hode.core.errors import suggestion
-from hode.core.expression.tree import BINARY_FUNCTIONS, FUNCTIONS, Call, Expr, Name, Number
+from hode.core.expression.tree import BINARY_FUNCTIONS, FUNCTIONS, Call, Expr, Name, Number, chain
 
 # Far above any equation written by hand, and within Python's recursion limit.
 MAX_LENGTH = 10_000
@@ -102,7 +101,7 @@ def _function(name: str, args: tuple[Expr, ...]) -> Expr:
     if name in BINARY_FUNCTIONS:
         if not 2 <= len(args) <= MAX_DEPTH:
             raise ExpressionError(f"{name} takes two or more arguments")
-        return reduce(lambda left, right: Call(name, (left, right)), args)
+        return chain(name, args)
     if len(args) != 1:
         raise ExpressionError(f"{name} takes one argument")
     return Call(name, args)

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from functools import reduce
 
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.tree import Call, Expr, Number, call
+from hode.core.expression.tree import Call, Expr, Number, call, chain
 
 _ONE = Number(1.0)
 
@@ -25,7 +24,7 @@ def tidy(expr: Expr) -> Expr:
 
 def total(terms: Iterable[Expr]) -> Expr:
     """The tidy sum of `terms`."""
-    return tidy(reduce(lambda a, b: call("+", a, b), terms, Number(0.0)))
+    return tidy(chain("+", [Number(0.0), *terms]))
 
 
 def _summands(expr: Expr, sign: float) -> list[tuple[float, list[Expr], list[Expr]]]:
@@ -74,5 +73,4 @@ def _product(coefficient: float, above: list[Expr], below: list[Expr]) -> Expr:
         above = [Number(coefficient), *above]
     elif coefficient < 0:
         above = [call("neg", above[0]), *above[1:]]
-    product = reduce(lambda a, b: call("*", a, b), above)
-    return reduce(lambda a, b: call("/", a, b), below, product)
+    return chain("/", [chain("*", above), *below])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from typing import NamedTuple
 
 UNARY_FUNCTIONS = ("sin", "cos", "tan", "tanh", "sinh", "cosh", "exp", "log", "sqrt", "abs", "sign")
@@ -30,6 +31,11 @@ Expr = Number | Name | Call
 
 def call(op: str, *args: Expr | float) -> Call:
     return Call(op, tuple(a if isinstance(a, tuple) else Number(float(a)) for a in args))
+
+
+def chain(op: str, operands: Iterable[Expr]) -> Expr:
+    """One or more operands, joined from the left."""
+    return reduce(lambda left, right: Call(op, (left, right)), operands)
 
 
 def walk(expr: Expr) -> Iterator[Expr]:

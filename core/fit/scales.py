@@ -86,7 +86,7 @@ def scales_along(
 
     inputs = np.vstack([states, zero])
     for _ in range(n):
-        for row in np.flatnonzero(sizes == 0):
+        for row in np.flatnonzero(sizes == 0).tolist():
             driven = time * np.sqrt(np.mean(rates(inputs)[row] ** 2))
             sizes[row] = balance(inputs, row) or (driven if np.isfinite(driven) else 0.0)
     sizes[sizes == 0] = np.exp(np.mean(np.log(sizes[sizes > 0]))) if sizes.any() else 1.0

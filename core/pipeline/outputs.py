@@ -60,7 +60,7 @@ def publish(
         study.name,
         study.model,
         dataset,
-        truth=study.truth and true_course(study.truth, times),
+        truth=true_course(study.truth, times) if study.truth else None,
         members=members,
         network=mean_course(list(members.values())),
         equations=courses[-1] if conclusion else None,

@@ -5,7 +5,7 @@ from functools import reduce
 import sympy as sp
 
 from hode.core.dynamics.program import weight_name
-from hode.core.expression.tree import Expr, Name, Number, call
+from hode.core.expression.tree import Expr, Name, Number, call, chain
 from hode.core.propose.terms import Factor, Law, Term, law, term
 
 _FUNCTIONS = {sp.sin: "sin", sp.cos: "cos", sp.exp: "exp", sp.log: "log", sp.tanh: "tanh"}
@@ -73,7 +73,7 @@ def _function(op: str, inside: list[Term], coefficient: float = 1.0) -> Term:
         constants += numbers
         part = one.expression(iter([Number(1.0), *slots] if one.unit else slots))
         parts.append(_without_one(part))
-    total = reduce(lambda a, b: call("+", a, b), parts)
+    total = chain("+", parts)
     form = call("/", 1, total) if op == "/" else call(op, total)
     return term([Factor(form, tuple(constants))], coefficient)
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, reduce
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from hode.core.config.model import TIME
 from hode.core.dynamics.program import weight_name
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tidy import total
-from hode.core.expression.tree import Call, Expr, Name, Number, call, names, substitute, walk
+from hode.core.expression.tree import Call, Expr, Name, Number, call, chain, names, substitute, walk
 
 # The prior over structures, as lengths in nats. A term first says that it exists, then gives its
 # degree, then picks one of the monomials of that degree, and then spells out each function.
@@ -67,7 +67,7 @@ class Term(NamedTuple):
             for _ in range(power):
                 own = {weight_name(i): next(numbers) for i in range(len(constants))}
                 parts.append(substitute(form, own))
-        return reduce(lambda a, b: call("*", a, b), parts)
+        return chain("*", parts)
 
     def values(self, arguments: Mapping[str, np.ndarray]) -> np.ndarray:
         return evaluate(self.expression(), arguments)

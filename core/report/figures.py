@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from datetime import time
 from functools import wraps
+from typing import Any
 
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hode.core.fit.forecast import Course
 from hode.core.report.scene import Scene
 
 # Colours of Okabe and Ito, which stay apart for colour-blind readers.
@@ -134,7 +136,7 @@ def _panel(axes: Axes, scene: Scene, name: str, end: float) -> None:
                 framed.append(values)
     members = list(scene.members.values()) if len(scene.members) > 1 else []
     hybrid = bool(scene.model.unknowns)
-    curves = [
+    curves: list[tuple[Course | None, dict[str, Any]]] = [
         (scene.truth, {"color": _TRUTH, "lw": 4, "alpha": 0.7, "label": "truth"}),
         *(
             (m, {"color": _NETWORK, "lw": 0.6, "alpha": 0.3, "label": "members"})

@@ -78,7 +78,7 @@ def weigh(
         prior += _CONSTANT_COST * (len(term.numbers) - 1)
         at += len(term.numbers)
     jacobian = whitened[problem.mesh.measured.T][:, 1:] * widths
-    root = np.linalg.qr(jacobian, mode="r")
+    root = np.asarray(np.linalg.qr(jacobian, mode="r"))
     usable = np.isfinite(root).all()
     return Evidence(
         misfit=likelihood.neg_log_likelihood(problem.model, problem.record, fit.noise),

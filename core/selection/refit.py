@@ -7,7 +7,7 @@ import numpy as np
 
 from hode.core.dynamics import system
 from hode.core.dynamics.program import TooLarge, assemble, weight_capacity, weight_name
-from hode.core.expression.tree import Name, Number, call
+from hode.core.expression.tree import Name, Number, chain
 from hode.core.fit import likelihood
 from hode.core.fit.descent import Linearised
 from hode.core.fit.problem import Problem
@@ -62,12 +62,9 @@ def prepare(problem: Problem, trial: Trial) -> tuple[Shooting, Fit]:
     """Raises `TooLarge` for a candidate that the compiled program has no room for."""
     model, terms = problem.model, all_terms(trial.candidate)
     slots = (Name(weight_name(i)) for i in count())
-    laws = []
-    for law in trial.candidate:
-        first, *rest = [term.expression(slots) for term in law] or [Number(0.0)]
-        for part in rest:
-            first = call("+", first, part)
-        laws.append(first)
+    laws = [
+        chain("+", [t.expression(slots) for t in law] or [Number(0.0)]) for law in trial.candidate
+    ]
     program = assemble(laws, model.argument_names)
     numbers = np.array([number for term in terms for number in term.numbers])
     free = [not (t.unit and i == 0) for t in terms for i in range(len(t.numbers))]

@@ -51,7 +51,7 @@ class Pool:
         redundancy = self.redundancy
         limit = self.ranked()[0].evidence.score(redundancy) + _REACH
         near = [r for r in full if r.evidence.score(redundancy) < limit]
-        held = [trial for r in near if (trial := with_units(self.problem, r, redundancy))]
+        held = [one for r in near if (one := with_units(self.problem, r, redundancy))]
         self._keep(self.tasks(f"{label}: unit coefficients", work, held))
 
     def improve(self, label: str) -> bool:

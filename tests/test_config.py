@@ -1,0 +1,121 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import CONFIGS, model_of
+
+from hode.core.config.load import load_study
+from hode.core.config.model import Estimate
+from hode.core.errors import InputError
+from hode.core.expression.text import to_text
+from hode.core.pipeline.inputs import read_inputs
+
+GOOD = """\
+data:
+  file: table.csv
+model:
+  equations:
+    prey: a*prey - prey*fox
+    fox: growth
+  unknown: {growth: [prey, fox]}
+  parameters: {a: {guess: 1, min: 0}}
+  initial: {prey: 1, fox: 2}
+  observe: [prey]
+"""
+
+
+def load(folder, text, *overrides):
+    (folder / "study.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_study(folder / "study.yaml", overrides)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "  observe:",
+            "  obsreve:",
+            r"yaml:10: model.obsreve: unknown key. Did you mean 'observe'",
+        ),
+        ("guess:", "gues:", r"yaml:8: model.parameters.a.gues: .* Did you mean 'guess'"),
+        ("prey*fox", "prey*fx", r"yaml:5: model.equations.prey: 'fx' .* Did you mean 'fox'"),
+        ("[prey, fox]", "[prey, a]", r"yaml:7: model.unknown.growth: 'a' is not a state"),
+        ("[prey]", "[pray]", r"yaml:10: .* Did you mean 'prey'"),
+        (", fox: 2", "", r"yaml:9: model.initial: the state 'fox' needs an initial value"),
+        ("fox: 2", "fox: prey", "may use only parameters, but 'prey' is a state"),
+        ("fox: 2", "fox: 2,5", "yaml:9: the comma before '5'"),
+        ("fox: 2", "fox: 1/0", "infinite or undefined"),
+        ("fox: 2", "fox: ", "model.initial.fox: the value is missing"),
+        ("min: 0", "min: 2", "the guess .1. lies outside"),
+        ("{a:", "{fox: 1, a:", "'fox' is already a state"),
+        (" - prey*fox", "", "model.unknown.growth: nothing that is observed depends on it"),
+        ("    fox: growth", "    fox: growth\n    fox: 1", "yaml:7: the key 'fox' is given twice"),
+        ("    fox: growth", "\tfox: growth", "yaml:6: invalid YAML.* spaces, not tabs"),
+        ("data:", "seed: yes\ndata:", "yaml:1: seed: expected a valid integer, not 'yes'"),
+        ("data:", "name: ../up\ndata:", "name: it names a folder"),
+        ("  file: table.csv", "  train: [0, 1]", "data.file: name a table"),
+        ("  observe:", "  definitions: {p: q, q: p}\n  observe:", "defined by itself: p -> q -> p"),
+        ("a*prey", "!!python/object/apply:os.getcwd [] #", "expected a single value"),
+    ],
+)
+def test_mistakes_name_the_place_and_the_cause(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, GOOD.replace(old, new, 1))
+
+
+def test_yaml_does_not_reinterpret_names_or_numbers():
+    model = model_of(
+        "equations: {NO: -lambda*NO*on, on: 0}, parameters: {lambda: {guess: 1e-6, max: 8/4}},"
+        "initial: {NO: 010, on: pi}, observe: NO"
+    )
+    assert model.states == ("NO", "on")
+    assert model.estimates == (Estimate("lambda", 1e-6, upper=2),)
+    assert list(map(to_text, model.initial)) == ["10", "3.141592653589793"]
+
+
+def test_definitions_and_fixed_parameters_are_written_out():
+    model = model_of(
+        "equations: {x: -rate*x}, definitions: {rate: k*half, half: N/2},"
+        "parameters: {N: 6, k: {guess: 1}}, initial: {x: N - 1}, observe: {signal: 2*x}"
+    )
+    assert (to_text(model.equations[0]), to_text(model.initial[0])) == ("-3*k*x", "5")
+    assert model.hidden_states == ("x",)
+
+
+def test_set_overrides_keys_and_is_blamed_for_its_own_mistakes(tmp_path):
+    study = load(tmp_path, GOOD, "data.train=[0,4.5]", "ensemble.members=3", "model.initial.fox=7")
+    assert (study.config.data.train, study.config.ensemble.members) == (["0", "4.5"], 3)
+    assert to_text(study.model.initial[1]) == "7"
+    with pytest.raises(InputError, match=r"--set ensembel.members=3: .* Did you mean 'ensemble'"):
+        load(tmp_path, GOOD, "ensembel.members=3")
+
+
+def test_anchors_merge_but_cannot_explode(tmp_path):
+    shared = GOOD.replace("initial: {prey: 1, fox: 2}", "initial: {<<: {prey: 1, fox: 5}, fox: 2}")
+    assert load(tmp_path, shared).model == load(tmp_path, GOOD).model
+    bomb = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(25))
+    with pytest.raises(InputError, match="aliases"):
+        load(tmp_path, bomb)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows(tmp_path, encoding):
+    saved = GOOD.replace("\n", "\r\n").encode(encoding)
+    assert load(tmp_path, saved).model == load(tmp_path, GOOD).model
+
+
+@given(st.integers(0, len(GOOD)), st.integers(0, 6), st.text(":{}[]&*<-,'\n #x1", max_size=5))
+def test_a_damaged_config_is_refused_or_resolves_to_itself(tmp_path_factory, at, cut, inserted):
+    folder = tmp_path_factory.mktemp("fuzz")
+    with suppress(InputError):
+        study = load(folder, GOOD[:at] + inserted + GOOD[at + cut :])
+        assert load(folder, study.resolved(None)).model == study.model
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.rglob("*.yaml")), ids=lambda path: path.stem)
+def test_the_examples_load_and_resolve_to_themselves(tmp_path, path):
+    study = read_inputs(path).study
+    again = load(tmp_path, study.resolved(None))
+    assert again.model == study.model
+    assert again.config == study.config.model_copy(update={"name": study.name})

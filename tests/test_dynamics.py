@@ -1,0 +1,135 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
+from support import integrate, model_of
+
+from hode.core.dynamics.network import Network, groups_of
+from hode.core.dynamics.program import TooLarge, assemble, weight_capacity, weight_name
+from hode.core.dynamics.solve import solve
+from hode.core.dynamics.step import advance
+from hode.core.expression.evaluate import evaluate
+from hode.core.expression.parse import parse
+from hode.core.expression.tree import Call, Name, Number, chain, substitute, walk
+
+MODEL = model_of(
+    "equations: {x: a*y + g*x, y: f + cos(t)}, unknown: {f: [x, y], g: [y]},"
+    "parameters: {a: {guess: 1}}, initial: {x: 1, y: 0}, observe: [x]"
+)
+WEIGHTS = {name: Name(weight_name(i)) for i, name in enumerate("pq")}
+advance = jax.jit(advance, static_argnums=0)
+
+
+def program(*laws):
+    return assemble([substitute(parse(law), WEIGHTS) for law in laws], ["x", "y"])
+
+
+def theta(*numbers):
+    return np.pad(np.array(numbers, float), (0, 1 + weight_capacity(2) - len(numbers)))
+
+
+def test_fixed_steps_converge_at_fifth_order():
+    law, start = program("p*sin(x) - cos(0*x)*y", "q"), np.array([[1.0], [0.5]])
+    exact = integrate(
+        lambda x, y, t: [0.8 * y - 0.1 * x, -2 * np.sin(x) - y + np.cos(t), 1], [1, 0.5, 0], [0, 2]
+    )[:2, -1:]
+    errors = [
+        np.abs(
+            advance(MODEL, law, theta(0.8, -2, -0.1), np.zeros(1), np.full(1, 2.0), start, n).end
+            - exact
+        ).max()
+        for n in (16, 32)
+    ]
+    assert 4.7 < np.log2(errors[0] / errors[1]) < 6.3
+    assert errors[1] < 1e-8
+
+
+@pytest.mark.parametrize("kind", ["program", "network"])
+def test_step_derivatives_match_finite_differences(kind):
+    rng = np.random.default_rng(0)
+    if kind == "program":
+        law, numbers = program("p*x*y - x**3", "exp(q*y)"), theta(0.8, -2, 0.3)
+    else:
+        law = Network(
+            groups_of(MODEL), (4, 3), np.array([0.1, 0.2]), np.array([1.0, 2]), np.ones(2)
+        )
+        numbers = rng.normal(size=1 + len(law.random_weights(rng)))
+
+    def flow(start, numbers):
+        return advance(MODEL, law, numbers, np.ones(1), np.full(1, 0.4), start[:, None], 3)
+
+    start = np.array([0.7, -0.4])
+    by_start = approx_fprime(start, lambda x: np.array(flow(x, numbers).end[:, 0]))
+    by_theta = approx_fprime(numbers, lambda v: np.array(flow(start, v).end[:, 0]))
+    np.testing.assert_allclose(flow(start, numbers).by_start[..., 0], by_start, atol=1e-6)
+    np.testing.assert_allclose(flow(start, numbers).by_theta[0], by_theta, atol=1e-6)
+
+
+def test_unknowns_with_the_same_arguments_share_a_network():
+    model = model_of(
+        "equations: {x: f + g, y: h}, unknown: {f: [x, y], g: [y], h: [y, x]},"
+        "initial: {x: 1, y: 0}, observe: [x]"
+    )
+    assert groups_of(model) == (((0, 1), (0, 2)), ((1,), (1,)))
+
+
+trees = st.recursive(
+    st.sampled_from([Name("x"), Name("y"), *WEIGHTS.values(), Number(1.5)]),
+    lambda inner: st.one_of(
+        st.builds(Call, st.sampled_from("+-*/"), st.tuples(inner, inner)),
+        st.builds(
+            Call, st.sampled_from(["neg", "sin", "cos", "exp", "log", "tanh"]), st.tuples(inner)
+        ),
+        st.builds(
+            Call, st.just("**"), st.tuples(inner, st.sampled_from([Number(3.0), WEIGHTS["p"]]))
+        ),
+    ),
+    max_leaves=6,
+)
+run_program = jax.jit(lambda law, w, x: (law.values(w, x), *law.slopes(w, x)))
+
+
+@given(trees)
+def test_programs_compute_their_expression_and_its_slopes(tree):
+    point, leaves = np.array([0.6, 1.7, 0.8, 2.3]), ["x", "y", "#0", "#1"]
+
+    def direct(values, expr=tree):
+        return evaluate(expr, dict(zip(leaves, values, strict=True)))
+
+    assume(all(1e-2 < abs(direct(point, node)) < 30 for node in walk(tree)))
+    law = assemble([tree, Name("x")], ["x", "y"])
+    value, by_arguments, by_weights = run_program(law, theta(*point[2:])[:-1], point[:2, None])
+    assert value[:, 0].tolist() == pytest.approx([direct(point), 0.6])
+    slopes = np.concatenate([by_arguments[0, :, 0], by_weights[0, 0, :2]])
+    np.testing.assert_allclose(slopes, approx_fprime(point, direct), rtol=1e-4, atol=1e-4)
+
+
+def test_a_program_that_does_not_fit_is_refused():
+    with pytest.raises(TooLarge):
+        assemble([chain("+", map(Name, map(weight_name, range(40))))], [])
+
+
+def test_adaptive_solves_agree_with_scipy_across_chunks():
+    times = np.linspace(0, 30, 700)
+    path = solve(MODEL, program("p*sin(x)", "q"), theta(0.8, -2, -0.1), 0, times, np.ones(2))
+    exact = integrate(
+        lambda x, y, t: [0.8 * y - 0.1 * x, -2 * np.sin(x) + np.cos(t), 1], [1, 0, 0], times
+    )
+    assert path.failure is None
+    np.testing.assert_allclose(path.states, exact[:2], atol=1e-6)
+    np.testing.assert_allclose(path.unknowns[0], -2 * np.sin(exact[0]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("g", "where", "why"),
+    [("x", "t = 1:", "x grows without bound"), ("log(x - 2)", "t = 0:", "undefined")],
+)
+def test_a_failed_solve_says_where_and_why(g, where, why):
+    path = solve(MODEL, program("0", g), theta(0), 0, np.array([0.5, 2.0]), np.ones(2))
+    assert where in path.failure
+    assert why in path.failure
+    assert np.isnan(path.states[:, 1]).all()
+    if g == "x":  # x' = x^2 from 1
+        assert path.states[0, 0] == pytest.approx(2)

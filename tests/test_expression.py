@@ -1,0 +1,93 @@
+import math
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from hode.core.expression.evaluate import evaluate
+from hode.core.expression.parse import ExpressionError, parse
+from hode.core.expression.text import to_text
+from hode.core.expression.tidy import tidy
+from hode.core.expression.tree import Call, Name, Number, names, walk
+
+VALUES = {"x": 0.7, "y": -1.3, "z": 2.1}
+trees = st.recursive(
+    st.sampled_from([*map(Name, VALUES), *map(Number, [-2.5, -1.0, 0.0, 1.0, 1e-5, 3.0])]),
+    lambda inner: st.one_of(
+        st.builds(Call, st.sampled_from([*"+-*/", "min"]), st.tuples(inner, inner)),
+        st.builds(Call, st.sampled_from(["neg", "sin", "abs"]), st.tuples(inner)),
+        st.builds(
+            Call, st.just("**"), st.tuples(inner, st.sampled_from([Number(2.0), Number(-1.0)]))
+        ),
+    ),
+    max_leaves=10,
+)
+
+
+def well_defined(tree):
+    return all(abs(evaluate(node, VALUES)) < 1e6 for node in walk(tree))
+
+
+@given(trees)
+def test_printed_text_means_the_same_to_hode_and_to_python(tree):
+    assume(well_defined(tree))
+    text, value = to_text(tree), evaluate(tree, VALUES)
+    assert evaluate(parse(text), VALUES) == pytest.approx(value, abs=1e-8)
+    assert eval(text, {"sin": math.sin}, dict(VALUES)) == pytest.approx(value, abs=1e-8)
+
+
+@given(trees)
+def test_tidying_keeps_the_value(tree):
+    assume(well_defined(tree))
+    assert evaluate(tidy(tree), VALUES) == pytest.approx(evaluate(tree, VALUES), abs=1e-8)
+
+
+@given(st.text("xy1.e+-*/^(), α_sinmax'[]=", max_size=14) | st.text(max_size=8))
+def test_any_text_is_refused_or_survives_printing(text):
+    with suppress(ExpressionError):
+        tree = parse(text)
+        assert names(parse(to_text(tree))) == names(tree)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("2^3^2", 512), ("-2^2", -4), ("2*3^2", 18), ("8/4/2", 1), ("010", 10), ("1e-2", 0.01),
+     ("max(1, 3, 2)", 3), ("sqrt(-4)", 0), ("0**0.5", 0), ("1 − 3", -2), ("2**-1", 0.5)],
+)  # fmt: skip
+def test_arithmetic(text, value):
+    assert evaluate(parse(text), {}) == value
+
+
+def test_every_name_is_the_users():
+    declared = ["S", "I", "E", "N", "e", "beta", "lambda", "NO", "α", "µ", "μ", "exp", "None"]
+    tree = parse("exp(0)*" + "*".join(declared))
+    assert names(tree) == declared
+    assert evaluate(tree, dict.fromkeys(declared, 2.0)) == 2 ** len(declared)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("2x", r"2\*x"), ("x +", "missing"), ("(x", "brackets"), ("sine(x)", "Did you mean 'sin'"),
+     ("ln(x)", "'log'"), ("1,5*x", "decimals"), ("x.real", "no meaning"), ("sin(x, y)", "one arg"),
+     ("__import__('os')", "no meaning"), ("(x)(y)", "operator is missing"), ("1e999", "too large"),
+     ("", "empty"), ("(" * 300 + "x" + ")" * 300, "nested"), ("x" + "+x" * 4000, "nested")],
+)  # fmt: skip
+def test_refusals_name_the_cause(text, cause):
+    with pytest.raises(ExpressionError, match=cause):
+        parse(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "tidied"),
+    [("1*x - 1*x*y", "x - x*y"), ("-(a - 2*b)", "-a + 2*b"), ("2*x*(8/4)", "4*x"),
+     ("3*(y - x) + 0*z", "3*(y - x)"), ("x + -2*y", "x - 2*y"), ("x*(1/(2 + x))", "x/(2 + x)")],
+)  # fmt: skip
+def test_tidy_text(text, tidied):
+    assert to_text(tidy(parse(text))) == tidied
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_numbers_keep_full_precision(value):
+    assert evaluate(parse(to_text(Number(np.float64(value)))), {}) == value

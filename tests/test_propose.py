@@ -1,0 +1,95 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+import sympy as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import monomial
+
+from hode.core.propose import operon
+from hode.core.propose.algebra import to_law
+from hode.core.propose.library import build_library
+from hode.core.propose.subsets import Search, best_subsets
+from hode.core.propose.terms import shape_cost
+
+X, Y = sp.symbols("x y")
+POINTS = dict(zip("xy", np.random.default_rng(0).uniform(0.5, 3, (2, 60)), strict=True))
+
+
+def values(law):
+    return sum(term.values(POINTS) for term in law)
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6))
+def test_a_wide_beam_finds_what_brute_force_finds(seed):
+    rng = np.random.default_rng(seed)
+    columns, target = (
+        rng.normal(size=(8, 12)) * 10.0 ** rng.uniform(-3, 3, (8, 1)),
+        rng.normal(size=12),
+    )
+    costs = rng.uniform(0, 1, 8)
+
+    def score(picks):
+        return (
+            6 * np.log(np.linalg.lstsq(columns[list(picks)].T, target)[1][0])
+            + costs[list(picks)].sum()
+        )
+
+    found = best_subsets(columns, target, costs, range(8), Search(12, 0, 3, 60, 1))
+    for size, subset in zip((1, 2, 3), found, strict=True):
+        assert tuple(sorted(subset.columns)) == min(combinations(range(8), size), key=score)
+        assert subset.score == pytest.approx(score(subset.columns))
+
+
+def test_a_subset_has_no_two_columns_of_one_kind_or_direction():
+    columns = np.random.default_rng(0).normal(size=(4, 10))
+    columns[3] = 2 * columns[2]
+    found = best_subsets(
+        columns, columns.sum(axis=0), np.zeros(4), "aabc", Search(10, 1e-9, 4, 20, 20)
+    )
+    assert {tuple(sorted(s.columns)) for s in found if len(s.columns) > 1} <= {
+        (0, 2),
+        (0, 3),
+        (1, 2),
+        (1, 3),
+    }
+    assert max(len(s.columns) for s in found) == 2
+
+
+def test_library_columns_are_the_values_of_their_terms():
+    library = build_library(POINTS, 60)
+    for term, column in zip(library.terms, library.values, strict=True):
+        np.testing.assert_allclose(term.values(POINTS) * np.ones(60), column, rtol=1e-12)
+
+
+def test_simpler_terms_cost_less():
+    costs = [shape_cost(monomial(1, *names).shape, 3) for names in ("x", "xy", "xyz", "xxyz")]
+    assert costs == sorted(costs)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [2.5 * X * (Y - 0.5) + 1, 3 * X / (2 * X + 5), sp.exp(0.3 * X - 1) * Y, sp.sin(2.0 * X + 0.4) / Y,
+     (X + 1.5 * Y) ** 2 / (1 + X * Y), 1 / (1 + sp.exp(-2.0 * X)), sp.log(2.0 * X), 2 / X**2],
+)  # fmt: skip
+def test_free_form_expressions_keep_their_value_as_laws(expression):
+    np.testing.assert_allclose(
+        values(to_law(expression)), sp.lambdify([X, Y], expression)(*POINTS.values())
+    )
+
+
+def test_both_sources_spell_simple_terms_alike():
+    shapes = {term.shape for term in build_library(POINTS, 60).terms}
+    law = to_law(3 * X / (2 * X + 5) + Y * sp.exp(1 - 0.3 * X) + X * Y**2 + 2 / Y)
+    assert len(law) == 4
+    assert {term.shape for term in law} <= shapes
+
+
+@pytest.mark.skipif(not operon.available(), reason="Operon has no build for this platform")
+def test_operon_finds_a_law_outside_the_library_and_repeats():
+    target = 4e3 * POINTS["x"] / (0.7 * POINTS["y"] + POINTS["x"])
+    laws = operon.evolve(POINTS, target, operon.OPERATOR_SETS[0], 0)
+    assert min(np.abs(values(law) / target - 1).max() for law in laws) < 1e-3
+    assert laws == operon.evolve(POINTS, target, operon.OPERATOR_SETS[0], 0)
