@@ -55,7 +55,7 @@ def load(folder, text, *overrides):
         ("data:", "seed: yes\ndata:", "yaml:1: seed: expected a valid integer, not 'yes'"),
         ("data:", "name: ../up\ndata:", "name: it names a folder"),
         ("  file: table.csv", "  train: [0, 1]", "data.file: name a table"),
-        ("  observe:", "  definitions: {p: q, q: p}\n  observe:", "defined by itself: p -> q -> p"),
+        ("  observe:", "  definitions: {p: q, q: p}\n  observe:", "defined by itself: q -> p -> q"),
         ("a*prey", "!!python/object/apply:os.getcwd [] #", "expected a single value"),
     ],
 )

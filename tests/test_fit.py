@@ -111,7 +111,10 @@ def test_a_wrong_model_is_a_poor_fit():
 
 def test_a_product_of_parameters_leaves_both_undetermined():
     times = np.linspace(0, 3, 20)
-    section = "equations: {x: -a*b*x}, parameters: {a: {guess: 1}, b: {guess: 2}}, initial: {x: 1}, observe: x"
+    section = (
+        "equations: {x: -a*b*x}, parameters: {a: {guess: 1}, b: {guess: 2}},"
+        "initial: {x: 1}, observe: x"
+    )
     answer = fit_parameters(problem_of(section, times, np.exp(-0.7 * times)))
     a, b = answer["parameters"].values()
     assert a["value"] * b["value"] == pytest.approx(0.7)
@@ -164,6 +167,9 @@ def test_members_that_fail_or_fit_much_worse_are_dropped(oscillator):
 
 def test_undefined_equations_fail_with_the_place():
     times = np.linspace(0, 1, 9)
-    section = "equations: {x: k*log(y), y: 0}, parameters: {k: {guess: 1}}, initial: {x: 0, y: -1}, observe: x"
+    section = (
+        "equations: {x: k*log(y), y: 0}, parameters: {k: {guess: 1}},"
+        "initial: {x: 0, y: -1}, observe: x"
+    )
     with pytest.raises(ComputationError, match="dx/dt is undefined at t = 0, where x = 0, y = -1"):
         train(problem_of(section, times, times), SETTINGS, 0, 0)

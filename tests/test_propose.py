@@ -10,8 +10,10 @@ from support import monomial
 from hode.core.propose import operon
 from hode.core.propose.algebra import to_law
 from hode.core.propose.library import build_library
+from hode.core.propose.prior import shape_cost
+from hode.core.propose.rational import ratios
 from hode.core.propose.subsets import Search, best_subsets
-from hode.core.propose.terms import shape_cost
+from hode.core.propose.terms import count_numbers
 
 X, Y = sp.symbols("x y")
 POINTS = dict(zip("xy", np.random.default_rng(0).uniform(0.5, 3, (2, 60)), strict=True))
@@ -71,8 +73,9 @@ def test_simpler_terms_cost_less():
 
 @pytest.mark.parametrize(
     "expression",
-    [2.5 * X * (Y - 0.5) + 1, 3 * X / (2 * X + 5), sp.exp(0.3 * X - 1) * Y, sp.sin(2.0 * X + 0.4) / Y,
-     (X + 1.5 * Y) ** 2 / (1 + X * Y), 1 / (1 + sp.exp(-2.0 * X)), sp.log(2.0 * X), 2 / X**2],
+    [2.5 * X * (Y - 0.5) + 1, 3 * X / (2 * X + 5), sp.exp(0.3 * X - 1) * Y,
+     sp.sin(2.0 * X + 0.4) / Y, (X + 1.5 * Y) ** 2 / (1 + X * Y), 1 / (1 + sp.exp(-2.0 * X)),
+     sp.log(2.0 * X), 2 / X**2],
 )  # fmt: skip
 def test_free_form_expressions_keep_their_value_as_laws(expression):
     np.testing.assert_allclose(
@@ -85,6 +88,14 @@ def test_both_sources_spell_simple_terms_alike():
     law = to_law(3 * X / (2 * X + 5) + Y * sp.exp(1 - 0.3 * X) + X * Y**2 + 2 / Y)
     assert len(law) == 4
     assert {term.shape for term in law} <= shapes
+
+
+def test_a_ratio_of_polynomials_is_found_exactly():
+    x = POINTS["x"]
+    target = 1.7 * x / (0.4 + x + 0.3 * x**2)
+    best = min(ratios({"x": x}, target), key=lambda law: np.abs(values(law) - target).max())
+    np.testing.assert_allclose(values(best), target, rtol=1e-8)
+    assert count_numbers(best) == 3
 
 
 @pytest.mark.skipif(not operon.available(), reason="Operon has no build for this platform")

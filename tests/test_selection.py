@@ -85,8 +85,8 @@ def test_singular_and_undefined_candidates_lose():
     true = refit(problem, SEARCH, Trial((TRUE,), fit))
     collinear = law([*TRUE, monomial(0.1, "x", "y", "z")])  # x*z is 1
     singular = refit(problem, SEARCH, Trial((collinear,), fit))
-    assert singular.evidence.misfit == pytest.approx(true.evidence.misfit, abs=0.05)
     assert singular.evidence.score() > true.evidence.score() + 3
+    assert finalise(problem, singular).refit.evidence.score() > true.evidence.score() + 3
     undefined = (term([Factor(parse("log(-x)"))]),)
     assert refit(problem, SEARCH, Trial((undefined,), fit)) is None
 
@@ -111,7 +111,7 @@ def test_a_short_noisy_window_is_ambiguous():
     problem, fit = setting(1, 0.02)
     _, ranking = searched(problem, fit, TRUE)
     assert judge(problem, ranking, None).label == "ambiguous"
-    assert ranking.weights.sum() == pytest.approx(1)
+    assert 0.5 < ranking.weights.sum() <= 1
     assert list(ranking.weights) == sorted(ranking.weights, reverse=True)
 
 

@@ -11,8 +11,10 @@ from hode.core.fit.shooting import Fit
 from hode.core.fit.tasks import Tasks
 from hode.core.propose import operon
 from hode.core.propose.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
+from hode.core.propose.prior import shape_cost
+from hode.core.propose.rational import ratios
 from hode.core.propose.subsets import Search, best_subsets
-from hode.core.propose.terms import Law, law, shape_cost
+from hode.core.propose.terms import Law, law, law_values
 from hode.core.selection.refit import Trial
 
 # A learned rate is smooth, so its errors are worth about this many independent points.
@@ -42,11 +44,14 @@ def from_library(
     return _combine(reference, targets, [_regress(target, searches) for target in targets])
 
 
-def from_operon(problem: Problem, reference: Reference, seed: int, tasks: Tasks) -> list[Trial]:
+def free_form(problem: Problem, reference: Reference, seed: int, tasks: Tasks) -> list[Trial]:
+    """Laws that the library lacks: ratios of polynomials, and what Operon evolves."""
     targets = _targets(problem, reference)
-    jobs = [(target, operators) for target in targets for operators in operon.OPERATOR_SETS]
-    fronts = iter(tasks("Evolving expressions", partial(_evolve, seed), jobs))
-    laws = [[one for _ in operon.OPERATOR_SETS for one in next(fronts)] for _ in targets]
+    laws = [ratios(*target) for target in targets]
+    if operon.available():
+        jobs = [(target, operators) for target in targets for operators in operon.OPERATOR_SETS]
+        fronts = iter(tasks("Evolving expressions", partial(_evolve, seed), jobs))
+        laws = [own + [one for _ in operon.OPERATOR_SETS for one in next(fronts)] for own in laws]
     if len(targets) > 1:  # each law also meets the library's best for the other unknowns
         laws = [own + _regress(target, NARROW) for own, target in zip(laws, targets, strict=True)]
     return _combine(reference, targets, laws)
@@ -90,7 +95,8 @@ def _combine(reference: Reference, targets: list[_Target], laws: list[list[Law]]
 
     def score(target: _Target, one: Law) -> float:
         with np.errstate(all="ignore"):
-            squares = np.sum((sum(t.values(target.arguments) for t in one) - target.values) ** 2)
+            misses = law_values(one, target.arguments, len(target.values)) - target.values
+            squares = misses @ misses
         fitness = (
             _INDEPENDENT_POINTS / 2 * np.log(np.nan_to_num(squares, nan=np.inf) + _floor(target))
         )

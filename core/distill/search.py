@@ -5,14 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from hode.core.distill.proposals import NARROW, WIDE, Reference, from_library, from_operon
+from hode.core.distill.proposals import NARROW, WIDE, Reference, free_form, from_library
 from hode.core.dynamics import system
 from hode.core.errors import ComputationError
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.fit.train import Member
-from hode.core.propose import operon
-from hode.core.selection.refit import Refit, Trial
+from hode.core.propose.terms import law_values
+from hode.core.selection.ranking import is_elaborate
+from hode.core.selection.refit import Refit
 from hode.core.selection.search import Pool
 
 _FIRST_FULL = 80  # first proposals that are refitted in full
@@ -29,8 +30,7 @@ def search(
         "Regressing on each member", partial(from_library, problem, NARROW), references
     ):
         trials += more
-    if operon.available():
-        trials += from_operon(problem, central, seed, tasks)
+    trials += free_form(problem, central, seed, tasks)
     pool = Pool(problem, tasks)
     pool.offer("Proposals", trials, _FIRST_FULL)
     if not pool.refits:
@@ -38,10 +38,10 @@ def search(
     idle = 0
     for number in range(1, rounds + 1):
         idle = 0 if pool.improve(f"Round {number}") else idle + 1
-        if idle == 1 and pool.redundancy > 1 and operon.available():
-            # The closest fit misses the law but traces it better than any network did.
+        if idle == 1 and (pool.redundancy > 1 or is_elaborate(pool.ranked()[0])):
+            # The closest fit may miss the law, but it traces it better than any network did.
             closest = _of_refit(problem, min(pool.ranked(), key=lambda r: r.evidence.misfit))
-            pool.offer(f"Round {number}", from_operon(problem, closest, seed + number, tasks))
+            pool.offer(f"Round {number}", free_form(problem, closest, seed + number, tasks))
         if idle >= _PATIENCE:
             break
     return pool
@@ -53,11 +53,10 @@ def _of_member(problem: Problem, member: Member) -> Reference:
     return Reference(member.fit._replace(theta=estimates, nodes=path.states), path.unknowns)
 
 
-def _of_refit(problem: Problem, refit: Refit | Trial) -> Reference:
+def _of_refit(problem: Problem, refit: Refit) -> Reference:
     estimates = system.split(problem.model, refit.fit.theta)[0]
     arguments = problem.arguments_along(estimates, refit.fit.nodes)
-    zero = np.zeros(len(problem.mesh.time))
-    values = [sum((t.values(arguments) for t in law), zero) for law in refit.candidate]
+    values = [law_values(law, arguments, len(problem.mesh.time)) for law in refit.candidate]
     return Reference(refit.fit, np.array(values))
 
 

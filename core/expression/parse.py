@@ -34,7 +34,9 @@ def parse(text: str) -> Expr:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, mode="eval")
-    except SyntaxError:
+    except SyntaxError as error:
+        if "too many nested" in error.msg:
+            raise _too_deep() from None
         raise ExpressionError(f"'{text}' has an operator or operand missing") from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
@@ -50,7 +52,10 @@ def _disguise(text: str) -> tuple[str, dict[str, Expr]]:
         word, kind = token[0], token.lastgroup
         if kind is None:
             raise ExpressionError(f"'{word}' has no meaning in an expression")
-        if kind != "op" and previous and (previous.lastgroup != "op" or previous[0] == ")"):
+        closed = previous and previous[0] == ")"
+        if previous and (
+            (kind != "op" and previous.lastgroup != "op") or (closed and _opens(token))
+        ):
             raise ExpressionError(
                 f"an operator is missing between '{previous[0]}' and '{word}'; "
                 f"a product is written {previous[0]}*{word}"
@@ -64,6 +69,10 @@ def _disguise(text: str) -> tuple[str, dict[str, Expr]]:
         words.append(f"v{len(leaves)}")
         leaves[words[-1]] = Number(float(word)) if kind == "number" else Name(word)
     return " ".join(words), leaves
+
+
+def _opens(token: re.Match[str]) -> bool:
+    return token.lastgroup != "op" or token[0] == "("
 
 
 def _convert(node: ast.expr, leaves: dict[str, Expr], depth: int) -> Expr:

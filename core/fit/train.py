@@ -31,6 +31,7 @@ _GUESS_SCATTER = 0.7  # of the logarithm of a guess, between members
 # A guess is trusted to within this many times its size, but only where a network could otherwise
 # drift along a direction that the data leave free.
 _GUESS_WIDTH = 1.0
+_HELD = 1e8  # times the precision of a guess
 
 
 class Settings(NamedTuple):
@@ -56,6 +57,7 @@ def train(problem: Problem, settings: Settings, seed: int, index: int) -> Member
     estimates = _scatter(problem, rng) if index else problem.guesses
     shooting, fit = _pilot(problem, settings, estimates, rng)
     steps, losses = [0], [_loss(problem, fit, shooting.run(fit, Round(_TIGHTNESSES[0], 0))[1])]
+    fit = _warm_up(shooting, fit)
     for tightness in _TIGHTNESSES:
         plan = Round(tightness, settings.iterations)
         fit = shooting.resolved(fit, plan._replace(iterations=0))[0]
@@ -80,7 +82,7 @@ def _pilot(
     problem: Problem, settings: Settings, estimates: np.ndarray, rng: np.random.Generator
 ) -> tuple[Shooting, Fit]:
     """An untrained network with fitting scales, and nodes that are roughly in place."""
-    model = problem.model
+    model, start = problem.model, estimates
     nodes = problem.first_nodes(estimates)
     noise = np.clip(problem.roughness, *np.outer(_FIRST_NOISE, problem.spread))
     sizes, settled = problem.scales_along(estimates, nodes), False
@@ -89,19 +91,31 @@ def _pilot(
         weights = network.random_weights(rng)
         fit = Fit(np.concatenate([estimates, weights]), nodes, noise, sizes.states)
         precision = np.full(len(fit.theta), settings.penalty)
-        centre = np.concatenate([problem.guesses, weights])
+        centre = np.concatenate([start, weights])
         widths = np.maximum(estimate_scales(model, fit), np.abs(problem.guesses)) * _GUESS_WIDTH
         precision[: len(estimates)] = widths**-2.0 if model.unknowns else 0.0
         shooting = Shooting(problem, network, np.ones(len(weights)), centre, precision)
         if settled or pilot == _MOST_PILOTS:
             break
-        fit = shooting.resolved(fit, Round(_TIGHTNESSES[0], 0))[0]
+        fit = _warm_up(shooting, fit)
         fit, found, _ = shooting.run(fit, Round(_TIGHTNESSES[0], _PILOT_ITERATIONS))
         _require_finite(problem, found)
         estimates, nodes = system.split(model, fit.theta)[0], fit.nodes
         given, sizes = sizes, problem.scales_along(estimates, nodes)
         settled = bool(np.all(np.abs(np.log(sizes.states / given.states)) < np.log(_SAME_SIZE)))
     return shooting, fit
+
+
+def _warm_up(shooting: Shooting, fit: Fit) -> Fit:
+    """Train a new network with the parameters held, or they would stand in for what it lacks."""
+    model, plan = shooting.problem.model, Round(_TIGHTNESSES[0], _PILOT_ITERATIONS)
+    fit = shooting.resolved(fit, plan._replace(iterations=0))[0]
+    held = np.flatnonzero([not estimate.state for estimate in model.estimates])
+    if not (model.unknowns and len(held)):
+        return fit
+    precision = np.array(shooting.precision)
+    precision[held] *= _HELD
+    return shooting._replace(centre=fit.theta, precision=precision).run(fit, plan)[0]
 
 
 def _network(

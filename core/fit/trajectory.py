@@ -79,13 +79,19 @@ def verify(shooting: Shooting, fit: Fit) -> Checked:
     """Solve from the initial values. Use segments only where chaos is why that loses the fit."""
     problem = shooting.problem
     whole = check(problem, Solution(shooting.law, fit))
-    if not whole.failure and np.all(whole.noise <= _FAITHFUL * fit.noise):
+    if _is_faithful(whole):
         return whole
     transitions = shooting.run(fit, Round(1.0, 0))[1].gains.transition
     scaled = transitions * fit.sizes / fit.sizes[:, None]
     if not _restarts(scaled, _CHAOTIC):
         return whole
-    return check(problem, replace(whole.solution, restarts=_restarts(scaled, _SEGMENT_GROWTH)))
+    parts = check(problem, replace(whole.solution, restarts=_restarts(scaled, _SEGMENT_GROWTH)))
+    return parts if _is_faithful(parts) else whole
+
+
+def _is_faithful(checked: Checked) -> bool:
+    noise = checked.solution.fit.noise
+    return not checked.failure and bool(np.all(checked.noise <= _FAITHFUL * noise))
 
 
 def _restarts(transitions: np.ndarray, growth: float) -> tuple[int, ...]:

@@ -10,7 +10,8 @@ import numpy as np
 from hode.core.dynamics.program import weight_name
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Name, call
-from hode.core.propose.terms import Factor, Term, shape_cost, term
+from hode.core.propose.prior import shape_cost
+from hode.core.propose.terms import Factor, Term, term
 
 QUADRATIC, POLYNOMIAL, EVERYTHING = range(3)  # nested tiers, each of which is searched by itself
 

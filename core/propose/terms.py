@@ -1,6 +1,5 @@
 """Candidate laws: sums of terms, each a coefficient times a product of factors."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -8,21 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hode.core.config.model import TIME
 from hode.core.dynamics.program import weight_name
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tidy import total
-from hode.core.expression.tree import Call, Expr, Name, Number, call, chain, names, substitute, walk
-
-# The prior over structures, as lengths in nats. A term first says that it exists, then gives its
-# degree, then picks one of the monomials of that degree, and then spells out each function.
-_TERM_COST = 1.0
-_DEGREE_SHARES = (0.2, 0.4, 0.3, 0.07, 0.02)  # from degree 0; each further one is a third as likely
-_FUNCTION_COSTS = {"/": 2.5, "sin": 3.5, "cos": 3.5, "tanh": 4.0, "abs": 4.0}
-_FUNCTION_COST = 3.0  # of any other: about one of twenty
-# A wave of free frequency can mimic almost any short record, and is a rare law except in time.
-_FREQUENCY_COST = 4.0
-_OPERATOR_COST = 0.7  # a sum or a product inside a function
+from hode.core.expression.tree import Expr, Name, Number, call, chain, substitute
 
 
 class Factor(NamedTuple):
@@ -105,23 +93,10 @@ def expression(one: Law) -> Expr:
     return total(t.expression() for t in one)
 
 
-@cache
-def shape_cost(shape: Shape, arguments: int) -> float:
-    """Minus the log prior of a term's shape, where the unknown has this many arguments."""
-    arguments = max(arguments, 1)
-    degree = sum(isinstance(form, Name) for form in shape)
-    listed = min(degree, len(_DEGREE_SHARES) - 1)
-    cost = _TERM_COST - math.log(_DEGREE_SHARES[listed] / 3 ** (degree - listed))
-    cost += math.log(math.comb(arguments + degree - 1, degree))
-    for node in (n for form in shape if not isinstance(form, Name) for n in walk(form)):
-        if isinstance(node, Call):
-            small_power = node.op == "**" and isinstance(node.args[1], Number)
-            if node.op in ("+", "*") or small_power:
-                cost += _OPERATOR_COST
-            else:
-                cost += _FUNCTION_COSTS.get(node.op, _FUNCTION_COST)
-            if node.op in ("sin", "cos") and weight_name(0) in (inside := names(node)):
-                cost += _FREQUENCY_COST * (TIME not in inside)
-        elif isinstance(node, Name) and not node.name.startswith("#"):
-            cost += math.log(arguments)
-    return cost
+def law_values(one: Law, arguments: Mapping[str, np.ndarray], points: int) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return sum((t.values(arguments) for t in one), np.zeros(points))
+
+
+def count_numbers(terms: Iterable[Term]) -> int:
+    return sum(len(t.numbers) for t in terms)

@@ -13,7 +13,8 @@ import numpy as np
 from hode.core.fit import likelihood
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import Fit
-from hode.core.propose.terms import Candidate, all_terms, shape_cost
+from hode.core.propose.prior import shape_cost
+from hode.core.propose.terms import Candidate, all_terms
 
 _CONSTANT_COST = 1.0  # the order of magnitude of a constant inside a function
 _UNIT_PRIOR = (0.5, 1.0)  # a beta prior on the share of unit coefficients: they come together

@@ -18,7 +18,7 @@ from hode.core.fit.shooting import Round
 from hode.core.fit.smoother import Gains
 from hode.core.propose.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
 from hode.core.propose.subsets import Search, best_subsets
-from hode.core.propose.terms import Candidate, Term, all_terms, law
+from hode.core.propose.terms import Candidate, Term, all_terms, count_numbers, law
 from hode.core.selection.evidence import structure_cost, unit_cost
 from hode.core.selection.refit import Refit, Trial, prepare
 
@@ -26,9 +26,10 @@ _RESPONSE = Round(30, 0)
 _NUMBER_COST = 2.0  # a typical Occam factor, in nats, for predicting a score
 _NEAR_UNIT = 3.5  # standard errors
 _MOST_UNITS = 8
+_NATURAL_UNITS = 40.0  # the largest natural size of a coefficient that may be a unit
 # (tier, largest subset, beam width, subsets kept of each size)
 _LOCAL = ((POLYNOMIAL, 2, 20, 3), (EVERYTHING, 2, 20, 2))
-_ANEW = ((QUADRATIC, 7, 120, 6), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 3))
+_ANEW = ((QUADRATIC, 7, 120, 12), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 3))
 
 
 class Move(NamedTuple):
@@ -141,7 +142,7 @@ class _Regression:
                 yield move(laws, subset.score - costs[picks].sum(), first)
 
     def _cost(self, candidate: Candidate) -> float:
-        numbers = sum(len(term.numbers) for term in all_terms(candidate))
+        numbers = count_numbers(all_terms(candidate))
         return structure_cost(self.problem, candidate) + _NUMBER_COST * numbers
 
 
@@ -174,6 +175,9 @@ def with_units(problem: Problem, parent: Refit, redundancy: float) -> Trial | No
     values = np.array([term.coefficient for term in terms])
     offsets = values - np.where(values < 0, -1.0, 1.0)
     distances = np.abs(offsets) / np.sqrt(np.diag(covariance))
+    # A constant inside the term could make up for any coefficient, and a term that is negligible
+    # with a coefficient of 1 says that the units are not natural ones.
+    distances[(np.array(sizes) > 1) | (evidence.widths[places] > _NATURAL_UNITS)] = np.inf
     near = [i for i in np.argsort(distances)[:_MOST_UNITS] if distances[i] < _NEAR_UNIT]
     best, least = (), 0.0
     for chosen in (c for size in range(len(near)) for c in combinations(near, size + 1)):

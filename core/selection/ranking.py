@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
 from hode.core.errors import ComputationError
 from hode.core.expression.tree import Expr
@@ -11,12 +12,14 @@ from hode.core.fit import likelihood
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.fit.trajectory import Checked, verify
+from hode.core.propose.terms import all_terms, count_numbers
 from hode.core.selection.equivalence import Equivalence
 from hode.core.selection.refit import POLISH, Refit, prepare, refit
 
 MOST_ALTERNATIVES = 20
 _FINALISTS = 30
-_MOST_COMPARED = 150
+_NEGLIGIBLE = 12.0  # nats behind the leader
+_ELABORATE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Ranking:
     weights: np.ndarray
     redundancy: float
     conserved: list[Expr]  # quantities that make some candidates the same as a simpler one
+    lead: float = np.inf  # how many times closer the winner fits than any shorter candidate
 
 
 def finalise(problem: Problem, candidate: Refit) -> Finalist | str:
@@ -64,14 +68,24 @@ def rank(problem: Problem, ranked: list[Refit], redundancy: float, tasks: Tasks)
     """`ranked` is the search's own order."""
     equivalence = Equivalence(problem, ranked[0])
     distinct: list[Refit] = []
-    for rival in ranked[:_MOST_COMPARED]:
-        if len(distinct) < _FINALISTS and not any(
-            equivalence.adds_nothing(rival, better, redundancy) for better in distinct
-        ):
+    for rival in ranked:
+        behind = rival.evidence.score(redundancy) - ranked[0].evidence.score(redundancy)
+        if len(distinct) >= _FINALISTS and behind > _NEGLIGIBLE:
+            break
+        if not any(equivalence.adds_nothing(rival, b, redundancy) for b in distinct[:_FINALISTS]):
             distinct.append(rival)
-    finalists = solved(problem, distinct, tasks)
+    finalists = solved(problem, distinct[:_FINALISTS], tasks)
     finalists.sort(key=lambda finalist: finalist.refit.evidence.score(redundancy))
-    scores = np.array([finalist.refit.evidence.score(redundancy) for finalist in finalists])
-    weights = np.exp(scores[0] - scores)
-    conserved = equivalence.conserved() if equivalence.used else []
-    return Ranking(finalists, weights / weights.sum(), redundancy, conserved)
+    winner = finalists[0].refit
+    # The many candidates behind the finalists can together hold much of the weight.
+    everyone = [*(finalist.refit for finalist in finalists), *distinct[_FINALISTS:]]
+    weights = softmax([-one.evidence.score(redundancy) for one in everyone])[: len(finalists)]
+    length = count_numbers(all_terms(winner.candidate))
+    shorter = [r.evidence.misfit for r in ranked if count_numbers(all_terms(r.candidate)) < length]
+    lead = (min(shorter, default=np.inf) - winner.evidence.misfit) / problem.record.counts.sum()
+    return Ranking(finalists, weights, redundancy, equivalence.conserved, float(np.exp(lead)))
+
+
+def is_elaborate(candidate: Refit) -> bool:
+    """Whether some law has so many numbers that it could mimic most smooth functions."""
+    return any(count_numbers(law) >= _ELABORATE for law in candidate.candidate)

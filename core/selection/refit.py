@@ -12,7 +12,7 @@ from hode.core.fit import likelihood
 from hode.core.fit.descent import Linearised
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import Fit, Round, Shooting, estimate_scales
-from hode.core.propose.terms import Candidate, Structure, all_terms, structure
+from hode.core.propose.terms import Candidate, Structure, all_terms, law_values, structure
 from hode.core.selection.evidence import Evidence, weigh
 
 SCREEN = (Round(2, 6, 0.3),)
@@ -49,12 +49,10 @@ def natural_sizes(problem: Problem, trial: Trial) -> np.ndarray:
     sizes = []
     with np.errstate(all="ignore"):
         for law in trial.candidate:
-            columns = [t._replace(coefficient=1.0).values(arguments) for t in law]
-            whole = np.mean(
-                np.square(sum(t.coefficient * c for t, c in zip(law, columns, strict=True)))
-            )
-            for term, column in zip(law, columns, strict=True):
-                sizes += [np.sqrt(whole / np.mean(np.square(column))), *np.abs(term.numbers[1:])]
+            whole = np.mean(law_values(law, arguments, len(problem.mesh.time)) ** 2)
+            for term in law:
+                own = np.mean(np.square(term._replace(coefficient=1.0).values(arguments)))
+                sizes += [np.sqrt(whole / own), *np.abs(term.numbers[1:])]
     return np.where(np.isfinite(sizes) & (np.array(sizes) > 0), sizes, 1.0)
 
 

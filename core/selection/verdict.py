@@ -12,9 +12,11 @@ from hode.core.fit import likelihood
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import estimate_scales
 from hode.core.propose.terms import all_terms
-from hode.core.selection.ranking import Finalist, Ranking
+from hode.core.selection.ranking import Finalist, Ranking, is_elaborate
 
 _CLEAR_WIN = 0.95  # of the weight
+# A true law fits far better once its last term is in place. An approximation improves step by step.
+_CLEAR_LEAD = 30.0
 _RIVAL = 0.01  # of the weight: worth mentioning
 _PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
 _FREE = 100.0  # a standard error, in prior widths, that means "not limited by the data at all"
@@ -50,6 +52,7 @@ def judge(
     misfits = list(_misfits(problem, ranking.finalists[0], network_noise))
     doubts = [
         *_rivals(problem, ranking),
+        *_approximation(ranking),
         *_loose_values(problem, ranking),
         *_other_optimum(problem, ranking, other_optima),
     ]
@@ -95,6 +98,14 @@ def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
                 to_text(tidy(t._replace(coefficient=1.0).expression()), 3) for t in shared
             )
             yield f"They all have these terms in {unknown.name}: {terms}."
+
+
+def _approximation(ranking: Ranking) -> Iterator[str]:
+    if is_elaborate(ranking.finalists[0].refit) and ranking.lead < _CLEAR_LEAD:
+        yield (
+            "The best equation is long, and shorter ones fit almost as closely, so it may only "
+            "approximate a law that the search did not find."
+        )
 
 
 def _loose_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
