@@ -39,12 +39,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
 _STAGES = {
-    "run": "Do everything that the config describes, through to the forecast.",
+    "run": "Do everything that the config describes, through to the forecast and report.",
     "simulate": "Integrate the truth section, add noise and write the data.",
     "train": "Fit one hybrid ODE.",
     "ensemble": "Fit many hybrid ODEs from different starts.",
     "distill": "Turn the learned terms into equations.",
     "extrapolate": "Forecast with the network and with the equations.",
+    "sweep-ranges": "Compare training windows and noise levels.",
 }
 
 

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from rich import progress
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 _SECONDS_BETWEEN_LINES = 10.0
+_PATIENCE = 0.05  # of the time so far: the wait between the lines of a long task
 
 
 class Terminal:
@@ -17,21 +18,22 @@ class Terminal:
         self.console = Console(
             stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True
         )
+        self._topic = ""
 
     @contextmanager
-    def task(self, label: str, total: int) -> Iterator[Callable[[], None]]:
+    def task(self, label: str, total: int) -> Iterator[Callable[[float], None]]:
         if self.quiet or not sys.stderr.isatty():
             yield self._lines(label, total)
             return
         columns = (
-            TextColumn(label, markup=False),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
         )
-        with Progress(*columns, console=self.console, transient=True) as bar:
+        with progress.Progress(*columns, console=self.console, transient=True) as bar:
             task = bar.add_task(label, total=total)
-            yield lambda: bar.advance(task)
+            yield lambda amount: bar.advance(task, amount)
 
     def note(self, message: str) -> None:
         if not self.quiet:
@@ -40,15 +42,20 @@ class Terminal:
     def warn(self, message: str) -> None:
         self.console.print(f"warning: {message}", style="yellow")
 
-    def _lines(self, label: str, total: int) -> Callable[[], None]:
-        self.note(f"{label} ({total})" if total > 1 else label)
-        done, shown = 0, time.monotonic()
+    def _lines(self, label: str, total: int) -> Callable[[float], None]:
+        """Tasks whose labels agree up to the first colon share their opening line."""
+        if (topic := label.partition(":")[0]) != self._topic:
+            self._topic = topic
+            self.note(topic)
+        done, started = 0.0, time.monotonic()
+        shown = started
 
-        def advance() -> None:
+        def advance(amount: float) -> None:
             nonlocal done, shown
-            done += 1
-            if time.monotonic() - shown > _SECONDS_BETWEEN_LINES and done < total:
-                shown = time.monotonic()
-                self.note(f"{label}: {done} of {total}")
+            done, now = done + amount, time.monotonic()
+            wait = max(_SECONDS_BETWEEN_LINES, _PATIENCE * (now - started))
+            if now - shown > wait and done < total:
+                shown = now
+                self.note(f"{label}: {done / total:.0%} after {now - started:.0f} s")
 
         return advance

@@ -1,25 +1,18 @@
 """Results as text for people."""
 
-import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from hode.core.expression.parse import ExpressionError, parse
-from hode.core.expression.text import to_text
+from hode.core.expression.text import DIGITS, readable
+from hode.core.report import findings
 
-_DIGITS = 5
 _WIDTH = 100
 _ALTERNATIVES_SHOWN = 4
+_TERMS_SHOWN = 12
 _HEADLINE = 70
-
-
-def readable(expression: str, digits: int = _DIGITS) -> str:
-    try:
-        return to_text(parse(expression), digits)
-    except ExpressionError:  # definitions written out can exceed the limits on input
-        return expression
 
 
 def columns(rows: Iterable[Sequence[str]], indent: str = "  ") -> Iterator[str]:
@@ -46,73 +39,36 @@ def _equations(equations: dict[str, str]) -> Iterator[str]:
     return (f"  {f'd{s}/dt':<{width}} = {readable(text)}" for s, text in equations.items())
 
 
-def _laws(laws: dict[str, str], digits: int = _DIGITS) -> str:
+def _laws(laws: dict[str, str], digits: int = DIGITS) -> str:
     return ";  ".join(f"{name} = {readable(text, digits)}" for name, text in laws.items())
 
 
 def show_result(result: dict[str, Any]) -> str:
     if "rows" in result:
         made = f"{result['rows']} rows of {', '.join(result['observed'])}"
-        return f"Simulated {made}: {Path(result['run'], result['data'])}\n\nRun: {result['run']}"
-    laws, verdict = result.get("unknowns", {}), result.get("verdict")
+        text = f"Simulated {made}: {Path(result['run'], result['data'])}"
+    elif "summary" in result:
+        text = _sections([(findings.sweep_title(result), columns(findings.sweep(result)))])
+    else:
+        text = _sections(_fit(result))
+    return f"{text}\n\nRun:    {result['run']}\nReport: {Path(result['run'], 'report.html')}"
+
+
+def _fit(result: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
+    verdict = result.get("verdict")
+    yield "Equations", _equations(result.get("equations", {}))
+    yield "Learned", (f"  {_laws({n: law})}" for n, law in result.get("unknowns", {}).items())
+    yield "Estimates", columns(findings.estimates(result))
+    yield f"Verdict: {verdict}", _wrapped(findings.reasons(result))
     rivals = result.get("alternatives", [])[: _ALTERNATIVES_SHOWN * (verdict != "determined")]
-    text = _sections(
-        [
-            ("Equations", _equations(result.get("equations", {}))),
-            ("Learned", (f"  {_laws({name: law})}" for name, law in laws.items())),
-            ("Estimates", columns(_estimates(result))),
-            (f"Verdict: {verdict}", _wrapped([*result.get("reasons", []), *_remarks(result)])),
-            (
-                "Alternatives",
-                columns(
-                    (f"{r['weight']:4.0%}", _laws(r["unknowns"], 3))
-                    for r in rivals
-                    if r["weight"] >= 0.005
-                ),
-            ),
-            ("Errors (RMSE)", _errors(result)),
-        ]
-    )
-    return f"{text}\n\nRun: {result['run']}"
-
-
-def _estimates(result: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
-    initial = {f"{s}(0)": entry for s, entry in result["initial"].items() if "stderr" in entry}
-    for name, entry in (result["parameters"] | initial).items():
-        error = entry.get("stderr", math.nan)
-        remark = "not determined" if error is None else f"± {error:.2g}" * math.isfinite(error)
-        yield name, f"{entry['value']:.{_DIGITS}g}", remark
-
-
-def _remarks(result: dict[str, Any]) -> Iterator[str]:
-    for quantity in result.get("conserved", []):
-        yield (
-            f"{readable(quantity)} is conserved, so some structures are identical along these "
-            "data. The simplest stands for them."
-        )
-    if result.get("segments", 1) > 1:
-        yield f"The record is chaotic: it was fitted and scored in {result['segments']} segments."
-
-
-def _errors(result: dict[str, Any]) -> Iterator[str]:
-    scores, forecast = result["scores"], result.get("forecast", {})
-    parts = ["train", "validation"] if forecast.get("validation_rows") else ["train"]
-
-    def cells(values: Iterable[float | None]) -> list[str]:
-        return ["diverged" if value is None else f"{value:.3g}" for value in values]
-
-    rows = [["", *parts]]
-    for name, prefix in (("equations", ""), ("network", "network_")):
-        if f"{prefix}train_rmse" in scores:
-            rows.append([name, *cells(scores[f"{prefix}{part}_rmse"] for part in parts)])
-    for name, errors in result.get("truth", {}).items():
-        for state in result["hidden"]:
-            if all(state in errors.get(f"{part}_rmse", {}) for part in parts):
-                values = cells(errors[f"{part}_rmse"][state] for part in parts)
-                rows.append([f"{name}, against the true {state}", *values])
-    yield from columns(rows)
-    diverged = forecast.get("diverged", {})
-    yield from _wrapped(f"Forecast of the {name}: {why}." for name, why in diverged.items())
+    rows = [
+        (f"{r['weight']:4.0%}", _laws(r["unknowns"], 3)) for r in rivals if r["weight"] >= 0.005
+    ]
+    yield "Alternatives", columns(rows)
+    for name, table in result.get("per_member", {}).items():
+        title = f"Terms of {name}, by regression on each of {len(table['members'])} members"
+        yield title, columns(islice(findings.terms(table), 1 + _TERMS_SHOWN))
+    yield "Errors (RMSE)", [*columns(findings.errors(result)), *_wrapped(findings.remarks(result))]
 
 
 def show_inputs(inputs: dict[str, Any]) -> str:
@@ -175,6 +131,8 @@ def _headline(result: dict[str, Any]) -> str:
         return _laws(result["unknowns"], 3)
     if "rows" in result:
         return f"{result['rows']} rows"
+    if "cells" in result:
+        return f"{len(result['cells'])} cells"
     values = [
         f"{name} = {entry['value']:.4g}" for name, entry in result.get("parameters", {}).items()
     ]

@@ -39,3 +39,8 @@ model:
 
 ensemble:
   members: 10
+
+# For `hode sweep-ranges`: each end of the training window at each noise level.
+sweep:
+  windows: [0.4, 0.8, 1.2]
+  noise: [0, 0.3%]

@@ -32,3 +32,9 @@ model:
   parameters: {a: 1, b: 1, f: 1, g: 1}    # write {guess: 1, min: 0} to estimate one
   initial: {x: 0.5, y: 1, z: 2}
   observe: [x, z]           # y is hidden
+
+# For `hode sweep-ranges`: each end of the training window at each noise level.
+sweep:
+  windows: [2, 3.25, 4.5]
+  noise: [0, 2%, 5%]
+  draws: 1                  # with more, it also counts how often the equation is recovered

@@ -17,12 +17,7 @@ def hode(tmp_path_factory):
     class Command:
         def start(self, *arguments, cwd, **variables):
             return subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    "from hode.cli.app import main; main()",
-                    *map(str, arguments),
-                ],
+                [sys.executable, "-m", "hode", *map(str, arguments)],
                 cwd=cwd,
                 env=environment | variables,
                 text=True,

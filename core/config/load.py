@@ -9,9 +9,10 @@ from typing import Any
 import yaml
 
 from hode.core.config.document import Document, read_document
+from hode.core.config.methods import complete, forget_defaults
 from hode.core.config.model import Model
 from hode.core.config.resolve import resolve_model
-from hode.core.config.schema import Config, validate
+from hode.core.config.schema import Config
 from hode.core.config.truth import Truth, resolve_truth
 from hode.core.errors import suggestion
 
@@ -41,12 +42,17 @@ class Study:
         return yaml.safe_dump(_plain(content), sort_keys=False, allow_unicode=True, width=100)
 
 
-def load_study(path: Path, overrides: Sequence[str] = (), folder: Path | None = None) -> Study:
-    """`folder` is what `data.file` is relative to, if not the config's own folder."""
-    document = read_document(path)
+def load_study(path: Path, overrides: Sequence[str] = (), stored: bool = False) -> Study:
+    """`stored` says that the config is the resolved one of a run directory."""
+    document, folder = read_document(path), path.parent
+    changed = {assignment.partition("=")[0].strip() for assignment in overrides}
+    if stored and "method" in changed:
+        forget_defaults(document)
+    if stored and changed & {"data", "data.file"}:
+        folder = Path()  # nobody keeps new data inside a finished run
     for assignment in overrides:
         document.override(assignment)
-    config = validate(document)
+    config = complete(document)
     name = path.stem if config.name is None else config.name
     if not _FOLDER_NAME.fullmatch(name):
         cause = 'it names a folder: up to 80 characters, no leading dot, none of / \\ : * ? " < > |'
@@ -65,7 +71,7 @@ def load_study(path: Path, overrides: Sequence[str] = (), folder: Path | None = 
             raise document.error(
                 ("data", "columns", mapped), f"{cause}. {suggestion(mapped, observed)}"
             )
-    data_path = (folder or path.parent) / Path(file).expanduser() if file else None
+    data_path = folder / Path(file).expanduser() if file else None
     return Study(document, config, name, model, truth, data_path)
 
 

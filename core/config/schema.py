@@ -32,6 +32,7 @@ _FORM = Discriminator(lambda value: "{}" if isinstance(value, dict | BaseModel) 
 Formula = str  # an expression; `hode.core.config.resolve` reads it
 Moment = str  # a number or a date; `hode.core.data` reads it
 Names = Annotated[list[str], BeforeValidator(_listed)]
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0)]
 
 
 class Section(BaseModel):
@@ -67,7 +68,7 @@ class TruthSection(Section):
     parameters: dict[str, Formula] = {}
     initial: dict[str, Formula]
     time: TruthTime
-    noise: Annotated[float, BeforeValidator(_share), Field(ge=0)] = 0
+    noise: Share = 0
 
 
 class EvenTime(Section):
@@ -96,28 +97,59 @@ class ModelSection(Section):
 
 
 class TrainSection(Section):
-    hidden: list[Annotated[int, Field(ge=1, le=256)]] = Field(default=[24], max_length=4)
-    penalty: float = Field(default=0.5, gt=0)
-    iterations: int = Field(default=25, ge=1, le=10_000)
+    """Here and below, `hode.core.config.methods` fills in what depends on the method."""
+
+    hidden: list[Annotated[int, Field(ge=1, le=256)]] | None = Field(default=None, max_length=4)
+    activation: Literal["gelu", "tanh", "silu", "softplus"] = "gelu"
+    penalty: float | None = Field(default=None, gt=0)
+    iterations: int | None = Field(default=None, ge=1, le=10_000)
+    tolerance: float | None = Field(default=None, ge=1e-13, le=0.1)
+    learning_rate: float | None = Field(default=None, gt=0)
+    adam_steps: int | None = Field(default=None, ge=0, le=1_000_000)
+    lbfgs_steps: int | None = Field(default=None, ge=0, le=1_000_000)
+    lbfgs_memory: int | None = Field(default=None, ge=1, le=1000)
 
 
 class EnsembleSection(Section):
     members: int = Field(default=10, ge=1, le=1000)
 
 
+class PySRSection(Section):
+    populations: int | None = Field(default=None, ge=1, le=100_000)
+    iterations: int | None = Field(default=None, ge=1, le=1_000_000)
+    population_size: int = Field(default=33, ge=16, le=10_000)  # must exceed a tournament
+    max_size: int = Field(default=20, ge=7, le=60)
+    # PySR evaluates an operator's name as Julia code, so only these get through.
+    binary_operators: list[Literal["+", "-", "*", "/"]] = Field(
+        default=["+", "-", "*", "/"], min_length=1
+    )
+    unary_operators: list[Literal["exp", "log", "sqrt", "sin", "cos", "tanh", "abs"]] = ["exp"]
+    time_limit: float = Field(default=4 * 3600, gt=0, le=1e7)
+
+
 class DistillSection(Section):
-    engine: Literal["native"] = "native"
+    engine: Literal["native", "pysr"] | None = None
     rounds: int = Field(default=8, ge=0, le=100)
+    per_member: bool = False
+    pysr: PySRSection = PySRSection()
 
 
 class ExtrapolateSection(Section):
     until: Moment | None = None
 
 
+class SweepSection(Section):
+    windows: Annotated[list[Moment], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    noise: Annotated[list[Share], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    draws: int = Field(default=1, ge=1, le=1000)
+    points: int | None = Field(default=None, ge=1)
+    equations: bool = True
+
+
 class Config(Section):
     name: str | None = None
     seed: int = Field(default=0, ge=0)
-    method: Literal["default"] = "default"
+    method: Literal["default", "paper"] = "default"
     truth: TruthSection | None = None
     data: DataSection = DataSection()
     model: ModelSection | None = None
@@ -125,6 +157,7 @@ class Config(Section):
     ensemble: EnsembleSection = EnsembleSection()
     distill: DistillSection = DistillSection()
     extrapolate: ExtrapolateSection = ExtrapolateSection()
+    sweep: SweepSection = SweepSection()
 
 
 _MOST_ERRORS = 8

@@ -26,6 +26,15 @@ class Dataset:
     until: float  # the end of the forecast
     origin: datetime | None = None  # the date of time 0, where the table has dates
 
+    @property
+    def whole(self) -> Record:
+        parts = self.train, self.validation
+        times, values = (
+            np.concatenate([r.times for r in parts]),
+            np.vstack([r.values for r in parts]),
+        )
+        return Record(self.train.start, times, values)
+
 
 @dataclass(frozen=True)
 class _Clock:
@@ -85,6 +94,33 @@ def from_table(study: Study, content: bytes) -> Dataset:
 
 def from_arrays(study: Study, times: np.ndarray, values: np.ndarray) -> Dataset:
     return _split(_Clock(study), times, values)
+
+
+def read_time(study: Study, dataset: Dataset, key: Key, text: str) -> float:
+    return _Clock(study, dataset.origin, study.config.data.date_order).read(key, text)
+
+
+def with_window(study: Study, dataset: Dataset, key: Key, last: float) -> Dataset:
+    """The same rows, with the training window ending at `last`."""
+    whole = dataset.whole
+    margin = _ROUNDING * np.ptp(whole.times)
+    if last > whole.times[-1] + margin:
+        raise study.document.error(key, f"{last:g} lies after the last row, {whole.times[-1]:g}")
+    inside = whole.times <= last + margin
+    _require_enough(study, key, whole.rows(inside), whole.times)
+    return replace(dataset, train=whole.rows(inside), validation=whole.rows(~inside))
+
+
+def _require_enough(study: Study, key: Key, train: Record, times: np.ndarray) -> None:
+    for quantity, count in zip(study.model.observed, train.counts, strict=True):
+        if count < _LEAST_MEASUREMENTS:
+            raise study.document.error(
+                key,
+                f"{quantity.name} has {count} measurements to train on, and needs at least "
+                f"{_LEAST_MEASUREMENTS}; the data run from t = {times.min():g} to {times.max():g}",
+            )
+    if train.times[-1] == train.times[0]:
+        raise study.document.error(key, f"every training row has the same time, {train.times[0]:g}")
 
 
 def _select(study: Study, content: bytes) -> tuple[Table, list[str]]:
@@ -152,20 +188,12 @@ def _split(clock: _Clock, times: np.ndarray, values: np.ndarray) -> Dataset:
         raise error(window_key, "the window must end after it begins")
     margin = _ROUNDING * np.ptp(times)
     train = whole.rows((whole.times >= first - margin) & (whole.times <= last + margin))
-    for quantity, count in zip(study.model.observed, train.counts, strict=True):
-        if count < _LEAST_MEASUREMENTS:
-            raise error(
-                window_key if window else ("data", "file"),
-                f"{quantity.name} has {count} measurements to train on, and needs at least "
-                f"{_LEAST_MEASUREMENTS}; the data run from t = {times.min():g} to {times.max():g}",
-            )
+    _require_enough(study, window_key if window else ("data", "file"), train, times)
     if train.times[0] < start - margin:
         cause = f"it lies after the first training row, at t = {train.times[0]:g}"
         raise error(("model", "start"), f"{cause}; start earlier, or narrow data.train")
     train = replace(train, start=min(start, train.times[0]))
     end = train.times[-1]
-    if end == train.times[0]:
-        raise error(("data", "time"), f"every training row has the same time, {end:g}")
     validation = replace(whole.rows(whole.times > end), start=train.start)
     until = whole.times[-1] if len(validation.times) else end + _DEFAULT_HORIZON * (end - start)
     if text := study.config.extrapolate.until:

@@ -1,39 +1,54 @@
 """From an ensemble to equations with a verdict."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from hode.core.distill import references
+from hode.core.distill.coefficients import across_members
+from hode.core.distill.recipe import by_recipe
 from hode.core.distill.search import search
 from hode.core.fit.ensemble import Ensemble
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
-from hode.core.fit.trajectory import Solution
-from hode.core.selection.answer import describe
+from hode.core.propose import native
+from hode.core.propose.front import Engine
+from hode.core.selection.answer import Conclusion, conclude
 from hode.core.selection.ranking import Ranking, rank, solved
 from hode.core.selection.refit import SEARCH, Trial, refit
 from hode.core.selection.verdict import judge
 
 
-class Conclusion(NamedTuple):
-    solution: Solution  # of the best equations
-    answer: dict[str, Any]
+class Plan(NamedTuple):
+    refit: bool = True  # or else the highest-scoring regression on the mean stands as it is
+    pysr: Engine | None = None  # in place of the native engine
+    rounds: int = 0
+    per_member: bool = False
+    seed: int = 0
 
 
-def distill(
-    problem: Problem, ensemble: Ensemble, rounds: int, seed: int, tasks: Tasks
-) -> Conclusion:
-    members = list(ensemble.members.values())
-    if problem.model.unknowns:
-        pool = search(problem, members, rounds, seed, tasks)
+def distill(problem: Problem, ensemble: Ensemble, plan: Plan, tasks: Tasks) -> Conclusion:
+    if not problem.model.unknowns:
+        return _parameter_fit(problem, ensemble, tasks)
+    members = {i: references.of_member(problem, m) for i, m in ensemble.members.items()}
+    engine, paths = plan.pysr or partial(native.fronts, tasks), list(members.values())
+    if plan.refit:
+        pool = search(problem, paths, plan.pysr, plan.rounds, plan.seed, tasks)
         ranking = rank(problem, pool.ranked(), pool.redundancy, tasks)
-        verdict = judge(problem, ranking, ensemble.noise)
-    else:  # a plain parameter fit, whose members are its starts
-        starts = [Trial((), member.fit) for member in members]
-        refits = tasks("Refitting each start", partial(refit, problem, SEARCH), starts)
-        optima = solved(problem, list(filter(None, refits)), tasks)
-        best = min(optima, key=lambda optimum: optimum.refit.evidence.misfit)
-        ranking = Ranking([best], np.ones(1), best.refit.evidence.redundancy, [])
-        verdict = judge(problem, ranking, None, optima)
-    return Conclusion(ranking.finalists[0].checked.solution, describe(problem, ranking, verdict))
+        conclusion = conclude(problem, ranking, judge(problem, ranking, ensemble.noise))
+    else:
+        conclusion = by_recipe(problem, paths, engine, plan.rounds, plan.seed, tasks)
+    if plan.per_member:
+        conclusion.answer["per_member"] = across_members(problem, members, engine, plan.seed)
+    return conclusion
+
+
+def _parameter_fit(problem: Problem, ensemble: Ensemble, tasks: Tasks) -> Conclusion:
+    """Without unknowns, the members are the starts."""
+    starts = [Trial((), member.fit) for member in ensemble.members.values()]
+    refits = tasks("Refitting each start", partial(refit, problem, SEARCH), starts)
+    optima = solved(problem, list(filter(None, refits)), tasks)
+    best = min(optima, key=lambda optimum: optimum.refit.evidence.misfit)
+    ranking = Ranking([best], np.ones(1), best.refit.evidence.redundancy, [])
+    return conclude(problem, ranking, judge(problem, ranking, None, optima))

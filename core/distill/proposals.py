@@ -1,108 +1,68 @@
-"""First candidates, from regression on the values that a fit gives its unknowns."""
+"""Candidates for all unknowns together, from regression on each of them."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from hode.core.dynamics import system
+from hode.core.distill.references import Reference, targets
+from hode.core.expression.tree import Name, call, substitute
 from hode.core.fit.problem import Problem
-from hode.core.fit.shooting import Fit
 from hode.core.fit.tasks import Tasks
-from hode.core.propose import operon
-from hode.core.propose.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
-from hode.core.propose.prior import shape_cost
-from hode.core.propose.rational import ratios
-from hode.core.propose.subsets import Search, best_subsets
-from hode.core.propose.terms import Law, law, law_values
+from hode.core.propose import native
+from hode.core.propose.algebra import expand
+from hode.core.propose.front import Engine, Front, Target
+from hode.core.propose.terms import Law
 from hode.core.selection.refit import Trial
 
-# A learned rate is smooth, so its errors are worth about this many independent points.
-_INDEPENDENT_POINTS = 15
-_RATE_FLOOR = 1e-3  # of its size: a learned rate is no more accurate
-# (tier, largest subset, beam width, subsets kept of each size)
-WIDE = ((QUADRATIC, 6, 120, 5), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 4))
-NARROW = ((QUADRATIC, 4, 60, 2), (POLYNOMIAL, 3, 30, 1), (EVERYTHING, 2, 20, 1))
+_PLAIN_SIZES = (0.01, 100.0)  # values of such a size keep their units, and so their plain numbers
 
 
-class Reference(NamedTuple):
-    """A trajectory through the nodes, and the unknowns along it."""
-
-    fit: Fit
-    unknowns: np.ndarray  # (unknowns, nodes)
+def from_library(problem: Problem, searches: native.Searches, reference: Reference) -> list[Trial]:
+    laws = [native.from_library(target, searches) for target in targets(problem, reference)]
+    return _combine(problem, reference, laws)
 
 
-class _Target(NamedTuple):
-    arguments: dict[str, np.ndarray]
-    values: np.ndarray
+def free_form(problem: Problem, tasks: Tasks, reference: Reference, seed: int) -> list[Trial]:
+    wanted = targets(problem, reference)
+    laws = native.free_form(wanted, seed, tasks)
+    if len(wanted) > 1:  # each law also meets the library's best for the other unknowns
+        for own, target in zip(laws, wanted, strict=True):
+            own += native.from_library(target, native.NARROW)
+    return _combine(problem, reference, laws)
 
 
-def from_library(
-    problem: Problem, searches: tuple[tuple[int, int, int, int], ...], reference: Reference
-) -> list[Trial]:
-    targets = _targets(problem, reference)
-    return _combine(reference, targets, [_regress(target, searches) for target in targets])
-
-
-def free_form(problem: Problem, reference: Reference, seed: int, tasks: Tasks) -> list[Trial]:
-    """Laws that the library lacks: ratios of polynomials, and what Operon evolves."""
-    targets = _targets(problem, reference)
-    laws = [ratios(*target) for target in targets]
-    if operon.available():
-        jobs = [(target, operators) for target in targets for operators in operon.OPERATOR_SETS]
-        fronts = iter(tasks("Evolving expressions", partial(_evolve, seed), jobs))
-        laws = [own + [one for _ in operon.OPERATOR_SETS for one in next(fronts)] for own in laws]
-    if len(targets) > 1:  # each law also meets the library's best for the other unknowns
-        laws = [own + _regress(target, NARROW) for own, target in zip(laws, targets, strict=True)]
-    return _combine(reference, targets, laws)
-
-
-def _evolve(seed: int, job: tuple[_Target, str]) -> list[Law]:
-    return operon.evolve(*job[0], job[1], seed)
-
-
-def _targets(problem: Problem, reference: Reference) -> list[_Target]:
-    estimates = system.split(problem.model, reference.fit.theta)[0]
-    arguments = problem.arguments_along(estimates, reference.fit.nodes)
-    keep = problem.mesh.distinct
-    return [
-        _Target({name: arguments[name][keep] for name in unknown.arguments}, values[keep])
-        for unknown, values in zip(problem.model.unknowns, reference.unknowns, strict=True)
+def from_engine(problem: Problem, engine: Engine, reference: Reference, seed: int) -> list[Trial]:
+    """Genetic programming starts from constants near 1, so extreme units are scaled away."""
+    wanted = targets(problem, reference)
+    scaled = [
+        Target({name: x / _unit(x) for name, x in arguments.items()}, values / _unit(values))
+        for arguments, values in wanted
     ]
+    fronts = []
+    for (arguments, values), front in zip(wanted, engine("Regressing", scaled, seed), strict=True):
+        inputs = {name: call("/", Name(name), _unit(x)) for name, x in arguments.items()}
+        trees = (call("*", _unit(values), substitute(row.expression, inputs)) for row in front)
+        fronts.append([r._replace(expression=tree) for r, tree in zip(front, trees, strict=True)])
+    return from_fronts(problem, reference, fronts)
 
 
-def _floor(target: _Target) -> float:
-    return _RATE_FLOOR**2 * float(target.values @ target.values) + 1e-300
+def from_fronts(problem: Problem, reference: Reference, fronts: Sequence[Front]) -> list[Trial]:
+    laws = [[law for row in front if (law := expand(row.expression))] for front in fronts]
+    return _combine(problem, reference, laws)
 
 
-def _regress(target: _Target, searches: tuple[tuple[int, int, int, int], ...]) -> list[Law]:
-    library = build_library(target.arguments, len(target.values))
-    laws = []
-    for tier, *sizes in searches:
-        index = np.flatnonzero(library.tiers <= tier)
-        terms = [library.terms[i] for i in index]
-        search = Search(_INDEPENDENT_POINTS, _floor(target), *sizes)
-        kinds = [term.shape for term in terms]
-        columns, costs = library.values[index], library.costs[index]
-        for subset in best_subsets(columns, target.values, costs, kinds, search):
-            pairs = zip(subset.columns, subset.coefficients, strict=True)
-            laws.append(law(terms[j]._replace(coefficient=float(c)) for j, c in pairs))
-    return laws
+def _unit(values: np.ndarray) -> float:
+    size = float(np.sqrt(np.mean(values**2)))
+    return 1.0 if size == 0 or _PLAIN_SIZES[0] < size < _PLAIN_SIZES[1] else size
 
 
-def _combine(reference: Reference, targets: list[_Target], laws: list[list[Law]]) -> list[Trial]:
+def _combine(problem: Problem, reference: Reference, laws: list[list[Law]]) -> list[Trial]:
     """Each law with the best for the other unknowns, and laws of equal rank with each other."""
-
-    def score(target: _Target, one: Law) -> float:
-        with np.errstate(all="ignore"):
-            misses = law_values(one, target.arguments, len(target.values)) - target.values
-            squares = misses @ misses
-        fitness = (
-            _INDEPENDENT_POINTS / 2 * np.log(np.nan_to_num(squares, nan=np.inf) + _floor(target))
-        )
-        return fitness + sum(shape_cost(t.shape, len(target.arguments)) for t in one)
-
-    ranked = [sorted(own, key=partial(score, t)) for own, t in zip(laws, targets, strict=True)]
+    ranked = [
+        sorted(own, key=partial(native.description_length, target))
+        for own, target in zip(laws, targets(problem, reference), strict=True)
+    ]
     if not all(ranked):
         return []
     best = tuple(own[0] for own in ranked)

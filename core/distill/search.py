@@ -1,19 +1,17 @@
-"""From an ensemble to a pool of refitted equations: propose, decide, improve."""
+"""From proposals to a pool of refitted equations: propose, decide, improve."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
-
-from hode.core.distill.proposals import NARROW, WIDE, Reference, free_form, from_library
-from hode.core.dynamics import system
+from hode.core.distill import proposals
+from hode.core.distill.references import Reference, central, of_refit
 from hode.core.errors import ComputationError
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
-from hode.core.fit.train import Member
-from hode.core.propose.terms import law_values
+from hode.core.propose.front import Engine
+from hode.core.propose.native import NARROW, WIDE
 from hode.core.selection.ranking import is_elaborate
-from hode.core.selection.refit import Refit
+from hode.core.selection.refit import Trial
 from hode.core.selection.search import Pool
 
 _FIRST_FULL = 80  # first proposals that are refitted in full
@@ -21,16 +19,34 @@ _PATIENCE = 2  # rounds without a gain that end the search
 
 
 def search(
-    problem: Problem, members: Sequence[Member], rounds: int, seed: int, tasks: Tasks
+    problem: Problem,
+    members: Sequence[Reference],
+    pysr: Engine | None,
+    rounds: int,
+    seed: int,
+    tasks: Tasks,
 ) -> Pool:
-    references = [_of_member(problem, member) for member in members]
-    central = _central(problem, references)
-    trials = from_library(problem, WIDE, central)
-    for more in tasks(
-        "Regressing on each member", partial(from_library, problem, NARROW), references
-    ):
-        trials += more
-    trials += free_form(problem, central, seed, tasks)
+    middle, trials = central(members), []
+    if pysr:
+        propose = partial(proposals.from_engine, problem, pysr)
+    else:
+        propose = partial(proposals.free_form, problem, tasks)
+        trials = proposals.from_library(problem, WIDE, middle)
+        each = partial(proposals.from_library, problem, NARROW)
+        trials += [t for own in tasks("Regressing on each member", each, members) for t in own]
+    trials += propose(middle, seed)
+    return decide(
+        problem, trials, rounds, tasks, lambda reference, number: propose(reference, seed + number)
+    )
+
+
+def decide(
+    problem: Problem,
+    trials: list[Trial],
+    rounds: int,
+    tasks: Tasks,
+    propose_again: Callable[[Reference, int], list[Trial]] | None = None,
+) -> Pool:
     pool = Pool(problem, tasks)
     pool.offer("Proposals", trials, _FIRST_FULL)
     if not pool.refits:
@@ -38,38 +54,11 @@ def search(
     idle = 0
     for number in range(1, rounds + 1):
         idle = 0 if pool.improve(f"Round {number}") else idle + 1
-        if idle == 1 and (pool.redundancy > 1 or is_elaborate(pool.ranked()[0])):
+        doubtful = pool.redundancy > 1 or is_elaborate(pool.ranked()[0])
+        if propose_again and idle == 1 and doubtful:
             # The closest fit may miss the law, but it traces it better than any network did.
-            closest = _of_refit(problem, min(pool.ranked(), key=lambda r: r.evidence.misfit))
-            pool.offer(f"Round {number}", free_form(problem, closest, seed + number, tasks))
+            closest = of_refit(problem, min(pool.ranked(), key=lambda r: r.evidence.misfit))
+            pool.offer(f"Round {number}", propose_again(closest, number))
         if idle >= _PATIENCE:
             break
     return pool
-
-
-def _of_member(problem: Problem, member: Member) -> Reference:
-    path = member.checked.solution.at(problem, problem.mesh.time)
-    estimates = system.split(problem.model, member.fit.theta)[0]
-    return Reference(member.fit._replace(theta=estimates, nodes=path.states), path.unknowns)
-
-
-def _of_refit(problem: Problem, refit: Refit) -> Reference:
-    estimates = system.split(problem.model, refit.fit.theta)[0]
-    arguments = problem.arguments_along(estimates, refit.fit.nodes)
-    values = [law_values(law, arguments, len(problem.mesh.time)) for law in refit.candidate]
-    return Reference(refit.fit, np.array(values))
-
-
-def _central(problem: Problem, references: list[Reference]) -> Reference:
-    """The mean of the members, less those whose hidden states took another course altogether."""
-    nodes = np.array([r.fit.nodes / references[0].fit.sizes[:, None] for r in references])
-    distances = np.sqrt(np.mean((nodes[:, None] - nodes[None]) ** 2, axis=(2, 3)))
-    from_middle = distances[np.argmin(distances.sum(axis=1))]
-    near = [
-        r for r, d in zip(references, from_middle, strict=True) if d <= 2 * np.median(from_middle)
-    ]
-    theta, nodes, noise, sizes = (
-        np.mean(arrays, axis=0) for arrays in zip(*(r.fit[:4] for r in near), strict=True)
-    )
-    fit = near[0].fit._replace(theta=theta, nodes=nodes, noise=noise, sizes=sizes)
-    return Reference(fit, np.mean([r.unknowns for r in near], axis=0))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,17 @@ from hode.core.config.model import Model
 from hode.core.dynamics.system import Array
 
 Group = tuple[tuple[int, ...], tuple[int, ...]]  # indices of the arguments, and of the unknowns
+
+
+class Architecture(NamedTuple):
+    """A `normalised` layer divides by the root of its width.
+
+    Weights of order one then give outputs of order one, so one standard normal prior suits all.
+    """
+
+    hidden: tuple[int, ...] = ()
+    activation: str = "gelu"  # of `jax.nn`, whose gelu is the tanh form
+    normalised: bool = True
 
 
 def groups_of(model: Model) -> tuple[Group, ...]:
@@ -25,29 +37,36 @@ def groups_of(model: Model) -> tuple[Group, ...]:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Network:
-    """Perceptrons with gelu between scaled inputs and scaled outputs.
-
-    Each layer divides by the root of its width, so weights of order one give outputs of order
-    one and a single standard normal prior suits them all.
-    """
+    """Perceptrons between scaled inputs and scaled outputs."""
 
     groups: tuple[Group, ...] = field(metadata={"static": True})
-    hidden: tuple[int, ...] = field(metadata={"static": True})
+    architecture: Architecture = field(metadata={"static": True})
     centre: Array  # (arguments,)
     spread: Array  # (arguments,)
     size: Array  # (unknowns,)
 
+    @classmethod
+    def unscaled(cls, model: Model, architecture: Architecture) -> "Network":
+        inputs, outputs = np.ones(len(model.arguments)), np.ones(len(model.unknowns))
+        return cls(groups_of(model), architecture, 0 * inputs, inputs, outputs)
+
     def _layers(self, group: Group) -> list[tuple[int, int]]:
         """The shape of each layer's matrix. Its last column is the bias."""
-        widths = [len(group[0]), *self.hidden, len(group[1])]
+        widths = [len(group[0]), *self.architecture.hidden, len(group[1])]
         return [(after, before + 1) for before, after in pairwise(widths)]
 
     def random_weights(self, rng: np.random.Generator) -> np.ndarray:
-        """A draw from the prior whose last layers are zero, so that every unknown starts at 0."""
+        """Glorot's uniform start, or if normalised a draw from the prior whose output is 0."""
         blocks = [np.zeros(0)]
         for group in self.groups:
-            *inner, last = [math.prod(shape) for shape in self._layers(group)]
-            blocks += [rng.normal(size=sum(inner)), np.zeros(last)]
+            if self.architecture.normalised:
+                *inner, last = [math.prod(shape) for shape in self._layers(group)]
+                blocks += [rng.normal(size=sum(inner)), np.zeros(last)]
+                continue
+            for rows, columns in self._layers(group):
+                matrix = math.sqrt(6 / (rows + columns - 1)) * rng.uniform(-1, 1, (rows, columns))
+                matrix[:, -1] = 0
+                blocks.append(matrix.ravel())
         return np.concatenate(blocks)
 
     def values(self, weights: Array, arguments: Array) -> Array:
@@ -58,6 +77,7 @@ class Network:
 
     def _at_point(self, weights: Array, arguments: Array) -> Array:
         scaled = (arguments - self.centre) / self.spread
+        activation = getattr(jax.nn, self.architecture.activation)
         outputs: dict[int, Array] = {}
         used = 0
         for group in self.groups:
@@ -65,7 +85,8 @@ class Network:
             for depth, shape in enumerate(self._layers(group)):
                 matrix = weights[used : used + math.prod(shape)].reshape(shape)
                 used += matrix.size
-                signal = jax.nn.gelu(signal) if depth else signal
-                signal = matrix[:, :-1] @ signal / math.sqrt(max(len(signal), 1)) + matrix[:, -1]
+                signal = activation(signal) if depth else signal
+                norm = math.sqrt(max(len(signal), 1)) if self.architecture.normalised else 1
+                signal = matrix[:, :-1] @ signal / norm + matrix[:, -1]
             outputs |= {unknown: signal[k] for k, unknown in enumerate(group[1])}
         return jnp.array([outputs[k] for k in sorted(outputs)]) * self.size

@@ -90,9 +90,12 @@ class Program(NamedTuple):
         return jax.lax.fori_loop(0, self.length, forward, jnp.pad(leaves[:, None], padding))
 
 
-def assemble(laws: Sequence[Expr], arguments: Sequence[str]) -> Program:
-    """The program of one expression for each unknown, in `arguments` and `weight_name`s."""
-    weights = weight_capacity(len(laws))
+def assemble(laws: Sequence[Expr], arguments: Sequence[str], room: int = 1) -> Program:
+    """The program of one expression for each unknown, in `arguments` and `weight_name`s.
+
+    `room` multiplies the space for operations and literals.
+    """
+    weights, most_literals = weight_capacity(len(laws)), room * _LITERALS
     leaves = [*arguments, *map(weight_name, range(weights))]
     registers: dict[Expr, int] = {Name(name): i for i, name in enumerate(leaves)}
     literals: list[float] = []
@@ -108,16 +111,16 @@ def assemble(laws: Sequence[Expr], arguments: Sequence[str]) -> Program:
                 literals.append(node.value)
             else:
                 operands = [register(arg) for arg in node.args]
-                registers[node] = len(leaves) + _LITERALS + len(tape)
+                registers[node] = len(leaves) + most_literals + len(tape)
                 tape.append((OPERATIONS.index(node.op), operands[0], operands[-1]))
         return registers[node]
 
     outputs = [register(law) for law in laws]
-    padded = np.zeros((_OPERATIONS_PER_WEIGHT * weights, 3), np.int32)
-    if len(tape) > len(padded) or len(literals) > _LITERALS:
+    padded = np.zeros((room * _OPERATIONS_PER_WEIGHT * weights, 3), np.int32)
+    if len(tape) > len(padded) or len(literals) > most_literals:
         raise TooLarge
     padded[: len(tape)] = np.reshape(tape, (-1, 3))
-    numbers = np.array(literals + [0.0] * (_LITERALS - len(literals)))
+    numbers = np.array(literals + [0.0] * (most_literals - len(literals)))
     return Program(padded, np.int32(len(tape)), numbers, np.array(outputs, np.int32))
 
 

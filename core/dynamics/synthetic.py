@@ -6,7 +6,7 @@ import numpy as np
 
 from hode.core.config.truth import Truth
 from hode.core.dynamics import system
-from hode.core.dynamics.network import Network
+from hode.core.dynamics.network import Architecture, Network
 from hode.core.dynamics.solve import Trajectory, solve
 from hode.core.errors import ComputationError
 
@@ -19,7 +19,7 @@ def true_path(truth: Truth, times: np.ndarray) -> Trajectory:
     start = float(truth.times[0])
     sizes = np.abs(system.initial_state(truth.model, _NOTHING, start))
     sizes = np.where(sizes > 0, sizes, sizes[sizes > 0].min() if sizes.any() else 1.0)
-    no_law = Network((), (), _NOTHING, _NOTHING, _NOTHING)
+    no_law = Network.unscaled(truth.model, Architecture())
     return solve(truth.model, no_law, _NOTHING, start, times, sizes, tolerance=_TOLERANCE)
 
 

@@ -26,6 +26,15 @@ class ExpressionError(ValueError):
 def parse(text: str) -> Expr:
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"the expression is longer than {MAX_LENGTH} characters")
+    return _parse(text, MAX_DEPTH)
+
+
+def read_back(text: str) -> Expr:
+    """For hode's own output, which with its unknowns written out may exceed the limits on input."""
+    return _parse(text, 2 * MAX_DEPTH)
+
+
+def _parse(text: str, levels: int) -> Expr:
     source, leaves = _disguise(text.translate(_TYPOGRAPHY))
     if not source:
         raise ExpressionError("the expression is empty")
@@ -40,7 +49,7 @@ def parse(text: str) -> Expr:
         raise ExpressionError(f"'{text}' has an operator or operand missing") from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
-    return _convert(tree.body, leaves, 0)
+    return _convert(tree.body, leaves, levels)
 
 
 def _disguise(text: str) -> tuple[str, dict[str, Expr]]:
@@ -75,12 +84,12 @@ def _opens(token: re.Match[str]) -> bool:
     return token.lastgroup != "op" or token[0] == "("
 
 
-def _convert(node: ast.expr, leaves: dict[str, Expr], depth: int) -> Expr:
-    if depth > MAX_DEPTH:
+def _convert(node: ast.expr, leaves: dict[str, Expr], levels: int) -> Expr:
+    if levels < 0:
         raise _too_deep()
 
     def below(*nodes: ast.expr) -> tuple[Expr, ...]:
-        return tuple([_convert(child, leaves, depth + 1) for child in nodes])
+        return tuple([_convert(child, leaves, levels - 1) for child in nodes])
 
     match node:
         case ast.Name(id=key):

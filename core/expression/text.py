@@ -1,6 +1,10 @@
 """Expression tree to text that `parse` reads back."""
 
+from hode.core.expression.parse import read_back
+from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import Call, Expr, Name, Number
+
+DIGITS = 5  # that people are shown
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
 
@@ -8,6 +12,11 @@ _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
 def to_text(expr: Expr, digits: int | None = None) -> str:
     """Numbers keep their full precision unless `digits` is given."""
     return _render(expr, digits)[0]
+
+
+def readable(text: str, digits: int = DIGITS) -> str:
+    """A result's expression with its numbers rounded."""
+    return to_text(tidy(read_back(to_text(read_back(text), digits))), digits)
 
 
 def _number(value: float, digits: int | None) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hode.core.errors import ComputationError
+from hode.core.fit.member import Member
 from hode.core.fit.problem import Problem
-from hode.core.fit.train import Member
 
 _MUCH_WORSE = 3.0  # times the residuals of the better members
 _CLOSE_ENOUGH = 1e-3  # of the spread: no member with residuals this small is dropped
@@ -24,8 +24,8 @@ class Ensemble:
         return np.median([member.fit.noise for member in self.members.values()], axis=0)
 
 
-def gather(problem: Problem, outcomes: Sequence[Member | str]) -> Ensemble:
-    """`outcomes` holds each member, or why it failed."""
+def gather(problem: Problem, outcomes: Sequence[Member | str], choosy: bool = True) -> Ensemble:
+    """`outcomes` holds each member, or why it failed. Unless `choosy`, poor fits count too."""
     dropped = {i: outcome for i, outcome in enumerate(outcomes) if isinstance(outcome, str)}
     trained = {i: outcome for i, outcome in enumerate(outcomes) if isinstance(outcome, Member)}
     if not trained:
@@ -36,7 +36,7 @@ def gather(problem: Problem, outcomes: Sequence[Member | str]) -> Ensemble:
     }
     good = np.quantile(list(levels.values()), 0.25, method="lower")
     for index, level in levels.items():
-        if level > max(_MUCH_WORSE * good, _CLOSE_ENOUGH):
+        if choosy and level > max(_MUCH_WORSE * good, _CLOSE_ENOUGH):
             dropped[index] = (
                 f"its residuals are {level / good:.3g} times those of the better members"
             )

@@ -11,7 +11,7 @@ from hode.core.fit.problem import Problem
 from hode.core.fit.trajectory import Solution
 
 _POINTS_PER_TIME_SCALE = 12
-_POINTS = (300, 5000)  # the least and the most that are added to the measured times
+_POINTS = (300, 5000)  # the least and the most
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,11 @@ class Course:
         return likelihood.rmse(record, np.array([self.series[name][rows] for name in names]))
 
 
-def time_grid(problem: Problem, later: np.ndarray, until: float) -> np.ndarray:
-    """Every measured time up to `until`, and enough times in between to draw a smooth curve."""
+def even_times(problem: Problem, until: float) -> np.ndarray:
+    """Enough times to draw a smooth curve."""
     start = problem.record.start
     count = int(np.clip(_POINTS_PER_TIME_SCALE * (until - start) / problem.time_scale, *_POINTS))
-    return np.unique(
-        np.concatenate([np.linspace(start, until, count), problem.record.times, later])
-    )
+    return np.linspace(start, until, count)
 
 
 def follow(problem: Problem, times: np.ndarray, solution: Solution) -> Course:

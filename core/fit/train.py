@@ -6,19 +6,19 @@ re-estimated after each round, keeps the network from fitting the noise. The pri
 each member's random start, which keeps members apart where the data say nothing.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from hode.core.dynamics import system
-from hode.core.dynamics.network import Network, groups_of
+from hode.core.dynamics.network import Architecture, Network, groups_of
 from hode.core.errors import ComputationError
 from hode.core.fit import scales
 from hode.core.fit.descent import Linearised
+from hode.core.fit.member import Member, scattered_guesses
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import Fit, Round, Shooting, estimate_scales
-from hode.core.fit.trajectory import Checked, verify
+from hode.core.fit.trajectory import verify
 
 _TIGHTNESSES = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4)
 _MOST_PILOTS = 3  # short loose fits that only find out how large the hidden states are
@@ -27,7 +27,6 @@ _SAME_SIZE = 2.5  # the factor within which a pilot confirms the sizes that it w
 _FIRST_NOISE = (0.01, 0.1)  # of a quantity's spread: a larger start could settle for the mean
 _LEAST_NOISE = 1e-5  # of a quantity's spread: a small network gets no closer
 _FASTEST_FALL = 8.0  # of the noise in one round, so that smooth explanations are tried first
-_GUESS_SCATTER = 0.7  # of the logarithm of a guess, between members
 # A guess is trusted to within this many times its size, but only where a network could otherwise
 # drift along a direction that the data leave free.
 _GUESS_WIDTH = 1.0
@@ -35,26 +34,15 @@ _HELD = 1e8  # times the precision of a guess
 
 
 class Settings(NamedTuple):
-    hidden: tuple[int, ...]
+    architecture: Architecture
     penalty: float  # the precision of the weights' prior
     iterations: int  # in each round
 
 
-@dataclass(frozen=True)
-class Member:
-    checked: Checked
-    steps: np.ndarray  # the iterations done when each loss was taken
-    losses: np.ndarray  # mean squared residuals, in units of each quantity's spread
-
-    @property
-    def fit(self) -> Fit:
-        return self.checked.solution.fit
-
-
 def train(problem: Problem, settings: Settings, seed: int, index: int) -> Member:
-    """Member 0 starts from the user's guesses, and the others from around them."""
+    """Its losses are mean squared residuals, in units of each quantity's spread."""
     rng = np.random.default_rng([seed, index])
-    estimates = _scatter(problem, rng) if index else problem.guesses
+    estimates = scattered_guesses(problem, rng) if index else problem.guesses
     shooting, fit = _pilot(problem, settings, estimates, rng)
     steps, losses = [0], [_loss(problem, fit, shooting.run(fit, Round(_TIGHTNESSES[0], 0))[1])]
     fit = _warm_up(shooting, fit)
@@ -69,13 +57,7 @@ def train(problem: Problem, settings: Settings, seed: int, index: int) -> Member
     checked = verify(shooting, fit)
     if checked.failure:
         raise ComputationError(checked.failure)
-    return Member(checked, np.array(steps), np.array(losses))
-
-
-def _scatter(problem: Problem, rng: np.random.Generator) -> np.ndarray:
-    estimates = problem.model.estimates
-    moved = problem.guesses * np.exp(_GUESS_SCATTER * rng.normal(size=len(estimates)))
-    return np.clip(moved, [e.lower for e in estimates], [e.upper for e in estimates])
+    return Member(checked, np.asarray(shooting.centre), np.array(steps), np.array(losses))
 
 
 def _pilot(
@@ -87,7 +69,7 @@ def _pilot(
     noise = np.clip(problem.roughness, *np.outer(_FIRST_NOISE, problem.spread))
     sizes, settled = problem.scales_along(estimates, nodes), False
     for pilot in range(_MOST_PILOTS + 1):
-        network = _network(problem, settings.hidden, estimates, nodes, sizes)
+        network = _network(problem, settings.architecture, estimates, nodes, sizes)
         weights = network.random_weights(rng)
         fit = Fit(np.concatenate([estimates, weights]), nodes, noise, sizes.states)
         precision = np.full(len(fit.theta), settings.penalty)
@@ -120,7 +102,7 @@ def _warm_up(shooting: Shooting, fit: Fit) -> Fit:
 
 def _network(
     problem: Problem,
-    hidden: tuple[int, ...],
+    architecture: Architecture,
     estimates: np.ndarray,
     nodes: np.ndarray,
     sizes: scales.Scales,
@@ -132,7 +114,7 @@ def _network(
     guessed = np.abs(moved - arguments).mean(axis=1)  # for what has not yet been seen to vary
     spread = np.where(np.ptp(arguments, axis=1) > 0, scales.spread(arguments), guessed)
     spread = np.where(spread > 0, spread, 1.0)
-    return Network(groups_of(model), hidden, arguments.mean(axis=1), spread, sizes.unknowns)
+    return Network(groups_of(model), architecture, arguments.mean(axis=1), spread, sizes.unknowns)
 
 
 def _loss(problem: Problem, fit: Fit, found: Linearised) -> float:

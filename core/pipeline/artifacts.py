@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from hode.core.distill.conclude import Conclusion
-from hode.core.dynamics.network import Network, groups_of
+from hode.core.dynamics.network import Architecture, Network, groups_of
 from hode.core.dynamics.program import Program
 from hode.core.dynamics.system import Law
+from hode.core.fit.member import Member
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import Fit
-from hode.core.fit.train import Member
 from hode.core.fit.trajectory import Checked, Solution
+from hode.core.selection.answer import Conclusion
 
 
 def pack_member(member: Member | str) -> bytes:
@@ -24,24 +24,25 @@ def pack_member(member: Member | str) -> bytes:
     assert isinstance(network, Network)
     return _pack(
         **_solution_arrays(checked.solution),
-        **{name: getattr(network, name) for name in ("hidden", "centre", "spread", "size")},
+        **{name: getattr(network, name) for name in ("centre", "spread", "size")},
         residuals=checked.residuals,
         residual_sizes=checked.noise,
         rmse=checked.rmse,
+        start=member.start,
         steps=member.steps,
         losses=member.losses,
     )
 
 
-def unpack_member(problem: Problem, content: bytes) -> Member | str:
+def unpack_member(problem: Problem, architecture: Architecture, content: bytes) -> Member | str:
     arrays = _unpack(content)
     if "failure" in arrays:
         return str(arrays["failure"])
     scaling = (arrays[name] for name in ("centre", "spread", "size"))
-    network = Network(groups_of(problem.model), tuple(arrays["hidden"].tolist()), *scaling)
+    network = Network(groups_of(problem.model), architecture, *scaling)
     fitted = arrays["residuals"], arrays["residual_sizes"], float(arrays["rmse"])
     checked = Checked(_solution(network, arrays), *fitted, None)
-    return Member(checked, arrays["steps"], arrays["losses"])
+    return Member(checked, arrays["start"], arrays["steps"], arrays["losses"])
 
 
 def pack_conclusion(conclusion: Conclusion) -> bytes:

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hode.core.errors import ComputationError, InputError
+from hode.core.pipeline.cells import plan_cells
 from hode.core.pipeline.inputs import Inputs
-from hode.core.pipeline.provenance import versions
+from hode.core.pipeline.provenance import code, versions
 from hode.core.pipeline.workers import Reporter, Workers, available_cores
 from hode.core.store import catalog
 from hode.core.store.files import to_json
 from hode.core.store.run import Run
 
-Command = Literal["simulate", "train", "ensemble", "distill", "extrapolate", "run"]
+Command = Literal["simulate", "train", "ensemble", "distill", "extrapolate", "run", "sweep-ranges"]
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,13 @@ def execute(command: Command, inputs: Inputs, options: Options, reporter: Report
         raise study.document.error(("truth",), "simulate needs this section")
     if command != "simulate" and study.config.model is None:
         raise study.document.error(("model",), f"{command} needs this section")
-    run = Run(options.runs / study.name, command, study.config.seed, versions())
+    if command == "sweep-ranges":
+        plan_cells(inputs)
+    made_with = versions() | {"code": code()}
+    run = Run(options.runs / study.name, command, study.config.seed, made_with, options.fresh)
     try:
         workers = Workers(options.jobs or available_cores(), reporter, run)
-        result = to_json({"run": str(run.path)} | _compute(command, inputs, options, workers))
+        result = to_json({"run": str(run.path)} | _compute(command, inputs, workers))
         run.write(catalog.RESULT, result)
         run.close("finished")
     except KeyboardInterrupt:
@@ -53,18 +57,14 @@ def execute(command: Command, inputs: Inputs, options: Options, reporter: Report
     return result
 
 
-def _compute(
-    command: Command, inputs: Inputs, options: Options, workers: Workers
-) -> dict[str, Any]:
+def _compute(command: Command, inputs: Inputs, workers: Workers) -> dict[str, Any]:
     study, run = inputs.study, workers.run
-    copy = None
-    if study.data_path and inputs.table is not None:
-        copy = f"data/{study.data_path.name}"
-        run.write(copy, inputs.table)
-    run.write(catalog.CONFIG, study.resolved(copy))
+    if inputs.copy and inputs.table is not None:
+        run.write(inputs.copy, inputs.table)
+    run.write(catalog.CONFIG, study.resolved(inputs.copy))
     run.log(f"hode {command} {study.document.path}")
 
     # Imported this late so that a mistake in the input is reported without waiting for JAX.
-    from hode.core.pipeline import stages
+    from hode.core.pipeline.commands import compute
 
-    return stages.run_through(command, inputs, options.fresh, workers)
+    return compute(command, inputs, workers)

@@ -21,16 +21,18 @@ class Inputs:
     table: bytes | None  # the data file, read once so that the run's copy is what was fitted
     dataset: Dataset  # where `truth` makes the data, its times are real and its values are not
 
+    @property
+    def copy(self) -> str | None:
+        """Where a run keeps the data file."""
+        return f"data/{self.study.data_path.name}" if self.study.data_path else None
+
 
 def read_inputs(source: Path, overrides: Sequence[str] = ()) -> Inputs:
     """`source` is a config or a run directory."""
-    folder = None
-    if source.is_dir():
+    if stored := source.is_dir():
         catalog.read_manifest(source)
         source = source / catalog.CONFIG
-        if any(override.startswith(("data.file=", "data=")) for override in overrides):
-            folder = Path()  # nobody keeps new data inside a finished run
-    study = load_study(source, overrides, folder)
+    study = load_study(source, overrides, stored)
     if study.data_path is None:
         assert study.truth is not None
         blank = np.ones((len(study.truth.times), len(study.model.observed)))

@@ -1,25 +1,29 @@
-"""What a run shows of its fits: trajectories, scores, figures and the result."""
+"""What a run shows of its fits: trajectories, scores, figures, exports and the report."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hode.core.config.load import Study
 from hode.core.data.dataset import Dataset
-from hode.core.distill.conclude import Conclusion
-from hode.core.dynamics.solve import Trajectory
+from hode.core.dynamics import system
+from hode.core.expression.evaluate import evaluate
+from hode.core.expression.parse import read_back
 from hode.core.fit.ensemble import Ensemble
-from hode.core.fit.forecast import follow, mean_course, time_grid
+from hode.core.fit.forecast import Course, even_times, follow, mean_course
 from hode.core.fit.problem import Problem
+from hode.core.pipeline.inputs import Inputs
 from hode.core.pipeline.workers import Workers
-from hode.core.report import figures, scores, tables
-from hode.core.report.scene import Scene, true_course
-from hode.core.selection.answer import describe_values
-from hode.core.store.run import Run
-
-_SIMULATED = "simulated.csv"
+from hode.core.report import exports, page, scores, tables
+from hode.core.report.figures import coefficients, courses
+from hode.core.report.figures.plate import Drawing, Plate, render
+from hode.core.report.scene import Scene
+from hode.core.report.truth import recovery, true_course, true_laws
+from hode.core.selection.answer import Conclusion, describe_values
 
 
 class Fitted(NamedTuple):
@@ -28,74 +32,123 @@ class Fitted(NamedTuple):
     conclusion: Conclusion | None
 
 
-def write_data(study: Study, path: Trajectory, values: np.ndarray, run: Run) -> dict[str, Any]:
-    assert study.truth is not None
-    observed = [quantity.name for quantity in study.model.observed]
-    run.write(_SIMULATED, tables.to_csv(path.times, dict(zip(observed, values.T, strict=True))))
-    states = dict(zip(study.truth.model.states, path.states, strict=True))
-    run.write("trajectories/truth.csv", tables.to_csv(path.times, states))
-    return {"data": _SIMULATED, "rows": len(path.times), "observed": observed}
+class Shown(NamedTuple):
+    result: dict[str, Any]
+    drawings: list[Drawing]
 
 
-def draw_data(study: Study, dataset: Dataset, workers: Workers) -> None:
-    assert study.truth is not None
-    scene = Scene(study.name, study.model, dataset, true_course(study.truth, study.truth.times))
-    _draw({"data": figures.data}, scene, workers)
+def of_data(study: Study, dataset: Dataset) -> Drawing:
+    """The whole record, and the truth behind it."""
+    model, truth, course = study.model, study.truth, None
+    if truth:
+        ends = dataset.train.start, dataset.whole.times[-1]
+        course = true_course(model, truth, np.union1d(np.linspace(*ends, 1000), truth.times))
+    return courses.of_data(Scene(model, dataset, course))
 
 
-def publish(
+def of_fit(
     study: Study, dataset: Dataset, fitted: Fitted, forecast: bool, workers: Workers
-) -> dict[str, Any]:
-    problem, ensemble, conclusion = fitted
+) -> Shown:
+    problem, _, conclusion = fitted
+    even = even_times(problem, dataset.until if forecast else dataset.train.times[-1])
+    times = np.union1d(even, (dataset.whole if forecast else dataset.train).times)
+    scene = _scene(study, dataset, fitted, times, workers)
+    result = _describe(study, scene, fitted)
+    result["scores"] = scores.against_data(scene, forecast) | result.get("scores", {})
+    drawings = [of_data(study, dataset), *courses.of_fit(scene)]
+    files = {f"trajectories/{name}.csv": csv for name, csv in tables.trajectories(scene).items()}
     if forecast:
-        times = time_grid(problem, dataset.validation.times, dataset.until)
+        result["forecast"] = scores.forecast_summary(scene)
+        drawings += courses.of_forecast(scene)
+    if conclusion:
+        files["equations.tex"] = exports.as_latex(result["equations"])
+        files["equations.py"] = exports.as_script(problem, conclusion.solution, result, even)
+    if "per_member" in result:
+        files["coefficients.csv"] = tables.coefficients(result["per_member"])
+        laws = true_laws(study.model, study.truth) if study.truth else {}
+        drawings.append(coefficients.drawing(scene, result["per_member"], laws))
+    for name, content in files.items():
+        workers.run.write(name, content)
+    return Shown(result, drawings)
+
+
+def publish(inputs: Inputs, shown: Shown, workers: Workers) -> None:
+    study, run = inputs.study, workers.run
+    plates = _draw(shown.drawings, workers)
+    facts = {"run": run.path.name, "method": study.config.method}
+    facts |= {"engine": shown.result["engine"]} if "engine" in shown.result else {}
+    if inputs.table is None:
+        facts["data"] = "made from the truth section"
     else:
-        times = time_grid(problem, np.zeros(0), dataset.train.times[-1])
+        facts["data"] = f"{inputs.copy}, SHA-256 {sha256(inputs.table).hexdigest()}"
+    config = study.resolved(inputs.copy)
+    run.write(
+        "report.html", page.report(study.name, shown.result, plates, run.manifest, facts, config)
+    )
+
+
+def _scene(
+    study: Study, dataset: Dataset, fitted: Fitted, times: np.ndarray, workers: Workers
+) -> Scene:
+    problem, ensemble, conclusion = fitted
     solutions = [member.checked.solution for member in ensemble.members.values()]
     solutions += [conclusion.solution] if conclusion else []
-    label = "Forecasting" if forecast else "Solving"
-    courses = workers(label, partial(follow, problem, times), solutions)
-    members = dict(zip(ensemble.members, courses, strict=False))
+    solved = workers("Solving", partial(follow, problem, times), solutions)
+    members = dict(zip(ensemble.members, solved, strict=False))
+    first, window = next(iter(ensemble.members.values())), times <= dataset.train.times[-1]
     scene = Scene(
-        study.name,
         study.model,
         dataset,
-        truth=true_course(study.truth, times) if study.truth else None,
+        truth=true_course(study.model, study.truth, times) if study.truth else None,
         members=members,
+        untrained=follow(problem, times[window], first.untrained),
         network=mean_course(list(members.values())),
-        equations=courses[-1] if conclusion else None,
+        equations=solved[-1] if conclusion else None,
         losses={index: (m.steps, m.losses) for index, m in ensemble.members.items()},
+        adam_steps=study.config.train.adam_steps,
     )
-    for name, content in tables.trajectories(scene).items():
-        workers.run.write(f"trajectories/{name}.csv", content)
-    drawings = {"fit": figures.fit, "loss": figures.loss}
-    drawings |= {"rates": figures.rates} if study.model.unknowns else {}
-    _draw(drawings | ({"forecast": figures.forecast} if forecast else {}), scene, workers)
+    if conclusion and "fronts" in conclusion.answer:
+        return replace(scene, regressed=_regressed(scene, conclusion))
+    return scene
 
+
+def _regressed(scene: Scene, conclusion: Conclusion) -> Course:
+    model, mean = scene.model, scene.network
+    assert mean is not None
+    states = np.array([mean.series[state] for state in model.states])
+    values = system.arguments(model, conclusion.solution.fit.theta, mean.times, states)
+    arguments, ones = dict(zip(model.argument_names, values, strict=True)), np.ones(len(mean.times))
+    laws = conclusion.answer["unknowns"].items()
+    return Course(mean.times, {u: evaluate(read_back(text), arguments) * ones for u, text in laws})
+
+
+def _describe(study: Study, scene: Scene, fitted: Fitted) -> dict[str, Any]:
+    problem, ensemble, conclusion = fitted
     if conclusion:
         result = dict(conclusion.answer)
     else:
         best = min(ensemble.members.values(), key=lambda member: np.prod(member.checked.noise))
         result = describe_values(problem, best.fit.theta)
+    result["method"], result["fixed"] = study.config.method, dict(study.model.fixed)
     result["hidden"] = list(study.model.hidden_states)
-    result["scores"] = scores.against_data(scene, forecast) | result.get("scores", {})
     result["members"] = [
         {"index": index, "dropped": ensemble.dropped[index]}
         if index in ensemble.dropped
         else {"index": index, "train_rmse": ensemble.members[index].checked.rmse}
         for index in sorted({*ensemble.members, *ensemble.dropped})
     ]
-    if forecast:
-        result["forecast"] = scores.forecast_summary(scene)
-    if scene.truth:
+    if study.truth and scene.truth:
         result["truth"] = scores.against_truth(scene)
+        if conclusion:
+            result["truth"] |= recovery(study.truth, result["equations"], scene.truth)
     return result
 
 
-def _draw(drawings: dict[str, Callable[[Scene], bytes]], scene: Scene, workers: Workers) -> None:
-    # Matplotlib is not safe across threads, so the figures are one task.
-    def draw_all(_: None) -> None:
-        for name, draw in drawings.items():
-            workers.run.write(f"figures/{name}.png", draw(scene))
+def _draw(drawings: Sequence[Drawing], workers: Workers) -> list[Plate]:
+    def draw(drawing: Drawing) -> Plate:
+        plate = render(drawing)
+        workers.run.write(f"figures/{plate.name}.png", plate.png)
+        workers.run.write(f"figures/{plate.name}.pdf", plate.pdf)
+        return plate
 
-    workers("Drawing", draw_all, [None])
+    return replace(workers, jobs=1)("Drawing", draw, drawings)  # Matplotlib is not thread-safe

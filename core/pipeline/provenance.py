@@ -11,7 +11,7 @@ import numpy as np
 
 import hode.core
 
-_PACKAGES = ("hode", "jax", "jaxlib", "diffrax", "numpy", "scipy", "sympy", "pyoperon")
+_PACKAGES = ("hode", "jax", "jaxlib", "diffrax", "optax", "numpy", "scipy", "sympy", "pyoperon")
 
 
 @cache
@@ -23,8 +23,15 @@ def versions() -> dict[str, str]:
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
-    sources = sorted(Path(hode.core.__file__).parent.rglob("*.py"))
-    return found | {"code": digest(*(source.read_bytes() for source in sources))[:16]}
+    return found
+
+
+@cache
+def code(*parts: str) -> str:
+    """A digest of the core's sources whose paths start with one of `parts`; by default all."""
+    root = Path(hode.core.__file__).parent
+    sources = sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py"))
+    return digest(*((root / s).read_bytes() for s in sources if s.startswith(parts or "")))[:16]
 
 
 def digest(*parts: object) -> str:

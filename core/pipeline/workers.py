@@ -5,15 +5,18 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Protocol
 
 from hode.core.fit.tasks import Item, Result
 from hode.core.store.run import Run
 
+Progress = Callable[[float], None]
+
 
 class Reporter(Protocol):
-    def task(self, label: str, total: int) -> AbstractContextManager[Callable[[], None]]:
-        """Shows a piece of work; the function that it yields counts one step of it."""
+    def task(self, label: str, total: int) -> AbstractContextManager[Progress]:
+        """Shows a piece of work; the function that it yields adds to the amount done."""
 
     def note(self, message: str) -> None: ...
 
@@ -24,33 +27,54 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@dataclass(frozen=True)
 class Workers:
     """Runs tasks on threads, which share compiled code and do not hold the GIL while it runs."""
 
-    def __init__(self, jobs: int, reporter: Reporter, run: Run) -> None:
-        self.jobs, self.reporter, self.run = jobs, reporter, run
+    jobs: int
+    reporter: Reporter
+    run: Run
+    heading: str = ""  # goes before every label and message
 
     def __call__(
         self, label: str, work: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result]:
+        return self.gradually(label, lambda item, _: work(item), items)
+
+    def gradually(
+        self, label: str, work: Callable[[Item, Progress], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """For long tasks. `work` is also given a function to tell the share that it has done."""
         if not items:
             return []
-        started, pool = time.monotonic(), ThreadPoolExecutor(self.jobs)
+
+        def tracked(item: Item, advance: Progress) -> Result:
+            done = 0.0
+
+            def reach(share: float) -> None:
+                nonlocal done
+                advance(share - done)
+                done = share
+
+            result = work(item, reach)
+            reach(1.0)
+            return result
+
+        label, started, pool = self.heading + label, time.monotonic(), ThreadPoolExecutor(self.jobs)
         try:
             with self.reporter.task(label, len(items)) as advance:
-                futures = [pool.submit(work, item) for item in items]
+                futures = [pool.submit(tracked, item, advance) for item in items]
                 for future in as_completed(futures):
                     future.result()
-                    advance()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         self.run.log(f"{label}: {len(items)} in {time.monotonic() - started:.2f} s")
         return [future.result() for future in futures]
 
     def note(self, message: str) -> None:
-        self.run.log(message)
-        self.reporter.note(message)
+        self.run.log(self.heading + message)
+        self.reporter.note(self.heading + message)
 
     def warn(self, message: str) -> None:
-        self.run.log(f"warning: {message}")
-        self.reporter.warn(message)
+        self.run.log(f"warning: {self.heading}{message}")
+        self.reporter.warn(self.heading + message)

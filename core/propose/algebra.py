@@ -1,14 +1,16 @@
-"""From a free-form SymPy expression to a law whose numbers can be refitted."""
+"""From a free-form expression to a law whose numbers can be refitted."""
 
+import operator
 from functools import reduce
 
 import sympy as sp
 
 from hode.core.dynamics.program import weight_name
-from hode.core.expression.tree import Expr, Name, Number, call, chain
+from hode.core.expression.tree import Call, Expr, Name, Number, call, chain
 from hode.core.propose.terms import Factor, Law, Term, law, term
 
-_FUNCTIONS = {sp.sin: "sin", sp.cos: "cos", sp.exp: "exp", sp.log: "log", sp.tanh: "tanh"}
+_FUNCTIONS = {getattr(sp, op): op for op in ("sin", "cos", "exp", "log", "tanh")} | {sp.Abs: "abs"}
+_OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "**": "pow", "neg": "neg"}
 _MOST_DEGREE = 6
 
 
@@ -16,16 +18,33 @@ class _Unsupported(Exception):
     pass
 
 
+def to_sympy(tree: Expr) -> sp.Expr:
+    match tree:
+        case Number(value):
+            return sp.Integer(int(value)) if value.is_integer() else sp.Float(value)
+        case Name(name):
+            return sp.Symbol(name)
+        case Call(op, args) if op in _OPERATORS:
+            return getattr(operator, _OPERATORS[op])(*map(to_sympy, args))
+    spelt = tree.op.title() if tree.op in ("abs", "min", "max") else tree.op
+    return getattr(sp, spelt)(*map(to_sympy, tree.args))
+
+
+def expand(tree: Expr) -> Law | None:
+    return to_law(to_sympy(tree))
+
+
 def to_law(expression: sp.Expr) -> Law | None:
     """Products are multiplied out, and redundant constants are moved into the coefficients.
 
-    Simple functions come out in the token library's spelling, so both sources agree on them.
+    Simple functions come out in the token library's spelling, so all sources agree on them. The
+    result is None for an expression that is no sum of such terms.
     """
     try:
         merged: dict[tuple[Factor, ...], float] = {}
         for one in _terms(expression):
             merged[one.factors] = merged.get(one.factors, 0.0) + one.coefficient
-    except (_Unsupported, TypeError, OverflowError, ZeroDivisionError):
+    except (_Unsupported, TypeError, ValueError, ArithmeticError):
         return None
     return law(Term(c, factors) for factors, c in merged.items() if c)
 
@@ -61,6 +80,8 @@ def _power(base: sp.Expr, exponent: sp.Expr) -> list[Term]:
         *rest, last = to_law(base ** (-exponent)) or ()
         scaled = [t._replace(coefficient=t.coefficient / last.coefficient) for t in rest]
         return [_function("/", [*scaled, Term(1.0, last.factors, True)], 1 / last.coefficient)]
+    if exponent == sp.S.Half:
+        return [_function("sqrt", [t._replace(unit=base.is_Symbol) for t in _terms(base)])]
     raise _Unsupported
 
 

@@ -21,7 +21,7 @@ _KEEP = 2  # of each size, judged by the ratio itself
 def ratios(arguments: Mapping[str, np.ndarray], target: np.ndarray) -> list[Law]:
     monomials = [m for d in range(3) for m in combinations_with_replacement(arguments, d)]
     values = np.array(
-        [np.prod([np.ones_like(target), *map(arguments.get, m)], axis=0) for m in monomials]
+        [np.prod([np.ones_like(target), *(arguments[a] for a in m)], axis=0) for m in monomials]
     )
     symbols = [sp.Mul(*map(sp.Symbol, m)) for m in monomials]
     count, found = len(monomials), []

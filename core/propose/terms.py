@@ -1,7 +1,7 @@
 """Candidate laws: sums of terms, each a coefficient times a product of factors."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -91,6 +91,17 @@ def all_terms(candidate: Candidate) -> list[Term]:
 
 def expression(one: Law) -> Expr:
     return total(t.expression() for t in one)
+
+
+def spell(one: Iterable[Term], arguments: Sequence[str]) -> Expr:
+    """The expression, with its terms and their factors in the user's order of the arguments."""
+    order: dict[Expr, int] = {Name(name): i for i, name in enumerate(arguments)}
+
+    def place(factor: Factor) -> int:
+        return order.get(factor.form, len(order))
+
+    terms = (t._replace(factors=tuple(sorted(t.factors, key=place))) for t in one)
+    return expression(tuple(sorted(terms, key=lambda t: (len(t.factors), *map(place, t.factors)))))
 
 
 def law_values(one: Law, arguments: Mapping[str, np.ndarray], points: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Figures and tables, rendered to bytes."""
+"""Scores, figures, the HTML page and exports, rendered to bytes."""

@@ -5,40 +5,40 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hode.core.config.model import Model
-from hode.core.config.truth import Truth
 from hode.core.data.dataset import Dataset
-from hode.core.dynamics import system
-from hode.core.dynamics.synthetic import true_path
 from hode.core.fit.forecast import Course
 
 
 @dataclass(frozen=True)
 class Scene:
-    """Every course is on the same times."""
+    """Every fitted course is on the same times."""
 
-    name: str
     model: Model
     dataset: Dataset
     truth: Course | None = None
     members: dict[int, Course] = field(default_factory=dict)
+    untrained: Course | None = None  # the first member
     network: Course | None = None  # the members' mean
     equations: Course | None = None
+    regressed: Course | None = None  # the unknowns' equations on the mean states, if not refitted
     losses: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    adam_steps: int | None = None
 
     @property
     def observed(self) -> list[str]:
         return [quantity.name for quantity in self.model.observed]
 
     @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.model.states, *self.observed]))
+
+    @property
     def window(self) -> tuple[float, float]:
         return self.dataset.train.times[0], self.dataset.train.times[-1]
 
-
-def true_course(truth: Truth, times: np.ndarray) -> Course:
-    """NaN before the truth's own start."""
-    early = int(np.searchsorted(times, truth.times[0]))
-    path, model = true_path(truth, times[early:]), truth.model
-    rows = [*path.states, *system.observe(model, np.zeros(0), path.times, path.states)]
-    names = [*model.states, *(quantity.name for quantity in model.observed)]
-    padded = (np.pad(row, (early, 0), constant_values=np.nan) for row in rows)
-    return Course(times, dict(zip(names, padded, strict=True)), path.failure)
+    @property
+    def fits(self) -> dict[str, Course]:
+        """A model without unknowns has no network, only equations."""
+        network = self.network if self.model.unknowns else None
+        equations = self.equations or (None if network else self.network)
+        return {name: c for name, c in [("equations", equations), ("network", network)] if c}

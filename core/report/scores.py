@@ -8,20 +8,13 @@ from hode.core.fit.forecast import Course
 from hode.core.report.scene import Scene
 
 
-def _fits(scene: Scene) -> dict[str, Course]:
-    """A model without unknowns has no network, only equations."""
-    network = scene.network if scene.model.unknowns else None
-    equations = scene.equations or (None if network else scene.network)
-    return {name: c for name, c in [("equations", equations), ("network", network)] if c}
-
-
 def against_data(scene: Scene, forecast: bool) -> dict[str, float]:
     """A score is NaN where there are no rows to score, or the forecast diverged before them."""
     records = {"train": scene.dataset.train}
     records |= {"validation": scene.dataset.validation} if forecast else {}
     return {
         f"{'network_' * (name == 'network')}{part}_rmse": course.rmse(scene.observed, record)
-        for name, course in _fits(scene).items()
+        for name, course in scene.fits.items()
         for part, record in records.items()
     }
 
@@ -30,9 +23,7 @@ def forecast_summary(scene: Scene) -> dict[str, Any]:
     return {
         "until": scene.dataset.until,
         "validation_rows": len(scene.dataset.validation.times),
-        "diverged": {
-            name: course.failure for name, course in _fits(scene).items() if course.failure
-        },
+        "diverged": {name: course.failure for name, course in scene.fits.items() if course.failure},
     }
 
 
@@ -57,5 +48,5 @@ def against_truth(scene: Scene) -> dict[str, Any]:
             for part, rows in parts.items()
             if (rows & known).any()
         }
-        for name, course in _fits(scene).items()
+        for name, course in scene.fits.items()
     }

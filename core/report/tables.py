@@ -1,29 +1,74 @@
-"""Trajectories as CSV, at full precision. Headers are declared names, so never formulas."""
+"""Tables as CSV, at full precision. A value that is not finite is an empty cell."""
 
-from collections.abc import Mapping
+import csv
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from hode.core.config.model import TIME
 from hode.core.report.scene import Scene
+from hode.core.report.sliding import Sweep
 
 
 def to_csv(times: np.ndarray, series: Mapping[str, np.ndarray]) -> str:
-    """A value that is not finite, as after a forecast has diverged, is an empty cell."""
     time = TIME
     while time in series:
         time += "_"
-    rows = np.column_stack([times, *series.values()]).tolist()
-    lines = (
-        ",".join(repr(v).removesuffix(".0") if abs(v) < np.inf else "" for v in row) for row in rows
-    )
-    return "\n".join([",".join([time, *series]), *lines, ""])
+    return _write([time, *series], np.column_stack([times, *series.values()]).tolist())
 
 
 def trajectories(scene: Scene) -> dict[str, str]:
     courses = {f"member-{index:03d}": course for index, course in scene.members.items()}
-    if scene.network and scene.model.unknowns:
-        courses["network"] = scene.network
-    if scene.equations:
-        courses["equations"] = scene.equations
-    return {name: to_csv(course.times, course.series) for name, course in courses.items()}
+    return {name: to_csv(c.times, c.series) for name, c in (courses | scene.fits).items()}
+
+
+def coefficients(per_member: Mapping[str, Any]) -> str:
+    keys = ("term", "frequency", "mean", "std")
+    rows = (
+        [name, *(row[key] for key in keys)]
+        for name, table in per_member.items()
+        for row in table["terms"]
+    )
+    return _write(["unknown", *keys], rows)
+
+
+def sliding(sweep: Sweep) -> str:
+    header = ["window", "noise", "draw", "forecast", "state"]
+    header += ["t", "rmse", "accumulated_rmse", "status"]
+    rows = (
+        [o.window, o.noise, o.draw, kind, name, t, rmse, total, "ok" if rmse >= 0 else "diverged"]
+        for o in sweep.outcomes
+        for kind, scored in o.forecasts.items()
+        for name, curve in scored.curves.items()
+        for t, rmse, total in np.column_stack([*curve, curve.accumulated]).tolist()
+    )
+    return _write(header, rows)
+
+
+def summary(entries: Sequence[Mapping[str, Any]]) -> str:
+    counts = [key for key, value in entries[0].items() if not isinstance(value, dict)]
+    rows: list[list[Any]] = []
+    for entry in entries:
+        totals = [
+            [kind, entry["diverged"][kind], name, total]
+            for kind, by_name in entry["accumulated_rmse"].items()
+            for name, total in by_name.items()
+        ]
+        rows += [[*(entry[key] for key in counts), *rest] for rest in totals or [[None] * 4]]
+    return _write([*counts, "forecast", "diverged", "state", "accumulated_rmse"], rows)
+
+
+def _write(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Text is a declared name or a bare term, so a spreadsheet finds no formula in it."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, float):
+            return repr(float(value)).removesuffix(".0") if math.isfinite(value) else ""
+        return value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *(map(cell, row) for row in rows)])
+    return text.getvalue()

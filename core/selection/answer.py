@@ -1,6 +1,7 @@
-"""A ranking and its verdict as the plain data of a result."""
+"""Equations, their fit and their verdict as the plain data of a result."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,33 +9,58 @@ from hode.core.config.model import Model, initial_name
 from hode.core.dynamics import system
 from hode.core.expression.text import to_text
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import Expr, Name, Number, substitute
+from hode.core.expression.tree import Expr, Number, substitute
+from hode.core.fit import likelihood
 from hode.core.fit.problem import Problem
-from hode.core.propose.terms import Factor, Term, expression
+from hode.core.fit.trajectory import Checked, Solution
+from hode.core.propose.terms import spell
 from hode.core.selection.ranking import MOST_ALTERNATIVES, Ranking
-from hode.core.selection.refit import Refit
 from hode.core.selection.verdict import Verdict, standard_errors
 
 
-def describe(problem: Problem, ranking: Ranking, verdict: Verdict) -> dict[str, Any]:
-    model, winner = problem.model, ranking.finalists[0]
-    rivals = list(zip(ranking.finalists, ranking.weights, strict=True))[1 : 1 + MOST_ALTERNATIVES]
+class Conclusion(NamedTuple):
+    solution: Solution  # of the reported equations
+    answer: dict[str, Any]
+
+
+def conclude(problem: Problem, ranking: Ranking, verdict: Verdict) -> Conclusion:
+    winner = ranking.finalists[0]
+    first, *others = describe_finalists(problem, ranking)
+    weight = first.pop("weight")
+    first |= describe_values(problem, winner.refit.fit.theta, standard_errors(problem, ranking))
+    first |= describe_verdict(verdict, weight, others, ranking.conserved)
+    return Conclusion(winner.checked.solution, first | describe_fit(problem, winner.checked))
+
+
+def describe_finalists(problem: Problem, ranking: Ranking) -> list[dict[str, Any]]:
+    model, described = problem.model, []
+    for finalist, weight in zip(ranking.finalists, ranking.weights.tolist(), strict=True):
+        laws = [spell(law, model.argument_names) for law in finalist.refit.candidate]
+        described.append(
+            describe_equations(model, laws, finalist.refit.fit.theta) | {"weight": weight}
+        )
+    return described
+
+
+def describe_verdict(
+    verdict: Verdict, weight: float, others: Sequence[dict[str, Any]], conserved: Sequence[Expr]
+) -> dict[str, Any]:
     return {
-        **_equations(model, winner.refit),
-        **describe_values(problem, winner.refit.fit.theta, standard_errors(problem, ranking)),
         "verdict": verdict.label,
         "reasons": verdict.reasons,
-        "weight": float(ranking.weights[0]),
-        "alternatives": [_equations(model, r.refit) | {"weight": float(w)} for r, w in rivals],
-        "conserved": [to_text(quantity) for quantity in ranking.conserved],
-        "noise": dict(
-            zip((q.name for q in model.observed), winner.checked.noise.tolist(), strict=True)
-        ),
-        "segments": len(winner.checked.solution.restarts) + 1,
-        "scores": {
-            "train_rmse": winner.checked.rmse,
-            "neg_log_likelihood": winner.refit.evidence.misfit,
-        },
+        "weight": weight,
+        "alternatives": list(others[:MOST_ALTERNATIVES]),
+        "conserved": list(map(to_text, conserved)),
+    }
+
+
+def describe_fit(problem: Problem, checked: Checked) -> dict[str, Any]:
+    model = problem.model
+    misfit = likelihood.neg_log_likelihood(model, problem.record, checked.noise)
+    return {
+        "noise": dict(zip((q.name for q in model.observed), checked.noise.tolist(), strict=True)),
+        "segments": len(checked.solution.restarts) + 1,
+        "scores": {"train_rmse": checked.rmse, "neg_log_likelihood": misfit},
     }
 
 
@@ -53,35 +79,21 @@ def describe_values(
         "parameters": {e.name: entries[e.name] for e in model.estimates if not e.state},
         "initial": {
             state: entries.get(initial_name(state), {"value": float(value)})
+            | {"estimated": initial_name(state) in entries}
             for state, value in zip(model.states, initial, strict=True)
         },
     }
 
 
-def _equations(model: Model, refit: Refit) -> dict[str, dict[str, str]]:
-    order: dict[Expr, int] = {Name(name): i for i, name in enumerate(model.argument_names)}
-
-    def place(factor: Factor) -> int:
-        return order.get(factor.form, len(order))
-
-    def in_users_order(term: Term) -> Term:
-        return term._replace(factors=tuple(sorted(term.factors, key=place)))
-
-    laws = {}
-    for unknown, law in zip(model.unknowns, refit.candidate, strict=True):
-        terms = sorted(
-            map(in_users_order, law), key=lambda t: (len(t.factors), *map(place, t.factors))
-        )
-        laws[unknown.name] = expression(tuple(terms))
-    formulas = dict(model.arguments)
-    written_out = {name: substitute(law, formulas) for name, law in laws.items()}
-    values = {
-        e.name: Number(float(v)) for e, v in zip(model.estimates, refit.fit.theta, strict=False)
-    }
+def describe_equations(model: Model, laws: Sequence[Expr], theta: np.ndarray) -> dict[str, Any]:
+    """`laws` holds an expression for each unknown."""
+    named = {unknown.name: law for unknown, law in zip(model.unknowns, laws, strict=True)}
+    written_out = {name: substitute(law, dict(model.arguments)) for name, law in named.items()}
+    values = {e.name: Number(float(v)) for e, v in zip(model.estimates, theta, strict=False)}
     return {
         "equations": {
             state: to_text(tidy(substitute(substitute(equation, written_out), values)))
             for state, equation in zip(model.states, model.equations, strict=True)
         },
-        "unknowns": {name: to_text(law) for name, law in laws.items()},
+        "unknowns": {name: to_text(law) for name, law in named.items()},
     }

@@ -7,11 +7,11 @@ import numpy as np
 
 from hode.core.dynamics import system
 from hode.core.expression.text import to_text
-from hode.core.expression.tidy import tidy
 from hode.core.fit import likelihood
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import estimate_scales
-from hode.core.propose.terms import all_terms
+from hode.core.fit.trajectory import Checked
+from hode.core.propose.terms import all_terms, spell
 from hode.core.selection.ranking import Finalist, Ranking, is_elaborate
 
 _CLEAR_WIN = 0.95  # of the weight
@@ -49,15 +49,15 @@ def judge(
     other_optima: Sequence[Finalist] = (),
 ) -> Verdict:
     """`other_optima` are fits of the winner's own structure from other starts."""
-    misfits = list(_misfits(problem, ranking.finalists[0], network_noise))
+    unexplained = list(misfits(problem, ranking.finalists[0].checked, network_noise))
     doubts = [
         *_rivals(problem, ranking),
         *_approximation(ranking),
         *_loose_values(problem, ranking),
         *_other_optimum(problem, ranking, other_optima),
     ]
-    if misfits:
-        return Verdict("poor-fit", misfits + doubts)
+    if unexplained:
+        return Verdict("poor-fit", unexplained + doubts)
     if doubts:
         return Verdict("ambiguous", doubts)
     wins = "One structure clearly wins among those tried. " * bool(problem.model.unknowns)
@@ -65,10 +65,10 @@ def judge(
     return Verdict("determined", [wins + pinned])
 
 
-def _misfits(problem: Problem, winner: Finalist, network_noise: np.ndarray | None) -> Iterator[str]:
-    noise = winner.checked.noise
+def misfits(problem: Problem, checked: Checked, network_noise: np.ndarray | None) -> Iterator[str]:
+    noise = checked.noise
     for j, quantity in enumerate(problem.model.observed):
-        series = winner.checked.residuals[j, problem.record.measured[:, j]]
+        series = checked.residuals[j, problem.record.measured[:, j]]
         correlation = likelihood.autocorrelation(series)
         if noise[j] < 3 * problem.floor[j]:
             continue
@@ -94,9 +94,8 @@ def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
     for k, unknown in enumerate(problem.model.unknowns):
         shared = [t for t in good[0][k] if all(t.shape in {o.shape for o in c[k]} for c in good)]
         if shared:
-            terms = ", ".join(
-                to_text(tidy(t._replace(coefficient=1.0).expression()), 3) for t in shared
-            )
+            bare = (spell([t._replace(coefficient=1.0)], unknown.arguments) for t in shared)
+            terms = ", ".join(to_text(term, 3) for term in bare)
             yield f"They all have these terms in {unknown.name}: {terms}."
 
 
@@ -119,7 +118,7 @@ def _loose_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
         if min(value - estimate.lower, estimate.upper - value) <= 1e-9 * sizes[index]:
             yield f"{estimate.name} sits on its bound, {value:.6g}."
     for term in all_terms(winner.candidate):
-        text = to_text(tidy(term.expression()), 3)
+        text = to_text(spell([term], model.argument_names), 3)
         labels += [f"the coefficient of {text}"] + [f"a constant in {text}"] * len(term.numbers[1:])
         sizes += map(abs, term.numbers)
     errors = standard_errors(problem, ranking)

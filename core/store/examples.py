@@ -12,8 +12,11 @@ _FOLDER = Path(hode.__file__).parent / "configs"
 def list_examples() -> dict[str, str]:
     """Each example's name, and the comment on its first line."""
     return {
-        path.stem: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
-        for path in sorted(_FOLDER.glob("*.yaml"))
+        path.relative_to(_FOLDER).with_suffix("").as_posix(): (
+            path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
+        )
+        for pattern in ("*.yaml", "*/*.yaml")
+        for path in sorted(_FOLDER.glob(pattern))
     }
 
 

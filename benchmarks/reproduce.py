@@ -1,0 +1,101 @@
+"""Rerun the first paper by both methods, and print the tables of docs/reproduction.md.
+
+    python benchmarks/reproduce.py [PART ...] [--set KEY=VALUE] [--runs DIR] [--jobs N]
+
+Options go to every call of hode. Finished work is reused, so it can be stopped and started again.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from hode.core.expression.text import readable
+from hode.core.report import findings
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+# The example, its tables and figure in the paper, its training window and its noise levels in %.
+SYSTEMS = [
+    ("lotka_volterra3d", "table1", "table4", "figure5", 2, (0, 2, 5)),
+    ("lorenz5d", "table2", "table5", "figure10", 0.25, (0, 0.3)),
+]
+Hode = Callable[..., dict[str, Any]]
+
+
+def equations(hode: Hode, method: str, draws: int) -> None:
+    rows = [["system", "noise", "recovered", "error", "determined", "of those wrong", "first draw"]]
+    for name, table, _, _, window, levels in SYSTEMS:
+        config = f"paper/{table}_{name}_0pct" if method == "paper" else name
+        noise = [level / 100 for level in levels]
+        sweep = f"sweep={{windows: [{window}], noise: {noise}, draws: {draws}}}"
+        result = hode("sweep-ranges", config, sweep)
+        for level, row in zip(levels, result["summary"], strict=True):
+            cells = [cell for cell in result["cells"] if cell["noise"] == row["noise"]]
+            errors = [cell["coefficient_error"] for cell in cells if cell.get("recovered")]
+            error = f"{statistics.median(errors):.1e}" if errors else ""
+            counts = f"{row['recovered']} of {draws}", error, row["determined"]
+            first = _formulas(cells[0].get("unknowns", {}))
+            rows.append(
+                [name, f"{level}%", *map(str, (*counts, row["determined_but_wrong"])), first]
+            )
+    _print(f"Tables 1 and 2, method: {method}", rows)
+
+
+def members(hode: Hode) -> None:
+    rows = [["system", "noise", "unknown", "terms", "the most frequent: share, mean ± std"]]
+    for name, _, table, _, _, levels in SYSTEMS:
+        for level in levels:
+            result = hode("run", f"paper/{table}_{name}_{level}pct")
+            for unknown, entry in result["per_member"].items():
+                _, *terms = findings.terms(entry)
+                common = "; ".join("`{}` {}, {} ± {}".format(*term) for term in terms[:4])
+                rows.append([name, f"{level}%", unknown, str(len(terms)), common])
+    _print("Tables 4 and 5", rows)
+
+
+def ranges(hode: Hode, method: str, draws: int) -> None:
+    for name, _, _, figure, _, _ in SYSTEMS:
+        config = f"paper/{figure}_{name}" if method == "paper" else name
+        result = hode("sweep-ranges", config, f"sweep.draws={draws}")
+        _print(f"{name}, method: {method}. {findings.sweep_title(result)}", findings.sweep(result))
+
+
+def _formulas(laws: dict[str, str]) -> str:
+    return "; ".join(f"`{readable(law, 6)}`" for law in laws.values())
+
+
+def _print(title: str, rows: Iterable[Sequence[str]]) -> None:
+    header, *body = (f"| {' | '.join(row)} |" for row in rows)
+    print(title, "", header, "|---" * header.count(" |") + "|", *body, "", sep="\n", flush=True)
+
+
+PARTS: dict[str, Callable[[Hode], None]] = {
+    "paper-equations": lambda hode: equations(hode, "paper", 5),
+    "default-equations": lambda hode: equations(hode, "default", 10),
+    "paper-members": members,
+    "paper-ranges": lambda hode: ranges(hode, "paper", 5),
+    "default-ranges": lambda hode: ranges(hode, "default", 3),
+}
+
+
+def main() -> None:
+    parts = list(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
+    options = sys.argv[1 + len(parts) :]
+    if not set(parts) <= set(PARTS) or {"-h", "--help"} & set(options):
+        sys.exit(f"{__doc__}\nThe parts are: {', '.join(PARTS)}")
+
+    def hode(command: str, config: str, *settings: str) -> dict[str, Any]:
+        call = [sys.executable, "-m", "hode", command, str(CONFIGS / f"{config}.yaml"), "--json"]
+        call += [f"--set={setting}" for setting in settings]
+        return json.loads(subprocess.run(call + options, stdout=subprocess.PIPE, check=True).stdout)
+
+    for part in parts or PARTS:
+        PARTS[part](hode)
+
+
+if __name__ == "__main__":
+    main()

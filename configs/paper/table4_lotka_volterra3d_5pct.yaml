@@ -1,0 +1,34 @@
+# Table 4: Lotka-Volterra at 5% noise, regression on each of 20 members.
+#
+# From Grigorian, George and Arridge, "Learning Governing Equations of Unobserved States in
+# Dynamical Systems". PySR's 21 searches take about 80 CPU minutes each.
+# For 15 seconds a search, add:  --set distill.pysr.populations=15 --set distill.pysr.iterations=40
+
+method: paper
+
+truth:
+  equations: {x: x - x*y, y: -y + x*y - y*z, z: -z + y*z}
+  initial: {x: 0.5, y: 1, z: 2}
+  time: {stop: 20, step: 0.05}
+  noise: 5%
+
+data:
+  train: [0, 2]
+
+model:
+  equations: {x: x - x*y, y: dy, z: -z + y*z}
+  unknown: {dy: [x, y, z]}
+  initial: {x: 0.5, y: 1, z: 2}
+  observe: [x, z]
+
+ensemble:
+  members: 20
+
+distill:
+  per_member: true          # Appendix C
+  pysr:                     # Table 3
+    populations: 1000
+    population_size: 33
+    iterations: 200
+    binary_operators: ["+", "-", "*", "/"]
+    unary_operators: [exp]

@@ -1,0 +1,58 @@
+"""The settings whose default, or whose very meaning, depends on `method`."""
+
+from typing import Any
+
+from hode.core.config.document import Document, Key
+from hode.core.config.schema import Config, validate
+
+DEFAULTS: dict[str, dict[Key, Any]] = {
+    "default": {
+        ("train", "hidden"): [24],
+        ("train", "penalty"): 0.5,
+        ("train", "iterations"): 25,
+        ("distill", "engine"): "native",
+        ("distill", "pysr", "populations"): 15,
+        ("distill", "pysr", "iterations"): 40,
+    },
+    # Grigorian, George and Arridge, section 2 and Table 3. They do not give the memory of L-BFGS.
+    "paper": {
+        ("train", "hidden"): [40, 40],
+        ("train", "tolerance"): 1e-6,
+        ("train", "learning_rate"): 0.01,
+        ("train", "adam_steps"): 1000,
+        ("train", "lbfgs_steps"): 1000,
+        ("train", "lbfgs_memory"): 10,
+        ("distill", "engine"): "pysr",
+        ("distill", "pysr", "populations"): 1000,
+        ("distill", "pysr", "iterations"): 200,
+    },
+}
+
+
+def complete(document: Document) -> Config:
+    """The config with its method's defaults filled in. Another method's setting is an error."""
+    config = validate(document)
+    content, own = config.model_dump(), DEFAULTS[config.method]
+    for method, defaults in DEFAULTS.items():
+        for key in defaults:
+            section = _section(content, key)
+            if section[key[-1]] is None:
+                section[key[-1]] = own.get(key)
+            elif key not in own:
+                raise document.error(key, f"this is a setting of method: {method}; remove it")
+    return Config.model_validate(content)
+
+
+def forget_defaults(document: Document) -> None:
+    """Unset what a stored run spells out only as its method's default, so that it can change."""
+    config = validate(document)
+    content = config.model_dump()
+    for key, default in DEFAULTS[config.method].items():
+        if _section(content, key)[key[-1]] == default:
+            del _section(document.data, key)[key[-1]]
+
+
+def _section(content: Any, key: Key) -> Any:
+    for part in key[:-1]:
+        content = content[part]
+    return content

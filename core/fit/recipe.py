@@ -1,0 +1,184 @@
+"""Training one hybrid ODE as Grigorian, George and Arridge do.
+
+One adaptive solve spans the window, and the plain mean squared error is minimised by Adam and then
+by L-BFGS. Nothing is scaled and nothing is penalised. The paper does not say what to do when a
+solve fails: here Adam retreats, the line search rejects the step, and a bad start is drawn again.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from hode.core.config.model import Model
+from hode.core.dynamics import system
+from hode.core.dynamics.network import Architecture, Network
+from hode.core.dynamics.system import Array
+from hode.core.errors import ComputationError
+from hode.core.fit.member import Member, scattered_guesses
+from hode.core.fit.problem import Problem
+from hode.core.fit.shooting import Fit
+from hode.core.fit.trajectory import Solution, check
+
+_MAX_STEPS = 4096
+_CHECKPOINTS = 64  # solves with fewer steps are differentiated without being repeated
+_SMALLEST_STEP = 1e-7  # of the window; ends a blow-up early
+_MOST_DRAWS = 20
+
+
+class Recipe(NamedTuple):
+    architecture: Architecture
+    tolerance: float
+    learning_rate: float
+    adam_steps: int
+    lbfgs_steps: int
+    lbfgs_memory: int
+
+
+class _Data(NamedTuple):
+    start: Array
+    times: Array
+    values: Array  # (quantities, rows): 0 where not measured
+    measured: Array
+    lower: Array  # (theta,)
+    upper: Array
+
+
+class _Point(NamedTuple):
+    theta: Array
+    loss: Array
+    gradient: Array
+
+
+def train_by_recipe(problem: Problem, recipe: Recipe, seed: int, index: int) -> Member:
+    model, record, rng = problem.model, problem.record, np.random.default_rng([seed, index])
+    network = Network.unscaled(model, recipe.architecture)
+    for _ in range(_MOST_DRAWS):
+        estimates = scattered_guesses(problem, rng) if index else problem.guesses
+        start = np.concatenate([estimates, network.random_weights(rng)])
+        unbounded = np.full(len(start) - len(estimates), np.inf)
+        data = _Data(
+            record.start,
+            record.times,
+            np.nan_to_num(record.values.T),
+            record.measured.T,
+            np.concatenate([[e.lower for e in model.estimates], -unbounded]),
+            np.concatenate([[e.upper for e in model.estimates], unbounded]),
+        )
+        theta, losses = jax.device_get(_optimise(model, recipe, network, data, start))
+        if np.isfinite(losses[0]):
+            break
+    sizes = problem.scales_along(estimates, problem.first_nodes(estimates)).states
+    fit = Fit(theta, np.zeros(0), problem.spread, sizes)
+    checked = check(problem, Solution(network, fit))
+    if checked.failure or not np.isfinite(losses[0]):
+        stiff = f"no solve of the untrained model ended within {_MAX_STEPS} steps"
+        raise ComputationError(checked.failure or stiff)
+    nodes = checked.solution.at(problem, problem.mesh.time).states
+    sizes = problem.scales_along(system.split(model, theta)[0], nodes).states
+    solution = Solution(network, Fit(theta, nodes, checked.noise, sizes))
+    steps = np.flatnonzero(np.isfinite(losses))
+    return Member(check(problem, solution), start, steps, losses[steps])
+
+
+def loss(model: Model, network: Network, tolerance: float, data: _Data, theta: Array) -> Array:
+    """The mean squared error over all measurements; infinite if the solve fails."""
+    theta = jnp.where(theta < data.lower, data.lower, theta)
+    theta = jnp.where(theta > data.upper, data.upper, theta)
+    estimates = system.split(model, theta)[0]
+
+    def field(t: Array, state: Array, theta: Array) -> Array:
+        return system.rates(model, network, theta, t[None], state[:, None])[:, 0]
+
+    smallest = _SMALLEST_STEP * (data.times[-1] - data.start)
+    solution = diffrax.diffeqsolve(
+        diffrax.ODETerm(field),
+        diffrax.Tsit5(),
+        data.start,
+        data.times[-1],
+        None,
+        system.initial_state(model, estimates, data.start, jnp),
+        args=theta,
+        saveat=diffrax.SaveAt(ts=data.times),
+        stepsize_controller=diffrax.PIDController(
+            rtol=tolerance, atol=tolerance, dtmin=smallest, force_dtmin=False
+        ),
+        adjoint=diffrax.RecursiveCheckpointAdjoint(_CHECKPOINTS),
+        max_steps=_MAX_STEPS,
+        throw=False,
+    )
+    predicted = system.observe(model, estimates, data.times, solution.ys.T, jnp)
+    misses = jnp.where(data.measured, predicted - data.values, 0.0)
+    error = jnp.sum(misses**2) / data.measured.sum()
+    solved = (solution.result == diffrax.RESULTS.successful) & jnp.isfinite(error)
+    return jnp.where(solved, error, jnp.inf)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _optimise(
+    model: Model, recipe: Recipe, network: Network, data: _Data, theta: Array
+) -> tuple[Array, Array]:
+    """The trained theta, and the loss after each step: infinite for a step that was not taken."""
+    objective = jax.jit(partial(loss, model, network, recipe.tolerance, data))
+    point, first = _adam(objective, recipe, data, theta)
+    point, second = _lbfgs(objective, recipe, point)
+    return jnp.clip(point.theta, data.lower, data.upper), jnp.concatenate([first, second])
+
+
+def _is_sound(point: _Point) -> Array:
+    return jnp.isfinite(point.loss) & jnp.isfinite(point.gradient).all()
+
+
+def _either(condition: Array, one: Any, other: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), one, other)
+
+
+def _adam(objective: Callable, recipe: Recipe, data: _Data, theta: Array) -> tuple[_Point, Array]:
+    adam = optax.adam(recipe.learning_rate)
+
+    def step(carry: tuple) -> tuple:
+        count, trial, last, state, losses = carry
+        point = _Point(trial, *jax.value_and_grad(objective)(trial))
+        updates, advanced = adam.update(point.gradient, state)
+        onward = jnp.clip(trial + updates, data.lower, data.upper), point, advanced
+        retreat = (trial + last.theta) / 2, last, state
+        losses = losses.at[count].set(jnp.where(_is_sound(point), point.loss, jnp.inf))
+        return count + 1, *_either(_is_sound(point), onward, retreat), losses
+
+    def unfinished(carry: tuple) -> Array:
+        return (carry[0] == 0) | ((carry[0] <= recipe.adam_steps) & _is_sound(carry[2]))
+
+    blank = _Point(theta, jnp.float64(jnp.inf), jnp.zeros_like(theta))
+    start = 0, theta, blank, adam.init(theta), jnp.full(recipe.adam_steps + 1, jnp.inf)
+    _, _, last, _, losses = jax.lax.while_loop(unfinished, step, start)
+    return last, losses
+
+
+def _lbfgs(objective: Callable, recipe: Recipe, point: _Point) -> tuple[_Point, Array]:
+    """A failed line search clears the memory. After two in a row, every later one would repeat."""
+    if not recipe.lbfgs_steps:
+        return point, jnp.zeros(0)
+    lbfgs = optax.lbfgs(memory_size=recipe.lbfgs_memory)
+    fresh = lbfgs.init(point.theta)
+
+    def step(carry: tuple) -> tuple:
+        count, here, state, losses, failures = carry
+        known = {"value": here.loss, "grad": here.gradient, "value_fn": objective}
+        updates, state = lbfgs.update(here.gradient, state, here.theta, **known)
+        there = _Point(here.theta + updates, *(optax.tree.get(state, k) for k in ("value", "grad")))
+        lower = _is_sound(there) & (there.loss < here.loss)
+        here, state = _either(lower, (there, state), (here, fresh))
+        failures = jnp.where(lower, 0, failures + 1)
+        return count + 1, here, state, losses.at[count].set(here.loss), failures
+
+    losses = jnp.full(recipe.lbfgs_steps, jnp.inf)
+    start = 0, point, fresh, losses, jnp.where(_is_sound(point), 0, 2)
+    _, point, _, losses, _ = jax.lax.while_loop(
+        lambda carry: (carry[4] < 2) & (carry[0] < recipe.lbfgs_steps), step, start
+    )
+    return point, losses

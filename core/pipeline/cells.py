@@ -1,0 +1,55 @@
+"""The cells of a sweep, checked before any of them runs. Nothing here imports JAX."""
+
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.config.load import Study
+from hode.core.data.dataset import read_time, with_window
+from hode.core.pipeline.inputs import Inputs
+
+_POINTS = 20  # in the sliding window of Grigorian, George and Arridge
+_DEFAULT_WINDOWS = (0.4, 0.6, 0.8)  # of the rows
+
+
+class Cell(NamedTuple):
+    study: Study  # with the cell's own seed and noise
+    window: float  # the end of training
+    noise: float | None
+    draw: int
+
+
+def plan_cells(inputs: Inputs) -> list[Cell]:
+    study, section, key = inputs.study, inputs.study.config.sweep, ("sweep", "windows")
+    if section.windows:
+        windows = [read_time(study, inputs.dataset, key, text) for text in section.windows]
+    else:
+        windows = np.quantile(inputs.dataset.whole.times, _DEFAULT_WINDOWS, method="lower").tolist()
+    for window in windows:
+        with_window(study, inputs.dataset, key, window)
+    levels: list[float | None] = [None]
+    if inputs.table is None and study.truth:
+        levels = [*(section.noise or [study.truth.noise])]
+    elif section.noise:
+        cause = "noise is added only to data that truth makes; measured data keep their own"
+        raise study.document.error(("sweep", "noise"), cause)
+    window_points(inputs)
+    cells = []
+    for window, noise, draw in product(
+        sorted(set(windows)), dict.fromkeys(levels), range(section.draws)
+    ):
+        config = study.config.model_copy(update={"seed": study.config.seed + draw})
+        truth = replace(study.truth, noise=noise) if study.truth and noise is not None else None
+        cells.append(Cell(replace(study, config=config, truth=truth), window, noise, draw))
+    return cells
+
+
+def window_points(inputs: Inputs) -> int:
+    """The length of the sliding window. By default it shrinks to half of a short record."""
+    rows, points = int(inputs.dataset.whole.counts.min()), inputs.study.config.sweep.points
+    if points and points > rows:
+        cause = f"a quantity has only {rows} measurements"
+        raise inputs.study.document.error(("sweep", "points"), cause)
+    return points or min(_POINTS, rows // 2)

@@ -1,0 +1,152 @@
+"""Searches by PySR: started early, spread over processes when long, and kept for reuse."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from queue import SimpleQueue
+from typing import Any
+
+from hode.core.config.schema import PySRSection
+from hode.core.errors import ComputationError
+from hode.core.expression.parse import ExpressionError, parse
+from hode.core.expression.tree import Expr, Name, Number, substitute
+from hode.core.pipeline.provenance import digest
+from hode.core.pipeline.pysr.child import VARIABLE, Child, ChildFailure
+from hode.core.pipeline.workers import Workers
+from hode.core.propose.front import Front, Row, Target, pareto
+
+_START_SECONDS = 1800.0  # the first start of PySR 2 downloads and compiles Julia's packages
+_GRACE_SECONDS = 600.0  # past the time limit: PySR compiles first, and checks it only now and then
+# Populations times iterations that repay the start of a further process: some minutes of search.
+_WORTH_A_PROCESS = 10_000
+_WAY_OUT = (
+    "PySR downloads Julia when it first starts, which needs the network. Either set "
+    f"{VARIABLE} to the command that starts a Python in which PySR works (see docs/pysr.md), "
+    "or choose the built-in engine with --set distill.engine=native."
+)
+
+
+class PySRError(ComputationError):
+    """It would recur on any data, so it also ends a sweep."""
+
+
+class PySR:
+    """An `Engine`. Each search is serial and seeded, so the number of processes changes nothing."""
+
+    def __init__(self, settings: PySRSection, workers: Workers) -> None:
+        self._settings, self._workers = settings, workers
+        self._children: list[Child] = []
+        self._idle: SimpleQueue[Child] = SimpleQueue()
+        self._started = 0
+        self.cut_short = 0  # searches that the time limit ended
+
+    @cached_property
+    def version(self) -> str:
+        """Known in a moment, since Julia has not yet started."""
+        with self._starting():
+            version = self._spawn()
+        self._workers.run.record_version("pysr", version)
+        return version
+
+    def start(self, processes: int = 1) -> None:
+        label = f"Starting Julia for PySR {self.version}"
+        with self._starting():
+            while len(self._children) < processes:
+                self._spawn()
+            self._workers(label, self._wake, self._children[self._started :])
+        self._started = len(self._children)
+
+    def close(self) -> None:
+        for child in self._children:
+            child.close()
+
+    def __call__(self, label: str, targets: Sequence[Target], seed: int) -> list[Front]:
+        requests = [self._request(target, seed) for target in targets]
+        keys = [digest(self.version, request) for request in requests]
+        stored = {key: self._workers.run.recall(_file(key), key) for key in keys}
+        jobs = {key: r for key, r in zip(keys, requests, strict=True) if stored[key] is None}
+        if len(jobs) < len(stored):
+            self._workers.note(f"Reusing {len(stored) - len(jobs)} of PySR's searches")
+        if jobs:
+            assert self._settings.populations and self._settings.iterations
+            budget = len(jobs) * self._settings.populations * self._settings.iterations
+            self.start(min(self._workers.jobs, len(jobs), max(budget // _WORTH_A_PROCESS, 1)))
+            found = self._workers.gradually(f"{label}: PySR", self._search, list(jobs.items()))
+            stored |= dict(zip(jobs, found, strict=True))
+        replies = [json.loads(stored[key] or b"") for key in keys]
+        if late := sum(reply["seconds"] >= self._settings.time_limit for reply in replies):
+            self.cut_short += late
+            self._workers.warn(
+                f"distill.pysr.time_limit ended {late} of {len(replies)} searches early, "
+                "so another run may find other equations"
+            )
+        return list(map(_front, targets, replies))
+
+    def _request(self, target: Target, seed: int) -> dict[str, Any]:
+        settings = self._settings
+        return {
+            "options": {
+                "binary_operators": list(dict.fromkeys(settings.binary_operators)),
+                "unary_operators": list(dict.fromkeys(settings.unary_operators)),
+                "populations": settings.populations,
+                "population_size": settings.population_size,
+                "niterations": settings.iterations,
+                "maxsize": settings.max_size,
+                "timeout_in_seconds": settings.time_limit,
+            },
+            "seed": seed % 2**32,
+            # An unknown without arguments is a constant, but PySR wants a column.
+            "inputs": [x.tolist() for x in target.arguments.values() or [0 * target.values]],
+            "target": target.values.tolist(),
+        }
+
+    def _spawn(self) -> str:
+        self._children.append(Child())
+        return self._children[-1].receive(_START_SECONDS)["version"]
+
+    def _wake(self, child: Child) -> None:
+        child.send({})
+        child.receive(_START_SECONDS)
+        self._idle.put(child)
+
+    def _search(self, job: tuple[str, dict], progress: Callable[[float], None]) -> bytes:
+        (key, request), child = job, self._idle.get()
+        try:
+            child.send(request)
+            reply = child.receive(self._settings.time_limit + _GRACE_SECONDS, progress)
+        except ChildFailure as failure:
+            self._workers.run.log(failure.output)
+            raise PySRError(f"PySR failed: {failure}") from None
+        finally:
+            self._idle.put(child)
+        content = json.dumps(reply).encode()
+        self._workers.run.keep(_file(key), key, content)
+        return content
+
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        try:
+            yield
+        except ChildFailure as failure:
+            self._workers.run.log(failure.output)
+            raise PySRError(f"PySR and Julia cannot start: {failure}\n{_WAY_OUT}") from None
+
+
+def _file(key: str) -> str:
+    return f"pysr/{key[:16]}.json"
+
+
+def _front(target: Target, reply: dict[str, Any]) -> Front:
+    """PySR refuses many names, so it knows the arguments as x0, x1, ..."""
+    names: dict[str, Expr] = {"x0": Number(0.0)}
+    names |= {f"x{i}": Name(name) for i, name in enumerate(target.arguments)}
+    rows = []
+    for complexity, loss, text in reply["rows"]:
+        try:
+            rows.append(Row(complexity, loss, substitute(parse(text), names)))
+        except ExpressionError as error:
+            raise PySRError(f"PySR gave '{text}', which hode cannot read: {error}") from None
+    if not (front := pareto(rows)):
+        raise PySRError("PySR found no equation; raise distill.pysr.time_limit")
+    return front

@@ -1,0 +1,92 @@
+"""`sweep-ranges`: the stages of a fit for each training window, noise level and draw."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hode.core.data.dataset import Dataset, with_window
+from hode.core.errors import ComputationError
+from hode.core.fit.forecast import Course, follow
+from hode.core.fit.problem import Problem
+from hode.core.pipeline.cells import Cell, plan_cells, window_points
+from hode.core.pipeline.inputs import Inputs
+from hode.core.pipeline.outputs import Shown
+from hode.core.pipeline.pysr.engine import PySR, PySRError
+from hode.core.pipeline.simulation import simulated
+from hode.core.pipeline.stages import Stages
+from hode.core.pipeline.workers import Workers
+from hode.core.report import sliding, tables
+from hode.core.report.figures.sweep import drawings
+from hode.core.report.truth import recovery, true_course
+from hode.core.store.files import to_json
+
+
+def sweep_ranges(inputs: Inputs, pysr: PySR, workers: Workers) -> Shown:
+    cells, points, study = plan_cells(inputs), window_points(inputs), inputs.study
+    outcomes = []
+    for number, cell in enumerate(cells, 1):
+        noise = f", {100 * cell.noise:g}% noise" if cell.noise is not None else ""
+        heading = f"Cell {number} of {len(cells)} (window {cell.window:g}{noise}): "
+        own = replace(workers, heading=heading)
+        outcomes.append(_run_cell(cell, inputs.dataset, points, pysr, own, f"cells/{number:03d}/"))
+    if all("failed" in outcome.findings and not outcome.forecasts for outcome in outcomes):
+        raise ComputationError(f"every cell failed; the first: {outcomes[0].findings['failed']}")
+    sweep = sliding.Sweep(outcomes, points, study.model.hidden_states, inputs.dataset.origin)
+    summary = list(sliding.summarise(outcomes))
+    workers.run.write("sliding.csv", tables.sliding(sweep))
+    workers.run.write("summary.csv", tables.summary(summary))
+    result = {
+        "method": study.config.method,
+        "hidden": list(sweep.hidden),
+        "points": points,
+        "summary": summary,
+        "cells": list(map(sliding.describe, outcomes)),
+    }
+    return Shown(result, list(drawings(sweep, summary)))
+
+
+def _run_cell(
+    cell: Cell, dataset: Dataset, points: int, pysr: PySR, workers: Workers, folder: str
+) -> sliding.Outcome:
+    study, config = cell.study, cell.study.config
+    dataset = simulated(study, workers, folder) if study.truth else dataset
+    problem = Problem(study.model, with_window(study, dataset, (), cell.window).train)
+    times, stages = np.unique(dataset.whole.times), Stages(config, problem, pysr, workers, folder)
+    truth = true_course(study.model, study.truth, times) if study.truth else None
+    reference = _reference(problem, dataset, truth)
+    findings: dict[str, Any] = {"seed": config.seed, "folder": folder.rstrip("/")}
+    forecasts = {}
+    try:
+        ensemble = stages.ensemble(config.ensemble.members, config.sweep.equations)
+        solutions = [member.checked.solution for member in ensemble.members.values()]
+        courses = workers("Forecasting", partial(follow, problem, times), solutions)
+        members = [sliding.score(course, reference, points) for course in courses]
+        kind = "network" if study.model.unknowns else "equations"
+        forecasts[kind] = sliding.median_member(members, reference)
+        if config.sweep.equations:
+            solution, answer = stages.distill(ensemble)
+            workers.run.write(f"{folder}result.json", to_json(answer))
+            forecasts["equations"] = sliding.score(
+                follow(problem, times, solution), reference, points
+            )
+            findings |= {key: answer[key] for key in ("verdict", "equations", "unknowns")}
+            if study.truth and truth:
+                findings |= recovery(study.truth, answer["equations"], truth)
+    except PySRError:
+        raise
+    except ComputationError as error:
+        workers.warn(str(error))
+        findings["failed"] = str(error)
+    return sliding.Outcome(cell.window, cell.noise, cell.draw, forecasts, findings)
+
+
+def _reference(problem: Problem, dataset: Dataset, truth: Course | None) -> sliding.Series:
+    """The true states where they are known, and else the measurements."""
+    model = problem.model
+    observed = [quantity.name for quantity in model.observed]
+    if truth is None:
+        return {name: dataset.whole.series(j) for j, name in enumerate(observed)}
+    names = [name for name in (*model.states, *observed) if name in truth.series]
+    return {name: (truth.times, truth.series[name]) for name in names}

@@ -1,0 +1,52 @@
+"""Fronts of symbolic regression: the closest expression of each complexity, and its score."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from hode.core.expression.tree import Expr
+
+
+class Target(NamedTuple):
+    """What an expression is fitted to."""
+
+    arguments: dict[str, np.ndarray]
+    values: np.ndarray
+
+
+class Row(NamedTuple):
+    complexity: int  # nodes of the tree
+    loss: float  # mean squared error
+    expression: Expr
+
+
+Front = list[Row]
+
+
+class Engine(Protocol):
+    def __call__(self, label: str, targets: Sequence[Target], seed: int) -> list[Front]:
+        """One front for each target."""
+
+
+def pareto(rows: Iterable[Row]) -> Front:
+    """The rows that fit better than every simpler one."""
+    front: Front = []
+    for row in sorted(rows, key=lambda row: row[:2]):
+        if row.loss < (front[-1].loss if front else math.inf):
+            front.append(row)
+    return front
+
+
+def scores(front: Front) -> list[float]:
+    """PySR's score: the fall in log loss for each unit of complexity since the row before."""
+    return [0.0] + [
+        math.log(a.loss / b.loss) / (b.complexity - a.complexity) if b.loss else math.inf
+        for a, b in pairwise(front)
+    ]
+
+
+def highest_scoring(front: Front) -> Expr:
+    return front[int(np.argmax(scores(front)))].expression

@@ -1,0 +1,83 @@
+"""The native engine: the token library, ratios of polynomials, and Operon."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from hode.core.expression.tree import walk
+from hode.core.fit.tasks import Tasks
+from hode.core.propose import operon
+from hode.core.propose.front import Front, Row, Target, pareto
+from hode.core.propose.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
+from hode.core.propose.prior import shape_cost
+from hode.core.propose.rational import ratios
+from hode.core.propose.subsets import Search, best_subsets
+from hode.core.propose.terms import Law, expression, law, law_values, term
+
+# A learned rate is smooth, so its errors are worth about this many independent points.
+_INDEPENDENT_POINTS = 15
+_RATE_FLOOR = 1e-3  # of its size: a learned rate is no more accurate
+
+Searches = tuple[tuple[int, int, int, int], ...]  # tier, largest subset, beam, kept of each size
+WIDE = ((QUADRATIC, 6, 120, 5), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 4))
+NARROW = ((QUADRATIC, 4, 60, 2), (POLYNOMIAL, 3, 30, 1), (EVERYTHING, 2, 20, 1))
+
+
+def from_library(target: Target, searches: Searches) -> list[Law]:
+    library = build_library(target.arguments, len(target.values))
+    laws = []
+    for tier, *sizes in searches:
+        index = np.flatnonzero(library.tiers <= tier)
+        terms = [library.terms[i] for i in index]
+        search = Search(_INDEPENDENT_POINTS, _floor(target), *sizes)
+        kinds = [term.shape for term in terms]
+        columns, costs = library.values[index], library.costs[index]
+        for subset in best_subsets(columns, target.values, costs, kinds, search):
+            pairs = zip(subset.columns, subset.coefficients, strict=True)
+            laws.append(law(terms[j]._replace(coefficient=float(c)) for j, c in pairs))
+    return laws
+
+
+def free_form(targets: Sequence[Target], seed: int, tasks: Tasks) -> list[list[Law]]:
+    """Laws that the library lacks: ratios of polynomials, and what Operon evolves."""
+    laws = [ratios(*target) for target in targets]
+    if not operon.available():
+        return laws
+    jobs = [(target, operators) for target in targets for operators in operon.OPERATOR_SETS]
+    evolved = iter(tasks("Evolving expressions", partial(_evolve, seed), jobs))
+    return [own + [one for _ in operon.OPERATOR_SETS for one in next(evolved)] for own in laws]
+
+
+def fronts(tasks: Tasks, label: str, targets: Sequence[Target], seed: int) -> list[Front]:
+    """Given `tasks`, this is an `Engine`."""
+    sparse = tasks(label, partial(from_library, searches=WIDE), targets)
+    found = []
+    for target, own, free in zip(targets, sparse, free_form(targets, seed, tasks), strict=True):
+        constant = (term([], float(target.values.mean())),)
+        found.append(pareto(_row(target, one) for one in [constant, *own, *free]))
+    return found
+
+
+def description_length(target: Target, one: Law) -> float:
+    fitness = _INDEPENDENT_POINTS / 2 * np.log(_squares(target, one) + _floor(target))
+    return fitness + sum(shape_cost(t.shape, len(target.arguments)) for t in one)
+
+
+def _row(target: Target, one: Law) -> Row:
+    tree = expression(one)
+    return Row(len(list(walk(tree))), _squares(target, one) / len(target.values), tree)
+
+
+@np.errstate(all="ignore")
+def _squares(target: Target, one: Law) -> float:
+    misses = law_values(one, target.arguments, len(target.values)) - target.values
+    return float(np.nan_to_num(misses @ misses, nan=np.inf, posinf=np.inf))
+
+
+def _floor(target: Target) -> float:
+    return _RATE_FLOOR**2 * float(target.values @ target.values) + 1e-300
+
+
+def _evolve(seed: int, job: tuple[Target, str]) -> list[Law]:
+    return operon.evolve(*job[0], job[1], seed)

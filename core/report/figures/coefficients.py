@@ -1,0 +1,59 @@
+"""The coefficients that regression on each member gave, with their standard deviations."""
+
+import textwrap
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from hode.core.expression.text import readable, to_text
+from hode.core.expression.tree import Expr
+from hode.core.propose.algebra import expand
+from hode.core.propose.terms import spell
+from hode.core.report.figures import plate
+from hode.core.report.scene import Scene
+
+_MOST_TERMS = 16  # the most frequent ones
+
+
+def drawing(scene: Scene, tables: Mapping[str, Any], truth: Mapping[str, Expr]) -> plate.Drawing:
+    caption = (
+        "Regression on each member: the mean and standard deviation of each term's coefficient, "
+        "and the share of the members that have it."
+    )
+    return plate.Drawing("coefficients", caption, partial(_draw, scene, tables, truth))
+
+
+def _draw(scene: Scene, tables: Mapping[str, Any], truth: Mapping[str, Expr]) -> Figure:
+    panels = {}
+    for name, table in tables.items():
+        law = expand(truth[name]) if name in truth else None
+        true = {
+            to_text(spell([t._replace(coefficient=1.0)], scene.model.argument_names)): t.coefficient
+            for t in law or ()
+        }
+        found = {row["term"]: row for row in table["terms"]}
+        missed = {"frequency": 0.0, "mean": 0.0, "std": 0.0}
+        terms = dict.fromkeys([*true, *list(found)[:_MOST_TERMS]])
+        panels[name] = {term: found.get(term, missed) for term in terms}, true
+    heights = [len(rows) + 1 for rows, _ in panels.values()]
+    figure = Figure(figsize=(plate.WIDTH, 0.5 + 0.6 * len(heights) + 0.24 * sum(heights)))
+    column = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (name, (rows, true)) in zip(column, panels.items(), strict=True):
+        places = range(len(rows))
+        means, deviations = ([row[key] for row in rows.values()] for key in ("mean", "std"))
+        axes.axvline(0, color=plate.FAINT, lw=0.7)
+        bars = {"fmt": "o", "ms": 4, "capsize": 3, "color": plate.BLUE}
+        axes.errorbar(means, places, xerr=deviations, label="mean ± standard deviation", **bars)
+        if true:
+            crosses = {"color": plate.RED, "ms": 7, "zorder": 3, "label": "truth"}
+            axes.plot([true.get(term, 0.0) for term in rows], places, "x", **crosses)
+        labels = [textwrap.shorten(readable(term, 3), 36, placeholder=" ...") for term in rows]
+        axes.set(yticks=places, yticklabels=labels, ylim=(len(rows) - 0.4, -0.6), xmargin=0.05)
+        axes.set_xlabel(f"coefficient in {name}")
+        shares = axes.secondary_yaxis("right")
+        shares.set_ticks(places, [f"{row['frequency']:.0%}" for row in rows.values()])
+        shares.set_ylabel("of members")
+    plate.add_legend(figure)
+    return figure

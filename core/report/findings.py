@@ -1,0 +1,112 @@
+"""A result as sentences and rows of text, for the terminal and the page alike."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hode.core.expression.text import DIGITS, readable
+
+Row = list[str]
+Result = Mapping[str, Any]
+
+
+def estimates(result: Result) -> Iterator[Row]:
+    initial = result.get("initial", {})
+    entries = result.get("parameters", {}) | {
+        f"{state}(0)": entry for state, entry in initial.items() if entry["estimated"]
+    }
+    for name, entry in entries.items():
+        error = entry.get("stderr", math.nan)
+        unbounded = error is None or error == math.inf
+        remark = "not determined" if unbounded else f"± {error:.2g}" * math.isfinite(error)
+        yield [name, f"{entry['value']:.{DIGITS}g}", remark]
+
+
+def reasons(result: Result) -> Iterator[str]:
+    yield from result.get("reasons", [])
+    for quantity in result.get("conserved", []):
+        yield (
+            f"{readable(quantity)} is conserved, so some structures are identical along these "
+            "data. The simplest stands for them."
+        )
+    if result.get("segments", 1) > 1:
+        yield f"The record is chaotic: it was fitted and scored in {result['segments']} segments."
+    if "fronts" in result:
+        yield (
+            "The equations are the recipe's, without a refit. The verdict and the alternatives "
+            "come from refitting and improving its candidates."
+        )
+
+
+def errors(result: Result) -> Iterator[Row]:
+    """A header, then RMSEs."""
+    scores = result["scores"]
+    parts = ["train", "validation"][: 1 + bool(result.get("forecast", {}).get("validation_rows"))]
+    yield ["", *parts]
+    for name, prefix in (("equations", ""), ("network", "network_")):
+        if f"{prefix}train_rmse" in scores:
+            yield [name, *(_error(scores[f"{prefix}{part}_rmse"]) for part in parts)]
+    for name in ("equations", "network"):
+        against = result.get("truth", {}).get(name, {})
+        for state in result["hidden"]:
+            if all(state in against.get(f"{part}_rmse", {}) for part in parts):
+                values = (_error(against[f"{part}_rmse"][state]) for part in parts)
+                yield [f"{name}, against the true {state}", *values]
+
+
+def remarks(result: Result) -> Iterator[str]:
+    """What goes below the errors."""
+    for name, why in result.get("forecast", {}).get("diverged", {}).items():
+        yield f"The forecast of the {name} diverged: {why}."
+    if "recovered" in (truth := result.get("truth", {})):
+        error = truth["coefficient_error"]
+        if error is None or error == math.inf:
+            yield "The equations do not have the true terms."
+        else:
+            yield f"The equations have the true terms, with relative errors up to {error:.2g}."
+
+
+def terms(table: Result) -> Iterator[Row]:
+    """A header, then how often each term came up in regression on each member."""
+    yield ["term", "frequency", "mean", "std"]
+    for row in table["terms"]:
+        numbers = f"{row['frequency']:.0%}", f"{row['mean']:.{DIGITS}g}", f"{row['std']:.2g}"
+        yield [readable(row["term"], 3), *numbers]
+
+
+def sweep(result: Result) -> Iterator[Row]:
+    """A header, then each window and noise level. Errors are those of hidden states, if known."""
+    summary = result["summary"]
+    counts = [key for key in ("recovered", "determined") if key in summary[0]]
+    counts += [
+        key for key in ("determined_but_wrong", "failed") if any(r.get(key) for r in summary)
+    ]
+    scored = dict.fromkeys(
+        (kind, name) for r in summary for kind, own in r["accumulated_rmse"].items() for name in own
+    )
+    shown = [pair for pair in scored if pair[1] in result["hidden"]] or list(scored)
+    noisy = summary[0]["noise"] is not None
+    titles = (key.replace("_", " ") for key in counts)
+    yield ["window", *["noise"] * noisy, *titles, *(f"{name}: {kind}" for kind, name in shown)]
+    for row in summary:
+        cells = [f"{row['window']:g}", *([f"{100 * row['noise']:g}%"] if noisy else [])]
+        cells += [f"{row[key]} of {row['draws']}" for key in counts]
+        yield [*cells, *(_total(row, kind, name) for kind, name in shown)]
+
+
+def sweep_title(result: Result) -> str:
+    medians = ", median over the draws" * (result["summary"][0]["draws"] > 1)
+    return f"Accumulated RMSE in a sliding window of {result['points']} points{medians}"
+
+
+def _total(row: Result, kind: str, name: str) -> str:
+    if kind not in row["accumulated_rmse"]:
+        return "failed"
+    text, diverged = _error(row["accumulated_rmse"][kind][name]), row["diverged"][kind]
+    if not diverged or row["draws"] == 1:
+        return text
+    return f"diverged in {diverged}" if text == "diverged" else f"{text} (diverged in {diverged})"
+
+
+def _error(value: float | None) -> str:
+    return f"{value:.3g}" if value is not None and math.isfinite(value) else "diverged"

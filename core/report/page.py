@@ -1,0 +1,51 @@
+"""`report.html`: one page with no scripts and no links to anything outside it."""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from latex2mathml.converter import convert
+from markupsafe import Markup
+
+from hode.core.expression import latex
+from hode.core.expression.parse import read_back
+from hode.core.expression.text import DIGITS
+from hode.core.report import findings
+from hode.core.report.exports import derivative
+from hode.core.report.figures.plate import Plate
+from hode.core.report.templating import fill
+from hode.core.store.catalog import Manifest
+
+
+def report(
+    name: str,
+    result: Mapping[str, Any],
+    plates: Sequence[Plate],
+    manifest: Manifest,
+    facts: Mapping[str, str],
+    config: str,
+) -> str:
+    return fill(
+        "report.html",
+        name=name,
+        result=result,
+        findings=findings,
+        figures=[(plate, b64encode(plate.png).decode()) for plate in plates],
+        manifest=manifest,
+        facts=facts,
+        config=config,
+        derivative=lambda state: _mathml(derivative(state)),
+        symbol=lambda name: _mathml(latex.symbol(name)),
+        formula=_formula,
+    )
+
+
+def _formula(text: str, digits: int = DIGITS) -> Markup:
+    """Term by term, since a browser does not break a line inside MathML."""
+    first, *rest = latex.summands(read_back(text), digits)
+    return Markup("<wbr>").join([_mathml(first), *(_mathml("{}" + piece) for piece in rest)])
+
+
+def _mathml(source: str) -> Markup:
+    """It is safe as markup, because a name holds only letters, digits and `_`."""
+    return Markup(convert(source).replace('display="inline"', 'displaystyle="true"'))

@@ -1,0 +1,113 @@
+"""The errors of forecasts in a sliding window, and their summary over a sweep."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hode.core.fit.forecast import Course
+
+_RUNAWAY = 1e3  # times the reference's largest value: a forecast this far out has diverged
+
+Series = Mapping[str, tuple[np.ndarray, np.ndarray]]  # times and values, by name
+
+
+class Curve(NamedTuple):
+    times: np.ndarray  # of each window's last point
+    rmse: np.ndarray  # NaN once the forecast has diverged
+
+    @property
+    def accumulated(self) -> np.ndarray:
+        return np.cumsum(self.rmse)
+
+
+class Scored(NamedTuple):
+    curves: dict[str, Curve]
+    diverged_at: float | None
+
+    @property
+    def totals(self) -> dict[str, float]:
+        """Infinite if the forecast diverged."""
+        ends = {name: float(curve.accumulated[-1]) for name, curve in self.curves.items()}
+        return ends if self.diverged_at is None else dict.fromkeys(ends, math.inf)
+
+
+class Outcome(NamedTuple):
+    """Of one cell of a sweep."""
+
+    window: float
+    noise: float | None  # None for measured data
+    draw: int
+    forecasts: dict[str, Scored]  # of the network and of the equations
+    findings: dict[str, Any]
+
+
+class Sweep(NamedTuple):
+    outcomes: list[Outcome]
+    points: int
+    hidden: tuple[str, ...]
+    origin: datetime | None
+
+
+def score(course: Course, reference: Series, points: int) -> Scored:
+    """The reference's times are among the course's."""
+    misses, lost = {}, []
+    for name, (times, values) in reference.items():
+        misses[name] = course.series[name][np.searchsorted(course.times, times)] - values
+        lost += times[~(np.abs(misses[name]) <= _RUNAWAY * (np.abs(values).max() or 1))].tolist()
+    end, curves = min(lost, default=math.inf), {}
+    for name, (times, _) in reference.items():
+        squares = np.where(times < end, misses[name], np.nan) ** 2
+        windows = np.lib.stride_tricks.sliding_window_view(squares, points)
+        curves[name] = Curve(times[points - 1 :], np.sqrt(windows.mean(axis=1)))
+    return Scored(curves, end if lost else None)
+
+
+def median_member(members: Sequence[Scored], reference: Series) -> Scored:
+    """A mean of forecasts that drift out of phase would flatten, and hide those that diverge."""
+
+    def badness(member: Scored) -> tuple[float, float]:
+        lasted = math.inf if member.diverged_at is None else member.diverged_at
+        return -lasted, sum(e / (reference[n][1].std() or 1) for n, e in member.totals.items())
+
+    return sorted(members, key=badness)[len(members) // 2]
+
+
+def describe(outcome: Outcome) -> dict[str, Any]:
+    forecasts = outcome.forecasts.items()
+    return {
+        "window": outcome.window,
+        "noise": outcome.noise,
+        "draw": outcome.draw,
+        **outcome.findings,
+        "accumulated_rmse": {kind: scored.totals for kind, scored in forecasts},
+        "diverged": {kind: s.diverged_at for kind, s in forecasts if s.diverged_at is not None},
+    }
+
+
+def summarise(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
+    """For each window and noise level: counts over the draws, and the median total errors."""
+    kinds = dict.fromkeys(kind for outcome in outcomes for kind in outcome.forecasts)
+    keys = {key for outcome in outcomes for key in outcome.findings}
+    for window, noise in dict.fromkeys((o.window, o.noise) for o in outcomes):
+        draws = [o for o in outcomes if (o.window, o.noise) == (window, noise)]
+        sure = [o.findings.get("verdict") == "determined" for o in draws]
+        right = [bool(o.findings.get("recovered")) for o in draws]
+        row: dict[str, Any] = {"window": window, "noise": noise, "draws": len(draws)}
+        row["failed"] = sum("failed" in o.findings for o in draws)
+        if "verdict" in keys:
+            row["determined"] = sum(sure)
+        if "recovered" in keys:
+            row["recovered"] = sum(right)
+            row["determined_but_wrong"] = sum(s and not r for s, r in zip(sure, right, strict=True))
+        row["accumulated_rmse"], row["diverged"] = {}, {}
+        for kind in kinds:
+            if scored := [o.forecasts[kind] for o in draws if kind in o.forecasts]:
+                row["diverged"][kind] = sum(s.diverged_at is not None for s in scored)
+                row["accumulated_rmse"][kind] = {
+                    name: float(np.median([s.totals[name] for s in scored]))
+                    for name in scored[0].curves
+                }
+        yield row

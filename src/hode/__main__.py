@@ -1,0 +1,5 @@
+"""`python -m hode`."""
+
+from hode.cli.app import main
+
+main()
