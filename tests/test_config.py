@@ -91,6 +91,28 @@ def test_set_overrides_keys_and_is_blamed_for_its_own_mistakes(tmp_path):
         load(tmp_path, GOOD, "ensembel.members=3")
 
 
+def test_the_method_sets_the_defaults_and_refuses_the_other_methods_settings(tmp_path):
+    paper = load(tmp_path, GOOD, "method=paper", "train.adam_steps=5").config
+    assert (paper.train.hidden, paper.train.adam_steps, paper.train.lbfgs_steps) == (
+        [40, 40],
+        5,
+        1000,
+    )
+    assert (paper.distill.engine, paper.distill.pysr.populations) == ("pysr", 1000)
+    with pytest.raises(InputError, match="adam_steps: this is a setting of method: paper"):
+        load(tmp_path, GOOD, "train.adam_steps=5")
+    with pytest.raises(InputError, match=r"unary_operators\[0\]: expected 'exp'"):
+        load(tmp_path, GOOD, "distill.pysr.unary_operators=['f(x) = run(`ls`)']")
+
+
+def test_a_stored_run_can_change_its_method(tmp_path):
+    (tmp_path / "stored.yaml").write_text(load(tmp_path, GOOD, "ensemble.members=3").resolved(None))
+    changed = load_study(tmp_path / "stored.yaml", ["method=paper"], stored=True).config
+    assert (
+        changed == load(tmp_path, GOOD, "ensemble.members=3", "method=paper", "name=study").config
+    )
+
+
 def test_anchors_merge_but_cannot_explode(tmp_path):
     shared = GOOD.replace("initial: {prey: 1, fox: 2}", "initial: {<<: {prey: 1, fox: 5}, fox: 2}")
     assert load(tmp_path, shared).model == load(tmp_path, GOOD).model

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from support import integrate, model_of
 
-from hode.core.dynamics.network import Network, groups_of
+from hode.core.dynamics.network import Architecture, Network, groups_of
 from hode.core.dynamics.program import TooLarge, assemble, weight_capacity, weight_name
 from hode.core.dynamics.solve import solve
 from hode.core.dynamics.step import advance
@@ -53,7 +53,11 @@ def test_step_derivatives_match_finite_differences(kind):
         law, numbers = program("p*x*y - x**3", "exp(q*y)"), theta(0.8, -2, 0.3)
     else:
         law = Network(
-            groups_of(MODEL), (4, 3), np.array([0.1, 0.2]), np.array([1.0, 2]), np.ones(2)
+            groups_of(MODEL),
+            Architecture((4, 3)),
+            np.array([0.1, 0.2]),
+            np.array([1.0, 2]),
+            np.ones(2),
         )
         numbers = rng.normal(size=1 + len(law.random_weights(rng)))
 

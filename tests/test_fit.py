@@ -6,19 +6,20 @@ from scipy import stats
 from scipy.optimize import curve_fit
 from support import integrate, problem_of
 
-from hode.core.distill.conclude import distill
+from hode.core.distill.conclude import Plan, distill
+from hode.core.dynamics.network import Architecture
 from hode.core.errors import ComputationError
 from hode.core.fit import scales, smoother
 from hode.core.fit.ensemble import gather
 from hode.core.fit.tasks import in_turn
 from hode.core.fit.train import Settings, train
 
-SETTINGS = Settings((24,), 0.5, 25)
+SETTINGS = Settings(Architecture((24,)), 0.5, 25)
 
 
 def fit_parameters(problem, members=2):
     ensemble = gather(problem, [train(problem, SETTINGS, 0, i) for i in range(members)])
-    return distill(problem, ensemble, 0, 0, in_turn).answer
+    return distill(problem, ensemble, Plan(), in_turn).answer
 
 
 def test_the_smoother_solves_the_dense_least_squares_problem():

@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from hode.core.propose.algebra import to_law
 from hode.core.propose.library import build_library
 from hode.core.propose.prior import shape_cost
 from hode.core.propose.rational import ratios
+from hode.core.propose.signed import Prices, best_signed
 from hode.core.propose.subsets import Search, best_subsets
 from hode.core.propose.terms import count_numbers
 
@@ -88,6 +89,32 @@ def test_both_sources_spell_simple_terms_alike():
     law = to_law(3 * X / (2 * X + 5) + Y * sp.exp(1 - 0.3 * X) + X * Y**2 + 2 / Y)
     assert len(law) == 4
     assert {term.shape for term in law} <= shapes
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 1000))
+def test_signed_sums_match_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    columns = rng.normal(size=(5, 12))
+    target = columns[0] - columns[3] + rng.normal() * columns[1] + 0.1 * rng.normal(size=12)
+    prices = Prices(rng.uniform(1, 2, 5), rng.uniform(1, 3, 5), lambda units, count: 0.7 * units)
+
+    def total(roles):
+        held, free = (
+            np.array([0 if r == "free" else r for r in roles]),
+            [r == "free" for r in roles],
+        )
+        left = target - held @ columns
+        left -= np.linalg.lstsq(columns[free].T, left)[0] @ columns[free]
+        cost = prices.columns @ (abs(held) + free) + prices.free @ free + 0.7 * abs(held).sum()
+        return 6 * np.log(left @ left) + cost
+
+    every = product([0, 1, -1, "free"], repeat=5)
+    allowed = [r for r in every if r.count(0) > 0 and r.count("free") < min(3, 5 - r.count(0))]
+    [best] = best_signed(columns, target, prices, np.ones(5, bool), Search(12, 0, 4, 0, 1))
+    assert best.total == pytest.approx(min(map(total, allowed)))
+    left = target - best.subset.coefficients @ columns[list(best.subset.columns)]
+    assert best.subset.score == pytest.approx(6 * np.log(left @ left))
 
 
 def test_a_ratio_of_polynomials_is_found_exactly():

@@ -115,6 +115,17 @@ def test_a_short_noisy_window_is_ambiguous():
     assert list(ranking.weights) == sorted(ranking.weights, reverse=True)
 
 
+def test_a_law_of_unit_coefficients_is_proposed_although_free_ones_would_lose():
+    times = np.linspace(0, 2, 41)
+    path = solution(times, -1, 1, -1)
+    noisy = path[::2] + 0.02 * np.random.default_rng(0).normal(size=(2, 41))
+    problem = problem_of(SECTION, times, *noisy)
+    nodes = np.array([np.interp(problem.mesh.time, times, row) for row in path])
+    fit = Fit(np.zeros(0), nodes, np.full(2, 0.02), nodes.std(axis=1))
+    _, ranking = searched(problem, fit, law([monomial(-1.2, "y", "z")]))
+    assert structure((TRUE,)) in [finalist.refit.structure for finalist in ranking.finalists[:5]]
+
+
 def test_unit_costs_are_a_distribution():
     ways = [1, 3 * 2, 3 * 4, 8]  # to choose units and their signs among three coefficients
     assert sum(count * np.exp(-unit_cost(k, 3)) for k, count in enumerate(ways)) == pytest.approx(1)

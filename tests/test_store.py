@@ -60,14 +60,14 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 def test_only_an_intact_file_with_the_same_key_is_reused(tmp_path):
     first = Run(tmp_path, "train", 0, {})
     first.keep("a.npz", "key", b"weights")
-    first.keep("b.npz", "key", b"weights")
+    first.keep("b.npz", "lost", b"weights")
     first.close("finished")
     first.write("late.txt", "a finished run never changes")
     assert not (first.path / "late.txt").exists()
     (first.path / "b.npz").write_bytes(b"weighty")
     second = Run(tmp_path, "train", 0, {})
     assert second.recall("a.npz", "other") is None
-    assert second.recall("b.npz", "key") is None
+    assert second.recall("b.npz", "lost") is None
     assert second.recall("a.npz", "key") == (second.path / "a.npz").read_bytes() == b"weights"
 
 

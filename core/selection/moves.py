@@ -7,7 +7,6 @@ predicts which of them deserve a refit.
 """
 
 from collections.abc import Iterator
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -17,19 +16,19 @@ from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import Round
 from hode.core.fit.smoother import Gains
 from hode.core.propose.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
+from hode.core.propose.signed import Prices, best_signed
 from hode.core.propose.subsets import Search, best_subsets
 from hode.core.propose.terms import Candidate, Term, all_terms, count_numbers, law
 from hode.core.selection.evidence import structure_cost, unit_cost
 from hode.core.selection.refit import Refit, Trial, prepare
+from hode.core.selection.units import NATURAL_UNITS
 
 _RESPONSE = Round(30, 0)
 _NUMBER_COST = 2.0  # a typical Occam factor, in nats, for predicting a score
-_NEAR_UNIT = 3.5  # standard errors
-_MOST_UNITS = 8
-_NATURAL_UNITS = 40.0  # the largest natural size of a coefficient that may be a unit
 # (tier, largest subset, beam width, subsets kept of each size)
 _LOCAL = ((POLYNOMIAL, 2, 20, 3), (EVERYTHING, 2, 20, 2))
 _ANEW = ((QUADRATIC, 7, 120, 12), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 3))
+_SIGNED = (4, 0, 10)  # of the quadratic tier, for one law at a time
 
 
 class Move(NamedTuple):
@@ -69,7 +68,7 @@ class _Regression:
         own = [[t.values(arguments) * ones for t in one] for one in parent.candidate]
         unknowns = np.array([sum(values, 0 * ones) for values in own])
         rates = system.known_rates(model, estimates, mesh.time, fit.nodes, unknowns)
-        self.libraries, self.columns, self.own = [], [], []
+        self.libraries, self.columns, self.own, self.natural = [], [], [], []
         for k, unknown in enumerate(model.unknowns):
             library = build_library({a: arguments[a] for a in unknown.arguments}, len(ones))
             nudge = np.zeros_like(unknowns)
@@ -79,6 +78,9 @@ class _Regression:
             response = _respond(problem, found.gains, (nudged - rates) / nudge[k], values)
             self.libraries.append(library)
             self.columns.append(response[: len(library.terms)])
+            self.natural.append(
+                np.linalg.norm(unknowns[k]) / np.linalg.norm(library.values, axis=1)
+            )
             self.own.append(response[len(library.terms) :])
 
     def replace(
@@ -140,10 +142,26 @@ class _Regression:
                 first = len(picks) not in seen and len(picks) <= len(removed)
                 seen.add(len(picks))
                 yield move(laws, subset.score - costs[picks].sum(), first)
+        index = np.flatnonzero(usable & (tiers == QUADRATIC))
+        if searches is _ANEW and len(index):
+            [k], search = unknowns, Search(self.points, self.floor, *_SIGNED)
+            natural = self.natural[k][index]
+            information = np.sum(columns[index] ** 2, axis=1) * natural**2
+            prices = Prices(costs[index], np.log1p(information) / 2, unit_cost)
+            plain = (natural < NATURAL_UNITS) & (natural > 1 / NATURAL_UNITS)
+            for subset, free, _ in best_signed(columns[index], target, prices, plain, search):
+                laws = [list(one) for one in kept]
+                for i, (j, value) in enumerate(
+                    zip(index[list(subset.columns)], subset.coefficients, strict=True)
+                ):
+                    laws[k].append(entries[j][1]._replace(coefficient=value, unit=i >= free))
+                yield move(laws, subset.score, False)
 
     def _cost(self, candidate: Candidate) -> float:
-        numbers = count_numbers(all_terms(candidate))
-        return structure_cost(self.problem, candidate) + _NUMBER_COST * numbers
+        terms = all_terms(candidate)
+        units = sum(term.unit for term in terms)
+        fitted = _NUMBER_COST * (count_numbers(terms) - units) + unit_cost(units, len(terms))
+        return structure_cost(self.problem, candidate) + fitted
 
 
 def _respond(problem: Problem, gains: Gains, entry: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -164,38 +182,3 @@ def _respond(problem: Problem, gains: Gains, entry: np.ndarray, values: np.ndarr
                 mean -= np.outer(gains.gain[node, j], innovation)
                 rows.append(innovation / np.sqrt(gains.variance[node, j]))
     return np.nan_to_num(np.array(rows).T, posinf=0.0, neginf=0.0)
-
-
-def with_units(problem: Problem, parent: Refit, redundancy: float) -> Trial | None:
-    """The candidate with some coefficients held at 1 or -1, if that should improve its score."""
-    terms, evidence = all_terms(parent.candidate), parent.evidence
-    sizes = [len(term.numbers) for term in terms]
-    places = len(problem.model.estimates) + np.cumsum([0, *sizes], dtype=int)[:-1]
-    covariance = evidence.covariance(redundancy)[np.ix_(places, places)]
-    values = np.array([term.coefficient for term in terms])
-    offsets = values - np.where(values < 0, -1.0, 1.0)
-    distances = np.abs(offsets) / np.sqrt(np.diag(covariance))
-    # A constant inside the term could make up for any coefficient, and a term that is negligible
-    # with a coefficient of 1 says that the units are not natural ones.
-    distances[(np.array(sizes) > 1) | (evidence.widths[places] > _NATURAL_UNITS)] = np.inf
-    near = [i for i in np.argsort(distances)[:_MOST_UNITS] if distances[i] < _NEAR_UNIT]
-    best, least = (), 0.0
-    for chosen in (c for size in range(len(near)) for c in combinations(near, size + 1)):
-        # The Savage-Dickey ratio: the posterior density at the units over the prior density.
-        widths = evidence.widths[places[list(chosen)]]
-        block = covariance[np.ix_(chosen, chosen)] / np.outer(widths, widths)
-        variances, axes = np.linalg.eigh(block)
-        variances = np.maximum(variances, 1e-16 * variances.max())
-        change = np.sum(
-            (offsets[list(chosen)] / widths @ axes) ** 2 / variances + np.log(variances)
-        )
-        change = change / 2 + unit_cost(len(chosen), len(terms)) - unit_cost(0, len(terms))
-        if change < least + 1.0 * (not best):
-            best, least = chosen, change
-    if not best:
-        return None
-    held = (
-        term._replace(coefficient=values[i] - offsets[i], unit=True) if i in best else term
-        for i, term in enumerate(terms)
-    )
-    return Trial(tuple(tuple(next(held) for _ in one) for one in parent.candidate), parent.fit)

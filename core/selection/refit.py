@@ -1,5 +1,6 @@
 """Put a candidate back into the ODE and fit its numbers to the measurements."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import count
 
@@ -32,6 +33,11 @@ class Trial:
     @property
     def structure(self) -> Structure:
         return structure(self.candidate)
+
+    @property
+    def variant(self) -> Hashable:
+        """The structure, and which of its coefficients are held at which sign."""
+        return self.structure, tuple(t.unit and t.coefficient for t in all_terms(self.candidate))
 
 
 @dataclass(frozen=True, eq=False)

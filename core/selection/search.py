@@ -1,14 +1,15 @@
 """The pool of refitted candidates, and the beam search that improves it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import partial
 
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.propose.terms import Structure, all_terms
 from hode.core.selection.evidence import structure_cost
-from hode.core.selection.moves import neighbours, with_units
+from hode.core.selection.moves import neighbours
 from hode.core.selection.refit import SCREEN, SEARCH, Refit, Trial, refit
+from hode.core.selection.units import with_units
 
 _BEAM = 4
 _MOST_MOVES = 150  # screened in one round
@@ -24,7 +25,7 @@ class Pool:
     def __init__(self, problem: Problem, tasks: Tasks) -> None:
         self.problem, self.tasks = problem, tasks
         self.refits: dict[Structure, Refit] = {}
-        self.attempts: dict[Structure, int] = {}
+        self.attempts: dict[Hashable, int] = {}
         self._expanded: set[Structure] = set()
 
     @property
@@ -39,9 +40,9 @@ class Pool:
 
     def offer(self, label: str, trials: Iterable[Trial], most_full: int = _MOST_FULL) -> None:
         """Screen the trials with loose gaps, and refit the promising ones in full."""
-        fresh = list({trial.structure: trial for trial in reversed(list(trials))}.values())[::-1]
+        fresh = list({trial.variant: trial for trial in reversed(list(trials))}.values())[::-1]
         for trial in fresh:
-            self.attempts[trial.structure] = self.attempts.get(trial.structure, 0) + 1
+            self.attempts[trial.variant] = self.attempts.get(trial.variant, 0) + 1
         screened = self.tasks(f"{label}: screening", partial(refit, self.problem, SCREEN), fresh)
         promising = self._promising([r for r in screened if r], most_full)
         work = partial(refit, self.problem, SEARCH)
@@ -73,10 +74,10 @@ class Pool:
             for score, move in sorted(predicted, key=lambda pair: pair[0])
             if (move.essential or score < leader + _REACH) and self._open(move.trial, score)
         ]
-        trials: dict[Structure, Trial] = {}
+        trials: dict[Hashable, Trial] = {}
         for _, move in wanted:
             if move.essential or len(trials) < _MOST_MOVES:
-                trials.setdefault(move.trial.structure, move.trial)
+                trials.setdefault(move.trial.variant, move.trial)
         self.offer(label, trials.values())
         return any(
             self.ranked(r)[0].evidence.score(r) < before.evidence.score(r) - _PROGRESS
@@ -85,7 +86,7 @@ class Pool:
 
     def _open(self, trial: Trial, predicted: float) -> bool:
         """Whether it is new, or promises more than its earlier attempt gave."""
-        attempts = self.attempts.get(trial.structure, 0)
+        attempts = self.attempts.get(trial.variant, 0)
         if attempts == 0 or attempts >= _MOST_ATTEMPTS:
             return attempts == 0
         redundancy, earlier = self.redundancy, self.refits.get(trial.structure)

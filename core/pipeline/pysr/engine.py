@@ -62,7 +62,7 @@ class PySR:
             child.close()
 
     def __call__(self, label: str, targets: Sequence[Target], seed: int) -> list[Front]:
-        requests = [self._request(target, seed) for target in targets]
+        requests = [request_for(self._settings, target, seed) for target in targets]
         keys = [digest(self.version, request) for request in requests]
         stored = {key: self._workers.run.recall(_file(key), key) for key in keys}
         jobs = {key: r for key, r in zip(keys, requests, strict=True) if stored[key] is None}
@@ -82,24 +82,6 @@ class PySR:
                 "so another run may find other equations"
             )
         return list(map(_front, targets, replies))
-
-    def _request(self, target: Target, seed: int) -> dict[str, Any]:
-        settings = self._settings
-        return {
-            "options": {
-                "binary_operators": list(dict.fromkeys(settings.binary_operators)),
-                "unary_operators": list(dict.fromkeys(settings.unary_operators)),
-                "populations": settings.populations,
-                "population_size": settings.population_size,
-                "niterations": settings.iterations,
-                "maxsize": settings.max_size,
-                "timeout_in_seconds": settings.time_limit,
-            },
-            "seed": seed % 2**32,
-            # An unknown without arguments is a constant, but PySR wants a column.
-            "inputs": [x.tolist() for x in target.arguments.values() or [0 * target.values]],
-            "target": target.values.tolist(),
-        }
 
     def _spawn(self) -> str:
         self._children.append(Child())
@@ -131,6 +113,24 @@ class PySR:
         except ChildFailure as failure:
             self._workers.run.log(failure.output)
             raise PySRError(f"PySR and Julia cannot start: {failure}\n{_WAY_OUT}") from None
+
+
+def request_for(settings: PySRSection, target: Target, seed: int) -> dict[str, Any]:
+    return {
+        "options": {
+            "binary_operators": list(dict.fromkeys(settings.binary_operators)),
+            "unary_operators": list(dict.fromkeys(settings.unary_operators)),
+            "populations": settings.populations,
+            "population_size": settings.population_size,
+            "niterations": settings.iterations,
+            "maxsize": settings.max_size,
+            "timeout_in_seconds": settings.time_limit,
+        },
+        "seed": seed % 2**32,
+        # An unknown without arguments is a constant, but PySR wants a column.
+        "inputs": [x.tolist() for x in target.arguments.values() or [0 * target.values]],
+        "target": target.values.tolist(),
+    }
 
 
 def _file(key: str) -> str:
