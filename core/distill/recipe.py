@@ -81,8 +81,8 @@ def _audit(
         doubts = list(_disagreements(problem, candidate, checked, ranking))
     else:
         doubts = [
-            f"After a refit, this structure holds {weight:.0%} of the weight and the first "
-            f"alternative {ranking.weights[0]:.0%}. Its RMSE is {best.checked.rmse:.3g}."
+            f"After a refit, this structure holds {weight:.0%} of the weight. The first "
+            f"alternative holds {ranking.weights[0]:.0%}, with an RMSE of {best.checked.rmse:.3g}."
         ]
     if doubts or checked.failure:
         poor = bool(unexplained) or verdict.label == "poor-fit"

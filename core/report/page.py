@@ -48,4 +48,5 @@ def _formula(text: str, digits: int = DIGITS) -> Markup:
 
 def _mathml(source: str) -> Markup:
     """It is safe as markup, because a name holds only letters, digits and `_`."""
+    source = source.replace(r"\left(-", r"\left({-}")  # or it is spaced as a subtraction
     return Markup(convert(source).replace('display="inline"', 'displaystyle="true"'))
