@@ -39,7 +39,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
 _STAGES = {
-    "run": "Do everything that the config describes, through to the forecast and report.",
+    "run": "Do everything, through to the forecast and the report.",
     "simulate": "Integrate the truth section, add noise and write the data.",
     "train": "Fit one hybrid ODE.",
     "ensemble": "Fit many hybrid ODEs from different starts.",
@@ -83,7 +83,7 @@ for _name, _help in _STAGES.items():
 
 @app.command()
 def check(config: Config, overrides: Set = None, as_json: Json = False) -> None:
-    """Validate a config and its data, and show how they were understood."""
+    """Validate a config and its data, and show what was read."""
     from hode.cli.summary import show_inputs
     from hode.core.pipeline.inputs import describe_inputs, read_inputs
     from hode.core.store.files import to_json

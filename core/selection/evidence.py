@@ -18,6 +18,10 @@ from hode.core.propose.terms import Candidate, all_terms
 
 _CONSTANT_COST = 1.0  # the order of magnitude of a constant inside a function
 _UNIT_PRIOR = (0.5, 1.0)  # a beta prior on the share of unit coefficients: they come together
+# Where nothing measured or given is negative, the states are probably amounts of something. If they
+# are not, every candidate that fits pays this alike.
+_NEGATIVE_COST = 3.0
+_NEGATIVE = 0.02  # of a state's largest value
 _SIGNIFICANT = 2.5  # standard errors, for an autocorrelation
 _LEAST_INDEPENDENT = 25  # measurements, however smooth the residuals are
 
@@ -71,6 +75,7 @@ def weigh(
     """`sizes` and the Jacobian in `whitened` cover the estimates and the candidate's numbers."""
     terms, at = all_terms(candidate), len(problem.model.estimates)
     prior = structure_cost(problem, candidate) + unit_cost(sum(t.unit for t in terms), len(terms))
+    prior += _NEGATIVE_COST * _turns_negative(problem, fit)
     widths, free = sizes.copy(), np.ones(len(sizes), bool)
     for term in terms:
         widths[at], free[at] = math.hypot(sizes[at], term.coefficient), not term.unit
@@ -90,6 +95,12 @@ def weigh(
         root=root,
         redundancy=_redundancy(problem, fit, whitened[..., 0].T),
     )
+
+
+def _turns_negative(problem: Problem, fit: Fit) -> bool:
+    if np.nanmin(problem.record.values) < 0 or np.any(problem.first_nodes(problem.guesses) < 0):
+        return False
+    return bool(np.any(fit.nodes.min(axis=1) < -_NEGATIVE * fit.nodes.max(axis=1)))
 
 
 def _redundancy(problem: Problem, fit: Fit, residuals: np.ndarray) -> float:
