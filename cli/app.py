@@ -85,10 +85,15 @@ for _name, _help in _STAGES.items():
 def check(config: Config, overrides: Set = None, as_json: Json = False) -> None:
     """Validate a config and its data, and show what was read."""
     from hode.cli.summary import show_inputs
+    from hode.core.pipeline.cells import plan_cells
     from hode.core.pipeline.inputs import describe_inputs, read_inputs
     from hode.core.store.files import to_json
 
-    text = to_json(describe_inputs(read_inputs(config, overrides or ())))
+    inputs = read_inputs(config, overrides or ())
+    sweep = inputs.study.config.sweep
+    if sweep.windows or sweep.noise or sweep.points:
+        plan_cells(inputs)
+    text = to_json(describe_inputs(inputs))
     typer.echo(text.rstrip() if as_json else show_inputs(json.loads(text)))
 
 

@@ -110,7 +110,7 @@ def show_inputs(inputs: dict[str, Any]) -> str:
             ("Times", _wrapped(times)),
         ]
     )
-    return f"{text}\n\n{inputs['name']} is ready to run."
+    return f"{text}\n\n{inputs['name']} is ready to {inputs['ready_to']}."
 
 
 def show_runs(runs: list[dict[str, Any]]) -> str:

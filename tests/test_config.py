@@ -113,6 +113,16 @@ def test_a_stored_run_can_change_its_method(tmp_path):
     )
 
 
+def test_the_truth_makes_observed_formulas_from_its_own_parameters(tmp_path):
+    truth = "truth: {equations: {prey: -prey}, initial: {prey: 1}, time: {stop: 1, step: 0.1}}\n"
+    text = truth + GOOD.replace("[prey]", "{cases: a*prey}")
+    assert load(tmp_path, text).truth.model.observed == ()
+    with pytest.raises(InputError, match="truth needs a as a state or a parameter"):
+        load(tmp_path, text, "data.file=")
+    [made] = load(tmp_path, text, "data.file=", "truth.parameters.a=3").truth.model.observed
+    assert to_text(made.formula) == "3*prey"
+
+
 def test_anchors_merge_but_cannot_explode(tmp_path):
     shared = GOOD.replace("initial: {prey: 1, fox: 2}", "initial: {<<: {prey: 1, fox: 5}, fox: 2}")
     assert load(tmp_path, shared).model == load(tmp_path, GOOD).model

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import monomial
 
 from hode.core.propose import operon
-from hode.core.propose.algebra import to_law
+from hode.core.propose.algebra import expand, to_law
 from hode.core.propose.library import build_library
 from hode.core.propose.prior import shape_cost
 from hode.core.propose.rational import ratios
@@ -82,6 +82,17 @@ def test_free_form_expressions_keep_their_value_as_laws(expression):
     np.testing.assert_allclose(
         values(to_law(expression)), sp.lambdify([X, Y], expression)(*POINTS.values())
     )
+
+
+def test_every_library_term_keeps_its_shape_through_algebra():
+    for term in build_library(POINTS, 60).terms:
+        [again] = expand(term._replace(coefficient=0.3).expression())
+        np.testing.assert_allclose(again.values(POINTS), 0.3 * term.values(POINTS))
+        assert again.shape == term.shape
+
+
+def test_factors_cancel_when_multiplied_out():
+    assert to_law((X * Y + 2 * Y) / Y) == (monomial(2.0), monomial(1.0, "x"))
 
 
 def test_both_sources_spell_simple_terms_alike():

@@ -93,14 +93,14 @@ def test_the_native_engine_gives_a_front_too():
 
 
 def test_terms_are_counted_across_members_with_absent_ones_as_zero():
-    texts = ["x*(35 - z) - y", "(33 - z)*x", "x*34 - y - z*x + 0.3*exp(2*x)", "x**2.5"]
+    texts = ["x*(35 - z) - y", "(33 - z)*x", "x*34 - y - z*x + 0.3*exp(2*x)", "2*x**2.5"]
     table = tabulate(list(map(parse, texts)), "xyz")
     rows = {row["term"]: (row["frequency"], row["mean"], row["std"]) for row in table["terms"]}
     assert rows["x"] == pytest.approx((0.75, 25.5, np.std([35, 33, 34, 0], ddof=1)))
     assert rows["x*z"][:2] == (0.75, -0.75)
     assert rows["y"][:2] == (0.5, -0.5)
     assert rows["exp(2*x)"][:2] == (0.25, 0.075)
-    assert rows["x**2.5"][:2] == (0.25, 0.25)
+    assert rows["x**2.5"][:2] == (0.25, 0.5)
     assert table["mean"].startswith("25.5*x - 0.5*y")
 
 

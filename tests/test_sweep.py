@@ -11,7 +11,7 @@ from hode.core.fit.forecast import Course
 from hode.core.pipeline.cells import plan_cells, window_points
 from hode.core.pipeline.inputs import read_inputs
 from hode.core.report import sliding
-from hode.core.report.truth import coefficient_error
+from hode.core.report.recovery import coefficient_error
 
 TIMES = np.arange(50.0)
 REFERENCE = {"x": (TIMES, np.sin(TIMES))}
@@ -48,9 +48,13 @@ def test_diverged_members_count_towards_the_median():
         ("(x - 1.1 - z)*y", "-y + x*y - y*z", 0.1),
         ("-y + x*y - y*z + 1e-9", "-y + x*y - y*z", np.inf),
         ("-x*y*z + x*y - y*z", "-y + x*y - y*z", np.inf),
-        ("4*x/(2*x + 6.3)", "2*x/(3 + x)", 0.05),
+        ("4.2*x/(2*x + 6)", "2*x/(3 + x)", 0.05),
         ("2 - 6/(3 + x)", "2*x/(3 + x)", 0),
         ("sign(x - 1) + 2.2*y", "sign(x - 1) + 2*y", 0.1),
+        ("1.02 - 0.5*x**1.5", "1 - 0.5*x**1.5", 0.02),
+        ("1.1*x**0.5 + max(y - 1, 0)", "sqrt(x) + max(y - 1, 0)", 0.1),
+        ("(x*y + 2*y)/y - x + x", "x + 2", 0),
+        ("sin(0.01*x)*100", "x", np.inf),
         ("x - x**3/6", "sin(x)", np.inf),
     ],
 )
@@ -60,7 +64,9 @@ def test_recovery_compares_terms_and_not_spellings(found, true, error):
 
 
 def test_cells_cross_windows_noise_and_draws():
-    inputs = read_inputs(CONFIGS / "lorenz5d.yaml", ["sweep.draws=2", "seed=7"])
+    inputs = read_inputs(
+        CONFIGS / "lorenz5d.yaml", ["sweep.draws=2", "seed=7", "extrapolate.until=1"]
+    )
     cells = [(c.window, c.study.truth.noise, c.study.config.seed) for c in plan_cells(inputs)]
     assert cells == [(w, n, s) for w in (0.4, 0.8, 1.2) for n in (0, 0.003) for s in (7, 8)]
     assert window_points(inputs) == 20
@@ -110,7 +116,7 @@ def test_a_sweep_counts_recoveries_and_scores_measured_data_on_what_was_observed
     assert (float(last["accumulated_rmse"]), last["t"]) == (pytest.approx(expected, rel=1e-4), "6")
 
     table = run / "cells/008/simulated.csv"
-    settings = "--set", f"data.file={table}", "--set", "sweep.windows=1.5"
+    settings = (f"--set={s}" for s in (f"data.file={table}", "sweep.windows=1.5", "truth="))
     measured = json.loads(
         hode("sweep-ranges", "decay.yaml", *settings, "--json", cwd=tmp_path).stdout
     )

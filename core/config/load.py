@@ -13,7 +13,7 @@ from hode.core.config.methods import complete, forget_defaults
 from hode.core.config.model import Model
 from hode.core.config.resolve import resolve_model
 from hode.core.config.schema import Config
-from hode.core.config.truth import Truth, resolve_truth
+from hode.core.config.truth import Truth, require_observable, resolve_truth
 from hode.core.errors import suggestion
 
 # What can name one folder on every common file system.
@@ -64,6 +64,8 @@ def load_study(path: Path, overrides: Sequence[str] = (), stored: bool = False) 
     file = config.data.file
     if not file and not truth:
         raise document.error(("data", "file"), "name a table, or give a truth section to make data")
+    if truth and not file:
+        require_observable(document, truth, model)
     observed = [quantity.name for quantity in model.observed]
     for mapped in config.data.columns:
         if mapped not in observed:

@@ -5,37 +5,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from hode.core.config.document import Document
-from hode.core.config.model import Model, Quantity
+from hode.core.config.model import TIME, Model, Quantity
 from hode.core.config.schema import TruthSection
 from hode.core.config.scope import Scope, one_for_each_state
-from hode.core.expression.tree import Name, Number, names
+from hode.core.expression.tree import Name, Number, names, substitute
 
 MAX_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Truth:
-    model: Model  # has no unknowns and no estimates; observes what the data will hold
+    model: Model  # has no unknowns and no estimates
     times: np.ndarray
     noise: float
 
 
 def resolve_truth(document: Document, section: TruthSection, measured: Model | None) -> Truth:
-    """`measured` is the model whose observed quantities are to be made; by default every state."""
+    """It observes every state, or those quantities of `measured` that it has the names for."""
     scope = Scope(document)
     scope.declare(("truth", "equations"), section.equations, "a state")
     scope.declare(("truth", "parameters"), section.parameters, "a parameter")
     for name, text in section.parameters.items():
         scope.alias(("truth", "parameters", name), text)
-    for name, text in section.parameters.items():
-        scope.constant(("truth", "parameters", name), text)
+    constants = {
+        name: Number(scope.constant(("truth", "parameters", name), text))
+        for name, text in section.parameters.items()
+    }
     states = list(section.equations)
     one_for_each_state(document, ("truth", "initial"), section.initial, states)
     observed = measured.observed if measured else tuple(Quantity(s, Name(s)) for s in states)
-    for quantity in observed:
-        for name in set(names(quantity.formula)) - {*states, "t"}:
-            cause = f"truth has no state '{name}', so it cannot make data for '{quantity.name}'"
-            raise document.error(("model", "observe"), cause)
+    observed = tuple(Quantity(name, substitute(formula, constants)) for name, formula in observed)
     model = Model(
         states=tuple(states),
         equations=tuple(
@@ -44,9 +43,18 @@ def resolve_truth(document: Document, section: TruthSection, measured: Model | N
         initial=tuple(
             Number(scope.constant(("truth", "initial", s), section.initial[s])) for s in states
         ),
-        observed=observed,
+        observed=tuple(q for q in observed if set(names(q.formula)) <= {*states, TIME}),
     )
     return Truth(model, _times(document, section), section.noise)
+
+
+def require_observable(document: Document, truth: Truth, measured: Model) -> None:
+    """Before the truth is asked to make the data."""
+    for name, formula in measured.observed:
+        if name not in dict(truth.model.observed):
+            used = ", ".join(n for n in names(formula) if n not in truth.model.states)
+            cause = f"truth needs {used} as a state or a parameter, to make data for '{name}'"
+            raise document.error(("model", "observe"), cause)
 
 
 def _times(document: Document, section: TruthSection) -> np.ndarray:

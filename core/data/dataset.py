@@ -22,18 +22,10 @@ _DAY = timedelta(days=1)
 @dataclass(frozen=True)
 class Dataset:
     train: Record
-    validation: Record  # the rows after the window; may have none
+    validation: Record  # the rows after the window, up to `until`; may have none
+    whole: Record  # every row from the window's start
     until: float  # the end of the forecast
     origin: datetime | None = None  # the date of time 0, where the table has dates
-
-    @property
-    def whole(self) -> Record:
-        parts = self.train, self.validation
-        times, values = (
-            np.concatenate([r.times for r in parts]),
-            np.vstack([r.values for r in parts]),
-        )
-        return Record(self.train.start, times, values)
 
 
 @dataclass(frozen=True)
@@ -194,7 +186,8 @@ def _split(clock: _Clock, times: np.ndarray, values: np.ndarray) -> Dataset:
         raise error(("model", "start"), f"{cause}; start earlier, or narrow data.train")
     train = replace(train, start=min(start, train.times[0]))
     end = train.times[-1]
-    validation = replace(whole.rows(whole.times > end), start=train.start)
+    whole = replace(whole.rows(whole.times >= train.times[0]), start=train.start)
+    validation = whole.rows(whole.times > end)
     until = whole.times[-1] if len(validation.times) else end + _DEFAULT_HORIZON * (end - start)
     if text := study.config.extrapolate.until:
         until = clock.read(("extrapolate", "until"), text)
@@ -202,4 +195,5 @@ def _split(clock: _Clock, times: np.ndarray, values: np.ndarray) -> Dataset:
             raise error(
                 ("extrapolate", "until"), f"it must lie after the last training row, {end:g}"
             )
-    return Dataset(train, validation.rows(validation.times <= until + margin), until, clock.origin)
+    validation = validation.rows(validation.times <= until + margin)
+    return Dataset(train, validation, whole, until, clock.origin)

@@ -52,8 +52,9 @@ def by_recipe(
         problem, Solution(assemble(trees, names, _ROOM), mean.fit._replace(theta=theta))
     )
 
-    candidate = tuple(law or () for law in laws)
-    trials = [Trial(candidate, mean.fit), *from_fronts(problem, mean, fronts)]
+    # It falls short of a law for each unknown, and so matches nothing, if one is no sum of terms.
+    candidate = tuple(law for law in laws if law is not None)
+    trials = [Trial(candidate, mean.fit)] * (None not in laws) + from_fronts(problem, mean, fronts)
     try:
         pool = decide(problem, trials, rounds, tasks)
         audit = _audit(
@@ -73,21 +74,24 @@ def _audit(
     problem: Problem, candidate: Candidate, checked: Checked, ranking: Ranking
 ) -> dict[str, Any]:
     own = [finalist.refit.structure == structure(candidate) for finalist in ranking.finalists]
-    weight, best = float(ranking.weights @ own), ranking.finalists[0]
-    verdict = judge(problem, ranking, None)
-    unexplained = [f"These equations cannot be solved: {checked.failure}."] * bool(checked.failure)
-    unexplained = unexplained or list(misfits(problem, checked, None))
+    weight, rmse = float(ranking.weights @ own), ranking.finalists[0].checked.rmse
+    label, reasons = judge(problem, ranking, None)
+    reasons = [f"After a refit: {reason}" for reason in reasons if own[0]]
     if own[0]:
         doubts = list(_disagreements(problem, candidate, checked, ranking))
     else:
         doubts = [
             f"After a refit, this structure holds {weight:.0%} of the weight. The first "
-            f"alternative holds {ranking.weights[0]:.0%}, with an RMSE of {best.checked.rmse:.3g}."
+            f"alternative holds {ranking.weights[0]:.0%}, with an RMSE of {rmse:.3g}."
         ]
-    if doubts or checked.failure:
-        poor = bool(unexplained) or verdict.label == "poor-fit"
-        rest = verdict.reasons if own[0] and verdict.label != "determined" else []
-        verdict = Verdict("poor-fit" if poor else "ambiguous", [*unexplained, *doubts, *rest])
+    if checked.failure:
+        label = "poor-fit"
+        doubts.insert(0, f"These equations cannot be solved: {checked.failure}.")
+    elif doubts:
+        unexplained = list(misfits(problem, checked, None))
+        label = "poor-fit" if unexplained or label == "poor-fit" else "ambiguous"
+        doubts = [*unexplained, *doubts]
+    verdict = Verdict(label, [*doubts, *reasons])
     listed = answer.describe_finalists(problem, ranking)
     others = [entry for entry, same in zip(listed, own, strict=True) if not same]
     return answer.describe_verdict(verdict, weight, others, ranking.conserved)

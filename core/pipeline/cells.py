@@ -17,7 +17,7 @@ _DEFAULT_WINDOWS = (0.4, 0.6, 0.8)  # of the rows
 class Cell(NamedTuple):
     study: Study  # with the cell's own seed and noise
     window: float  # the end of training
-    noise: float | None
+    noise: float | None  # None where the data come from a file
     draw: int
 
 
@@ -41,14 +41,15 @@ def plan_cells(inputs: Inputs) -> list[Cell]:
         sorted(set(windows)), dict.fromkeys(levels), range(section.draws)
     ):
         config = study.config.model_copy(update={"seed": study.config.seed + draw})
-        truth = replace(study.truth, noise=noise) if study.truth and noise is not None else None
+        truth = study.truth if noise is None else study.truth and replace(study.truth, noise=noise)
         cells.append(Cell(replace(study, config=config, truth=truth), window, noise, draw))
     return cells
 
 
 def window_points(inputs: Inputs) -> int:
     """The length of the sliding window. By default it shrinks to half of a short record."""
-    rows, points = int(inputs.dataset.whole.counts.min()), inputs.study.config.sweep.points
+    rows, points = len(np.unique(inputs.dataset.whole.times)), inputs.study.config.sweep.points
+    rows = min(rows, int(inputs.dataset.whole.counts.min()))
     if points and points > rows:
         cause = f"a quantity has only {rows} measurements"
         raise inputs.study.document.error(("sweep", "points"), cause)

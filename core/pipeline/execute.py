@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from hode.core.config.truth import require_observable
 from hode.core.errors import ComputationError, InputError
 from hode.core.pipeline.cells import plan_cells
 from hode.core.pipeline.inputs import Inputs
@@ -28,9 +29,11 @@ class Options:
 def execute(command: Command, inputs: Inputs, options: Options, reporter: Reporter) -> str:
     """The result as JSON, the same text as the run's `result.json`."""
     study = inputs.study
-    if command == "simulate" and study.truth is None:
-        raise study.document.error(("truth",), "simulate needs this section")
-    if command != "simulate" and study.config.model is None:
+    if command == "simulate":
+        if study.truth is None:
+            raise study.document.error(("truth",), "simulate needs this section")
+        require_observable(study.document, study.truth, study.model)
+    elif study.config.model is None:
         raise study.document.error(("model",), f"{command} needs this section")
     if command == "sweep-ranges":
         plan_cells(inputs)

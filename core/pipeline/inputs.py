@@ -65,6 +65,8 @@ def describe_inputs(inputs: Inputs) -> dict[str, Any]:
             observed[quantity.name] |= {"column": column, "range": [min(values), max(values)]}
     return {
         "name": study.name,
+        "method": study.config.method,
+        "ready_to": "run" if study.config.model else "simulate",
         "equations": dict(zip(model.states, map(to_text, model.equations), strict=True)),
         "initial": dict(zip(model.states, map(to_text, model.initial), strict=True)),
         "hidden": list(model.hidden_states),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hode.core.config.load import Study
-from hode.core.data.dataset import Dataset
+from hode.core.data.dataset import Dataset, with_window
 from hode.core.dynamics import system
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import read_back
@@ -21,8 +21,9 @@ from hode.core.pipeline.workers import Workers
 from hode.core.report import exports, page, scores, tables
 from hode.core.report.figures import coefficients, courses
 from hode.core.report.figures.plate import Drawing, Plate, render
+from hode.core.report.recovery import recovery
 from hode.core.report.scene import Scene
-from hode.core.report.truth import recovery, true_course, true_laws
+from hode.core.report.truth import true_course, true_laws
 from hode.core.selection.answer import Conclusion, describe_values
 
 
@@ -43,7 +44,8 @@ def of_data(study: Study, dataset: Dataset) -> Drawing:
     if truth:
         ends = dataset.train.start, dataset.whole.times[-1]
         course = true_course(model, truth, np.union1d(np.linspace(*ends, 1000), truth.times))
-    return courses.of_data(Scene(model, dataset, course))
+    uncut = with_window(study, dataset, (), dataset.train.times[-1])
+    return courses.of_data(Scene(model, uncut, course))
 
 
 def of_fit(
@@ -51,7 +53,9 @@ def of_fit(
 ) -> Shown:
     problem, _, conclusion = fitted
     even = even_times(problem, dataset.until if forecast else dataset.train.times[-1])
-    times = np.union1d(even, (dataset.whole if forecast else dataset.train).times)
+    times = np.union1d(
+        even, [*dataset.train.times, *(dataset.validation.times if forecast else ())]
+    )
     scene = _scene(study, dataset, fitted, times, workers)
     result = _describe(study, scene, fitted)
     result["scores"] = scores.against_data(scene, forecast) | result.get("scores", {})
@@ -95,6 +99,7 @@ def _scene(
     solutions += [conclusion.solution] if conclusion else []
     solved = workers("Solving", partial(follow, problem, times), solutions)
     members = dict(zip(ensemble.members, solved, strict=False))
+    closest = members[_closest(ensemble)]
     first, window = next(iter(ensemble.members.values())), times <= dataset.train.times[-1]
     scene = Scene(
         study.model,
@@ -103,13 +108,17 @@ def _scene(
         members=members,
         untrained=follow(problem, times[window], first.untrained),
         network=mean_course(list(members.values())),
-        equations=solved[-1] if conclusion else None,
+        equations=solved[-1] if conclusion else None if study.model.unknowns else closest,
         losses={index: (m.steps, m.losses) for index, m in ensemble.members.items()},
         adam_steps=study.config.train.adam_steps,
     )
     if conclusion and "fronts" in conclusion.answer:
         return replace(scene, regressed=_regressed(scene, conclusion))
     return scene
+
+
+def _closest(ensemble: Ensemble) -> int:
+    return min(ensemble.members, key=lambda i: np.prod(ensemble.members[i].checked.noise))
 
 
 def _regressed(scene: Scene, conclusion: Conclusion) -> Course:
@@ -127,8 +136,7 @@ def _describe(study: Study, scene: Scene, fitted: Fitted) -> dict[str, Any]:
     if conclusion:
         result = dict(conclusion.answer)
     else:
-        best = min(ensemble.members.values(), key=lambda member: np.prod(member.checked.noise))
-        result = describe_values(problem, best.fit.theta)
+        result = describe_values(problem, ensemble.members[_closest(ensemble)].fit.theta)
     result["method"], result["fixed"] = study.config.method, dict(study.model.fixed)
     result["hidden"] = list(study.model.hidden_states)
     result["members"] = [

@@ -19,7 +19,8 @@ from hode.core.pipeline.stages import Stages
 from hode.core.pipeline.workers import Workers
 from hode.core.report import sliding, tables
 from hode.core.report.figures.sweep import drawings
-from hode.core.report.truth import recovery, true_course
+from hode.core.report.recovery import recovery
+from hode.core.report.truth import true_course
 from hode.core.store.files import to_json
 
 
@@ -44,14 +45,14 @@ def sweep_ranges(inputs: Inputs, pysr: PySR, workers: Workers) -> Shown:
         "summary": summary,
         "cells": list(map(sliding.describe, outcomes)),
     }
-    return Shown(result, list(drawings(sweep, summary)))
+    return Shown(result, list(drawings(sweep, summary, bool(study.truth))))
 
 
 def _run_cell(
     cell: Cell, dataset: Dataset, points: int, pysr: PySR, workers: Workers, folder: str
 ) -> sliding.Outcome:
     study, config = cell.study, cell.study.config
-    dataset = simulated(study, workers, folder) if study.truth else dataset
+    dataset = dataset if cell.noise is None else simulated(study, workers, folder)
     problem = Problem(study.model, with_window(study, dataset, (), cell.window).train)
     times, stages = np.unique(dataset.whole.times), Stages(config, problem, pysr, workers, folder)
     truth = true_course(study.model, study.truth, times) if study.truth else None
@@ -86,7 +87,7 @@ def _reference(problem: Problem, dataset: Dataset, truth: Course | None) -> slid
     """The true states where they are known, and else the measurements."""
     model = problem.model
     observed = [quantity.name for quantity in model.observed]
-    if truth is None:
-        return {name: dataset.whole.series(j) for j, name in enumerate(observed)}
-    names = [name for name in (*model.states, *observed) if name in truth.series]
-    return {name: (truth.times, truth.series[name]) for name in names}
+    known = {n: v for n, v in (truth.series if truth else {}).items() if np.isfinite(v).all()}
+    series = {name: dataset.whole.series(j) for j, name in enumerate(observed)}
+    series |= {name: (np.unique(dataset.whole.times), values) for name, values in known.items()}
+    return {name: series[name] for name in (*model.states, *observed) if name in series}

@@ -2,6 +2,7 @@
 
 import operator
 from functools import reduce
+from itertools import product
 
 import sympy as sp
 
@@ -56,6 +57,9 @@ def _terms(expression: sp.Expr) -> list[Term]:
         return [term([Factor(Name(expression.name))])]
     if expression.is_Add:
         return [one for part in expression.args for one in _terms(part)]
+    if expression.is_Mul and any(part.is_Add for part in expression.args):
+        choices = product(*map(sp.Add.make_args, expression.args))
+        return [one for choice in choices for one in _terms(sp.Mul(*choice))]  # this cancels x/x
     if expression.is_Mul:
         return reduce(_multiply, map(_terms, expression.args))
     if expression.is_Pow:
@@ -66,6 +70,8 @@ def _terms(expression: sp.Expr) -> list[Term]:
     if expression.func is sp.exp:
         shift, inner = sp.expand(inner).as_independent(*inner.free_symbols, as_Add=True)
         return [_function("exp", _terms(inner), float(sp.exp(shift)))]
+    if inner.is_Symbol and expression.func is not sp.tanh:
+        return [term([Factor(call(_FUNCTIONS[expression.func], Name(inner.name)))])]
     return [_function(_FUNCTIONS[expression.func], _terms(inner))]
 
 
@@ -80,9 +86,17 @@ def _power(base: sp.Expr, exponent: sp.Expr) -> list[Term]:
         *rest, last = to_law(base ** (-exponent)) or ()
         scaled = [t._replace(coefficient=t.coefficient / last.coefficient) for t in rest]
         return [_function("/", [*scaled, Term(1.0, last.factors, True)], 1 / last.coefficient)]
-    if exponent == sp.S.Half:
-        return [_function("sqrt", [t._replace(unit=base.is_Symbol) for t in _terms(base)])]
-    raise _Unsupported
+    if not exponent.is_number:
+        raise _Unsupported
+    if exponent.is_Rational and exponent.q == 2 and exponent > 1:
+        return _multiply(_power(base, exponent - sp.S.Half), _power(base, sp.S.Half))
+    inside = [one._replace(unit=base.is_Symbol) for one in _terms(base)]
+    [(root, constants)] = _function("sqrt", inside).factors
+    if float(exponent) == 0.5:
+        return [term([Factor(root, constants)])]
+    assert isinstance(root, Call)
+    power = call("**", *root.args, Name(weight_name(len(constants))))
+    return [term([Factor(power, (*constants, float(exponent)))])]
 
 
 def _function(op: str, inside: list[Term], coefficient: float = 1.0) -> Term:
@@ -99,10 +113,10 @@ def _function(op: str, inside: list[Term], coefficient: float = 1.0) -> Term:
     return term([Factor(form, tuple(constants))], coefficient)
 
 
-def _without_one(product: Expr) -> Expr:
-    match product:
+def _without_one(factors: Expr) -> Expr:
+    match factors:
         case ("*", (Number(1.0), rest)):
             return rest
         case ("*", (left, right)):
             return call("*", _without_one(left), right)
-    return product
+    return factors

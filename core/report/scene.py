@@ -40,5 +40,4 @@ class Scene:
     def fits(self) -> dict[str, Course]:
         """A model without unknowns has no network, only equations."""
         network = self.network if self.model.unknowns else None
-        equations = self.equations or (None if network else self.network)
-        return {name: c for name, c in [("equations", equations), ("network", network)] if c}
+        return {name: c for name, c in [("equations", self.equations), ("network", network)] if c}

@@ -43,7 +43,7 @@ def of_fit(scene: Scene) -> Iterator[Drawing]:
         "training", "One member before and after training.", partial(_before_and_after, scene)
     )
     yield Drawing("loss", "The loss of each member.", partial(_loss, scene))
-    equations = [_Curve(scene.fits.get("equations"), _EQUATIONS)]
+    equations = [_Curve(scene.equations, _EQUATIONS)]
     curves = [*_networks(scene, last) * hybrid, *equations]
     caption = "The fit to the training data, with the hidden states."
     yield Drawing("fit", caption, partial(_grid, scene, scene.names, curves, last))

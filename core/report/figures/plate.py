@@ -47,7 +47,7 @@ class Plate(NamedTuple):
 def render(drawing: Drawing) -> Plate:
     png, pdf = io.BytesIO(), io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+        warnings.filterwarnings("ignore", "Glyph .* missing|Data has no positive values")
         figure = drawing.draw()
         figure.savefig(png, format="png", dpi=_DPI)
         figure.set_layout_engine("none")

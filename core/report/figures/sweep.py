@@ -16,8 +16,10 @@ _COLOURS = (plate.BLUE, plate.RED, plate.GREEN, plate.PURPLE, plate.ORANGE, plat
 _DASHES = ("-", "--", "-.", ":")
 
 
-def drawings(sweep: Sweep, summary: Sequence[dict[str, Any]]) -> Iterator[plate.Drawing]:
-    against = "the measurements" if sweep.outcomes[0].noise is None else "the true states"
+def drawings(
+    sweep: Sweep, summary: Sequence[dict[str, Any]], synthetic: bool
+) -> Iterator[plate.Drawing]:
+    against = "the true states" if synthetic else "the measurements"
     for kind in dict.fromkeys(kind for outcome in sweep.outcomes for kind in outcome.forecasts):
         caption = (
             f"The forecast of the {kind} against {against}: the RMSE in a window of "
@@ -28,6 +30,10 @@ def drawings(sweep: Sweep, summary: Sequence[dict[str, Any]]) -> Iterator[plate.
     if summary[0]["draws"] > 1 and "recovered" in summary[0]:
         caption = "The share of the noise draws in which the true equations were recovered."
         yield plate.Drawing("recovery", caption, partial(_recovery, summary))
+
+
+def _level(noise: float | None) -> str:
+    return "" if noise is None else f"{100 * noise:g}% noise"
 
 
 def _errors(sweep: Sweep, kind: str) -> Figure:
@@ -48,7 +54,7 @@ def _errors(sweep: Sweep, kind: str) -> Figure:
                 if draws:
                     _draws(axes, draws, kind, name, {"color": colour, "ls": dashes})
     for top, bottom, noise in zip(panels[0], panels[-1], levels, strict=True):
-        top.set_title("" if noise is None else f"{100 * noise:g}% noise")
+        top.set_title(_level(noise))
         bottom.set_xlabel(plate.time_label(sweep.origin))
     figure.supylabel("accumulated RMSE", fontsize="medium")
     plate.add_legend(figure)
@@ -84,7 +90,7 @@ def _recovery(summary: Sequence[dict[str, Any]]) -> Figure:
         rows = [row for row in summary if row["noise"] == noise]
         places = np.arange(len(rows)) - 0.4 + (index + 0.5) * width
         shares = [100 * row["recovered"] / row["draws"] for row in rows]
-        bars = axes.bar(places, shares, 0.9 * width, color=colour, label=f"{100 * noise:g}% noise")
+        bars = axes.bar(places, shares, 0.9 * width, color=colour, label=_level(noise))
         axes.bar_label(bars, [f"{row['recovered']}/{row['draws']}" for row in rows], fontsize=8)
     axes.set_xticks(range(len(windows)), [f"{window:g}" for window in windows])
     axes.set(xlabel="end of the training window", ylabel="recovered (%)", ylim=(0, 108))
