@@ -85,10 +85,10 @@ def test_a_front_holds_exactly_the_rows_that_nothing_dominates(pairs):
 
 def test_the_native_engine_gives_a_front_too():
     x, v = np.random.default_rng(0).uniform(-1, 2, (2, 40))
-    target = Target({"x": x, "v": v}, 3 * x * v + 1e-3 * np.sin(40 * x))
+    target = Target({"x": x, "v": v}, 3 * x * v - v + 1e-3 * np.sin(40 * x))
     [front] = native.fronts(in_turn, "", [target], 0)
-    [term] = tabulate([highest_scoring(front)], "xv")["terms"]
-    assert (term["term"], term["mean"]) == ("x*v", pytest.approx(3, rel=1e-3))
+    terms = {row["term"]: row["mean"] for row in tabulate([highest_scoring(front)], "xv")["terms"]}
+    assert terms == {"v": -1, "x*v": pytest.approx(3, rel=1e-3)}
     assert front[0].loss == pytest.approx(target.values.var())
 
 

@@ -18,6 +18,7 @@ from hode.core.propose.terms import Law, expression, law, law_values, term
 # A learned rate is smooth, so its errors are worth about this many independent points.
 _INDEPENDENT_POINTS = 15
 _RATE_FLOOR = 1e-3  # of its size: a learned rate is no more accurate
+_NEAR_UNIT = 0.05
 
 Searches = tuple[tuple[int, int, int, int], ...]  # tier, largest subset, beam, kept of each size
 WIDE = ((QUADRATIC, 6, 120, 5), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 4))
@@ -55,13 +56,26 @@ def fronts(tasks: Tasks, label: str, targets: Sequence[Target], seed: int) -> li
     found = []
     for target, own, free in zip(targets, sparse, free_form(targets, seed, tasks), strict=True):
         constant = (term([], float(target.values.mean())),)
-        found.append(pareto(_row(target, one) for one in [constant, *own, *free]))
+        laws = [constant, *own, *free, *(_with_units(target, one) for one in own)]
+        found.append(pareto(_row(target, one) for one in laws))
     return found
 
 
 def description_length(target: Target, one: Law) -> float:
     fitness = _INDEPENDENT_POINTS / 2 * np.log(_squares(target, one) + _floor(target))
     return fitness + sum(shape_cost(t.shape, len(target.arguments)) for t in one)
+
+
+def _with_units(target: Target, one: Law) -> Law:
+    """Coefficients near 1 or -1 are set to that, to save nodes; the rest are fitted again."""
+    near = [t for t in one if abs(abs(t.coefficient) - 1) < _NEAR_UNIT]
+    held = tuple(t._replace(coefficient=float(np.sign(t.coefficient))) for t in near)
+    free, points = [t._replace(coefficient=1.0) for t in one if t not in near], len(target.values)
+    columns = np.reshape([law_values((t,), target.arguments, points) for t in free], (-1, points))
+    rest = np.linalg.lstsq(columns.T, target.values - law_values(held, target.arguments, points))[0]
+    return law(
+        [*held, *(t._replace(coefficient=c) for t, c in zip(free, rest.tolist(), strict=True))]
+    )
 
 
 def _row(target: Target, one: Law) -> Row:
