@@ -27,7 +27,8 @@ Hode = Callable[..., dict[str, Any]]
 
 
 def equations(hode: Hode, method: str, draws: int) -> None:
-    rows = [["system", "noise", "recovered", "error", "determined", "of those wrong", "first draw"]]
+    counted = "recovered", "listed", "determined", "determined_but_wrong"
+    rows = [["system", "noise", *(key.replace("_", " ") for key in counted), "error", "first draw"]]
     for name, table, _, _, window, levels in SYSTEMS:
         config = f"paper/{table}_{name}_0pct" if method == "paper" else name
         noise = [level / 100 for level in levels]
@@ -37,12 +38,9 @@ def equations(hode: Hode, method: str, draws: int) -> None:
             cells = [cell for cell in result["cells"] if cell["noise"] == row["noise"]]
             errors = [cell["coefficient_error"] for cell in cells if cell.get("recovered")]
             error = f"{statistics.median(errors):.1e}" if errors else ""
-            counts = f"{row['recovered']} of {draws}", error, row["determined"]
             first = _formulas(cells[0].get("unknowns", {}))
-            rows.append(
-                [name, f"{level}%", *map(str, (*counts, row["determined_but_wrong"])), first]
-            )
-    _print(f"Tables 1 and 2, method: {method}", rows)
+            rows.append([name, f"{level}%", *(str(row[key]) for key in counted), error, first])
+    _print(f"Tables 1 and 2, method: {method}, {draws} draws", rows)
 
 
 def members(hode: Hode) -> None:

@@ -103,7 +103,7 @@ def test_a_sweep_counts_recoveries_and_scores_measured_data_on_what_was_observed
         hode("sweep-ranges", "decay.yaml", "--set", grid, "--json", cwd=tmp_path).stdout
     )
     run = tmp_path / result["run"]
-    assert [row["recovered"] for row in rows(run / "summary.csv")] == ["2"] * 4
+    assert [row["recovered"] + row["listed"] for row in rows(run / "summary.csv")] == ["22"] * 4
     assert len({cell["equations"]["x"] for cell in result["cells"] if cell["noise"]}) == 4
     assert all((run / f"figures/{n}.pdf").exists() for n in ("sliding-equations", "recovery"))
 

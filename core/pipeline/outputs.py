@@ -148,7 +148,7 @@ def _describe(study: Study, scene: Scene, fitted: Fitted) -> dict[str, Any]:
     if study.truth and scene.truth:
         result["truth"] = scores.against_truth(scene)
         if conclusion:
-            result["truth"] |= recovery(study.truth, result["equations"], scene.truth)
+            result["truth"] |= recovery(study.truth, result, scene.truth)
     return result
 
 

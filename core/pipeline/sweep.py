@@ -74,7 +74,7 @@ def _run_cell(
             )
             findings |= {key: answer[key] for key in ("verdict", "equations", "unknowns")}
             if study.truth and truth:
-                findings |= recovery(study.truth, answer["equations"], truth)
+                findings |= recovery(study.truth, answer, truth)
     except PySRError:
         raise
     except ComputationError as error:

@@ -61,7 +61,10 @@ def remarks(result: Result) -> Iterator[str]:
     if "recovered" in (truth := result.get("truth", {})):
         error = truth["coefficient_error"]
         if error is None or error == math.inf:
-            yield "The equations do not have the true terms."
+            but = ", but one of the alternatives does" * truth["listed"]
+            yield f"The equations do not have the true terms{but}."
+        elif error == 0:
+            yield "The equations are exactly the true ones."
         else:
             yield f"The equations have the true terms, with relative errors up to {error:.2g}."
 
@@ -77,7 +80,7 @@ def terms(table: Result) -> Iterator[Row]:
 def sweep(result: Result) -> Iterator[Row]:
     """A header, then each window and noise level. Errors are those of hidden states, if known."""
     summary = result["summary"]
-    counts = [key for key in ("recovered", "determined") if key in summary[0]]
+    counts = [key for key in ("recovered", "listed", "determined") if key in summary[0]]
     counts += [
         key for key in ("determined_but_wrong", "failed") if any(r.get(key) for r in summary)
     ]

@@ -35,19 +35,27 @@ class _Term(NamedTuple):
     functions: frozenset[str] = frozenset()  # none in a monomial
 
 
-def recovery(truth: Truth, equations: Mapping[str, str], course: Course) -> dict[str, Any]:
-    """Empty if the equations' states are not the truth's."""
-    if set(equations) != set(truth.model.states):
+def recovery(truth: Truth, answer: Mapping[str, Any], course: Course) -> dict[str, Any]:
+    """Empty if the answer's states are not the truth's."""
+    if set(answer["equations"]) != set(truth.model.states):
         return {}
     rng, ranges, points = np.random.default_rng(0), {TIME: course.times} | course.series, {}
-    for name in (TIME, *equations):
+    for name in (TIME, *truth.model.states):
         low, high = np.nanmin(ranges[name]), np.nanmax(ranges[name])
         points[name] = rng.uniform(low, high if high > low else low + (abs(low) or 1), _POINTS)
-    error = max(
-        coefficient_error(read_back(equations[state]), true, points)
-        for state, true in zip(truth.model.states, truth.model.equations, strict=True)
-    )
-    return {"recovered": bool(error <= _RECOVERED), "coefficient_error": error}
+    true = dict(zip(truth.model.states, truth.model.equations, strict=True))
+    errors = [
+        max(
+            coefficient_error(read_back(text), true[s], points)
+            for s, text in one["equations"].items()
+        )
+        for one in [answer, *answer["alternatives"]]
+    ]
+    return {
+        "recovered": errors[0] <= _RECOVERED,
+        "coefficient_error": errors[0],
+        "listed": min(errors) < math.inf,
+    }
 
 
 @np.errstate(all="ignore")

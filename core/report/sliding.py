@@ -101,6 +101,7 @@ def summarise(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
             row["determined"] = sum(sure)
         if "recovered" in keys:
             row["recovered"] = sum(right)
+            row["listed"] = sum(bool(o.findings.get("listed")) for o in draws)
             row["determined_but_wrong"] = sum(s and not r for s, r in zip(sure, right, strict=True))
         row["accumulated_rmse"], row["diverged"] = {}, {}
         for kind in kinds:
