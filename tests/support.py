@@ -37,3 +37,7 @@ def problem_of(section, times, *columns):
 
 def monomial(coefficient, *names):
     return term([Factor(Name(name)) for name in names], coefficient)
+
+
+def in_turn(label, work, items):
+    return [work(item) for item in items]

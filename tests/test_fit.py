@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.optimize import curve_fit
-from support import integrate, problem_of
+from support import in_turn, integrate, problem_of
 
 from hode.core.distill.conclude import Plan, distill
 from hode.core.dynamics.network import Architecture
 from hode.core.errors import ComputationError
 from hode.core.fit import scales, smoother
 from hode.core.fit.ensemble import gather
-from hode.core.fit.tasks import in_turn
 from hode.core.fit.train import Settings, train
 
 SETTINGS = Settings(Architecture((24,)), 0.5, 25)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from hode.core.expression.tree import Expr, Name, names
+from hode.core.expression.tree import Expr, Name
 
 TIME = "t"
 
@@ -65,10 +65,3 @@ class Model:
     @property
     def hidden_states(self) -> tuple[str, ...]:
         return tuple(s for i, s in enumerate(self.states) if i not in self.measured_states)
-
-    @property
-    def learned_states(self) -> tuple[str, ...]:
-        """The states whose equations hold an unknown."""
-        unknown = {u.name for u in self.unknowns}
-        pairs = zip(self.states, self.equations, strict=True)
-        return tuple(state for state, equation in pairs if unknown.intersection(names(equation)))

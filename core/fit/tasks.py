@@ -12,7 +12,3 @@ class Tasks(Protocol):
         self, label: str, work: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result]:
         """The results, in the order of `items`."""
-
-
-def in_turn(label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return [work(item) for item in items]
