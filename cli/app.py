@@ -1,5 +1,6 @@
 """The `hode` command. The core is imported inside each command, so that `--help` is quick."""
 
+import gc
 import json
 import os
 import signal
@@ -37,6 +38,9 @@ Jobs = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+
+# At Python's default, a tenth of a run goes on searching JAX's and SymPy's objects for garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 _STAGES = {
     "run": "Do everything, through to the forecast and the report.",
@@ -127,6 +131,7 @@ def list_runs(runs: Runs = Path("runs"), as_json: Json = False) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
