@@ -38,7 +38,7 @@ class Child:
         self._folder = tempfile.TemporaryDirectory(prefix="hode-pysr-", ignore_cleanup_errors=True)
         try:
             command = shlex.split(os.environ.get(VARIABLE, "")) or [sys.executable]
-            # In a session of its own it is spared the terminal's Ctrl-C, and can be ended whole.
+            # In a process group of its own it is spared Ctrl-C, and can be ended whole.
             self._process = subprocess.Popen(
                 [*command, worker.__file__, self._folder.name],
                 stdin=subprocess.PIPE,
