@@ -47,6 +47,11 @@ class Problem:
         series = map(self.transformed.series, range(len(self.model.observed)))
         return np.array([scales.roughness(*one) for one in series])
 
+    @cached_property
+    def has_negatives(self) -> bool:
+        """Among the measurements, or the initial values as given or guessed."""
+        return bool(np.nanmin(self.record.values) < 0 or np.any(self.first_nodes(self.guesses) < 0))
+
     @property
     def floor(self) -> np.ndarray:
         return NOISE_FLOOR * self.spread

@@ -99,7 +99,9 @@ def _scene(
     solutions += [conclusion.solution] if conclusion else []
     solved = workers("Solving", partial(follow, problem, times), solutions)
     members = dict(zip(ensemble.members, solved, strict=False))
-    closest = members[_closest(ensemble)]
+    equations = solved[-1] if conclusion else None
+    if not (conclusion or study.model.unknowns):
+        equations = members[_closest(ensemble)]
     first, window = next(iter(ensemble.members.values())), times <= dataset.train.times[-1]
     scene = Scene(
         study.model,
@@ -108,7 +110,7 @@ def _scene(
         members=members,
         untrained=follow(problem, times[window], first.untrained),
         network=mean_course(list(members.values())),
-        equations=solved[-1] if conclusion else None if study.model.unknowns else closest,
+        equations=equations,
         losses={index: (m.steps, m.losses) for index, m in ensemble.members.items()},
         adam_steps=study.config.train.adam_steps,
     )

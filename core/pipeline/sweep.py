@@ -87,7 +87,7 @@ def _reference(problem: Problem, dataset: Dataset, truth: Course | None) -> slid
     """The true states where they are known, and else the measurements."""
     model = problem.model
     observed = [quantity.name for quantity in model.observed]
-    known = {n: v for n, v in (truth.series if truth else {}).items() if np.isfinite(v).all()}
     series = {name: dataset.whole.series(j) for j, name in enumerate(observed)}
-    series |= {name: (np.unique(dataset.whole.times), values) for name, values in known.items()}
+    if truth:
+        series |= {n: (truth.times, v) for n, v in truth.series.items() if np.isfinite(v).all()}
     return {name: series[name] for name in (*model.states, *observed) if name in series}

@@ -98,9 +98,8 @@ def weigh(
 
 
 def _turns_negative(problem: Problem, fit: Fit) -> bool:
-    if np.nanmin(problem.record.values) < 0 or np.any(problem.first_nodes(problem.guesses) < 0):
-        return False
-    return bool(np.any(fit.nodes.min(axis=1) < -_NEGATIVE * fit.nodes.max(axis=1)))
+    below = fit.nodes.min(axis=1) < -_NEGATIVE * fit.nodes.max(axis=1)
+    return bool(below.any()) and not problem.has_negatives
 
 
 def _redundancy(problem: Problem, fit: Fit, residuals: np.ndarray) -> float:
