@@ -1,4 +1,4 @@
-"""Rerun the first paper by both methods, and print the tables of docs/reproduction.md.
+"""Rerun both papers, and print the tables of docs/reproduction.md.
 
     python benchmarks/reproduce.py [PART ...] [--set KEY=VALUE] [--runs DIR] [--jobs N]
 
@@ -62,6 +62,16 @@ def ranges(hode: Hode, method: str, draws: int) -> None:
         _print(f"{name}, method: {method}. {findings.sweep_title(result)}", findings.sweep(result))
 
 
+def hunter_prey(hode: Hode) -> None:
+    rows = [["iterations", "runs with the truth on their front", "reported", "verdict"]]
+    for iterations in (10, 25):
+        result = hode("run", f"paper/hunter_prey_{iterations}_iterations")
+        share = f"{result['truth']['on_front']} of {len(result['evolution'])}"
+        rows.append([str(iterations), share, _formulas(result["equations"]), result["verdict"]])
+    _print("The hunter-prey experiment", rows)
+    _print("The front of all runs of 25 iterations", findings.front(result))
+
+
 def _formulas(laws: dict[str, str]) -> str:
     return "; ".join(f"`{readable(law, 6)}`" for law in laws.values())
 
@@ -77,6 +87,7 @@ PARTS: dict[str, Callable[[Hode], None]] = {
     "paper-members": members,
     "paper-ranges": lambda hode: ranges(hode, "paper", 5),
     "default-ranges": lambda hode: ranges(hode, "default", 3),
+    "hunter-prey": hunter_prey,
 }
 
 

@@ -48,7 +48,8 @@ _STAGES = {
     "train": "Fit one hybrid ODE.",
     "ensemble": "Fit many hybrid ODEs from different starts.",
     "distill": "Turn the learned terms into equations.",
-    "extrapolate": "Forecast with the network and with the equations.",
+    "discover": "Find whole ODE or PDE systems from measured variables.",
+    "extrapolate": "Forecast past the training window.",
     "sweep-ranges": "Compare training windows and noise levels.",
 }
 
@@ -72,9 +73,7 @@ def _stage(command: Any) -> Callable[..., None]:
         try:
             result = execute(command, inputs, Options(runs, fresh, jobs), Terminal(quiet))
         except KeyboardInterrupt:
-            typer.echo(
-                "Interrupted. The same command carries on from the finished members.", err=True
-            )
+            typer.echo("Interrupted. The same command carries on from what was finished.", err=True)
             os._exit(130)  # without waiting for threads that are inside compiled code
         typer.echo(result.rstrip() if as_json else show_result(json.loads(result)))
 
@@ -90,12 +89,12 @@ def check(config: Config, overrides: Set = None, as_json: Json = False) -> None:
     """Validate a config and its data, and show what was read."""
     from hode.cli.summary import show_inputs
     from hode.core.pipeline.cells import plan_cells
-    from hode.core.pipeline.inputs import describe_inputs, read_inputs
+    from hode.core.pipeline.inputs import Inputs, describe_inputs, read_inputs
     from hode.core.store.files import to_json
 
     inputs = read_inputs(config, overrides or ())
     sweep = inputs.study.config.sweep
-    if sweep.windows or sweep.noise or sweep.points:
+    if isinstance(inputs, Inputs) and (sweep.windows or sweep.noise or sweep.points):
         plan_cells(inputs)
     text = to_json(describe_inputs(inputs))
     typer.echo(text.rstrip() if as_json else show_inputs(json.loads(text)))

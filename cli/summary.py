@@ -12,6 +12,7 @@ from hode.core.report import findings
 _WIDTH = 100
 _ALTERNATIVES_SHOWN = 4
 _TERMS_SHOWN = 12
+_BEYOND_CHOICE = 3  # tokens: how far past the reported system the front is shown
 _HEADLINE = 70
 
 
@@ -34,9 +35,10 @@ def _wrapped(sentences: Iterable[str]) -> Iterator[str]:
         )
 
 
-def _equations(equations: dict[str, str]) -> Iterator[str]:
-    width = max(map(len, equations), default=0) + len("d/dt")
-    return (f"  {f'd{s}/dt':<{width}} = {readable(text)}" for s, text in equations.items())
+def _equations(result: dict[str, Any]) -> Iterator[str]:
+    sides = list(findings.sides(result, result))
+    width = max((len(left) for left, _ in sides), default=0)
+    return (f"  {left:<{width}} = {readable(right)}" for left, right in sides)
 
 
 def _laws(laws: dict[str, str], digits: int = DIGITS) -> str:
@@ -56,8 +58,9 @@ def show_result(result: dict[str, Any]) -> str:
 
 def _fit(result: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
     verdict = result.get("verdict")
-    yield "Equations", _equations(result.get("equations", {}))
-    yield "Learned", (f"  {_laws({n: law})}" for n, law in result.get("unknowns", {}).items())
+    yield "Equations", _equations(result)
+    if "front" not in result:
+        yield "Learned", (f"  {_laws({n: law})}" for n, law in result.get("unknowns", {}).items())
     yield "Estimates", columns(findings.estimates(result))
     yield f"Verdict: {verdict}", _wrapped(findings.reasons(result))
     rivals = result.get("alternatives", [])[: _ALTERNATIVES_SHOWN * (verdict != "determined")]
@@ -65,6 +68,11 @@ def _fit(result: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
         (f"{r['weight']:4.0%}", _laws(r["unknowns"], 3)) for r in rivals if r["weight"] >= 0.005
     ]
     yield "Alternatives", columns(rows)
+    if "front" in result:
+        longest = result["complexity"] + _BEYOND_CHOICE
+        shown = [entry for entry in result["front"] if entry["complexity"] <= longest]
+        more = f", up to {longest} tokens" * (len(shown) < len(result["front"]))
+        yield f"Pareto front{more}", columns(findings.front(result | {"front": shown}))
     for name, table in result.get("per_member", {}).items():
         title = f"Terms of {name}, by regression on each of {len(table['members'])} members"
         yield title, columns(islice(findings.terms(table), 1 + _TERMS_SHOWN))
@@ -72,6 +80,40 @@ def _fit(result: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
 
 
 def show_inputs(inputs: dict[str, Any]) -> str:
+    listed = inputs.get("discover", {}).items()
+    rows = [(key.replace("_", " "), ", ".join(names)) for key, names in listed if names]
+    data = _field(inputs["field"]) if "field" in inputs else _table(inputs)
+    text = _sections([("Discover", columns(rows)), *data])
+    return f"{text}\n\n{inputs['name']} is ready to {inputs['ready_to']}."
+
+
+def _times(data: dict[str, Any], *more: str) -> Iterator[str]:
+    return _wrapped(
+        [
+            *[f"t counts days since {data['origin']}"] * bool(data["origin"]),
+            *more,
+            "training from t = {:g} to {:g}".format(*data["train"]),
+            f"forecast until t = {data['until']:g}",
+        ]
+    )
+
+
+def _field(field: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
+    span = "from {:g} to {:g}".format
+    rows = [
+        (
+            axis,
+            f"{entry['points']} {'even' if entry['even'] else 'uneven'} points",
+            span(*entry["range"]),
+        )
+        for axis, entry in field["axes"].items()
+    ]
+    rows += [(name, "on that grid", span(*limits)) for name, limits in field["ranges"].items()]
+    yield f"Field from {field['file'] or 'the truth section'}", columns(rows)
+    yield "Times", _times(field) if field["train"] else ["  none: the field is steady"]
+
+
+def _table(inputs: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
     data = inputs["data"]
 
     def bounds(entry: dict[str, float | None]) -> str:
@@ -91,26 +133,14 @@ def show_inputs(inputs: dict[str, Any]) -> str:
     ]
     values = [(name, "fixed", f"{value:g}") for name, value in inputs["fixed"].items()]
     values += [(name, "estimated", bounds(entry)) for name, entry in inputs["estimated"].items()]
-    times = [
-        *[f"t counts days since {data['origin']}"] * bool(data["origin"]),
-        f"the initial values hold at t = {data['start']:g}",
-        "training from t = {:g} to {:g}".format(*data["train"]),
-        f"forecast until t = {data['until']:g}",
-    ]
-    text = _sections(
-        [
-            ("Equations", _equations(inputs["equations"])),
-            ("Unknown", (f"  {n}({', '.join(args)})" for n, args in inputs["unknown"].items())),
-            ("States", columns(states)),
-            ("Parameters", columns(values)),
-            (
-                f"Data from {data['file'] or 'the truth section'}, with {inputs['noise']} noise",
-                columns(measured(*item) for item in data["observed"].items()),
-            ),
-            ("Times", _wrapped(times)),
-        ]
-    )
-    return f"{text}\n\n{inputs['name']} is ready to {inputs['ready_to']}."
+    if "discover" not in inputs:
+        yield "Equations", _equations(inputs)
+        yield "Unknown", (f"  {n}({', '.join(args)})" for n, args in inputs["unknown"].items())
+        yield "States", columns(states)
+        yield "Parameters", columns(values)
+    title = f"Data from {data['file'] or 'the truth section'}, with {inputs['noise']} noise"
+    yield title, columns(measured(*item) for item in data["observed"].items())
+    yield "Times", _times(data, f"the initial values hold at t = {data['start']:g}")
 
 
 def show_runs(runs: list[dict[str, Any]]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 from hode.core.config.document import read_document
+from hode.core.config.load import load_study
 from hode.core.config.resolve import resolve_model
 from hode.core.config.schema import validate
 from hode.core.data.record import Record
@@ -23,6 +24,18 @@ def model_of(section):
         path.write_text(f"model: {{{section}}}", encoding="utf-8")
         document = read_document(path)
     return resolve_model(document, validate(document).model)
+
+
+def study_of(text, *overrides):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "study.yaml")
+        path.write_text(text, encoding="utf-8")
+        return load_study(path, overrides)
+
+
+def discovery_of(section, space="", method="default"):
+    data = f"{{file: unread, space: [{space}]}}"
+    return study_of(f"{{method: {method}, data: {data}, discover: {{{section}}}}}").discovery
 
 
 def integrate(field, start, times):

@@ -10,7 +10,6 @@ from support import in_turn, integrate, problem_of
 
 from hode.core.distill.coefficients import tabulate
 from hode.core.distill.recipe import by_recipe
-from hode.core.distill.references import Reference
 from hode.core.dynamics.network import Architecture
 from hode.core.expression.parse import parse
 from hode.core.expression.tree import Number
@@ -18,6 +17,7 @@ from hode.core.fit.recipe import Recipe, train_by_recipe
 from hode.core.fit.shooting import Fit
 from hode.core.propose import native
 from hode.core.propose.front import Row, Target, highest_scoring, pareto, scores
+from hode.core.selection.reference import Reference
 
 pytestmark = pytest.mark.xdist_group("recipe")
 

@@ -13,6 +13,14 @@ DEFAULTS: dict[str, dict[Key, Any]] = {
         ("distill", "engine"): "native",
         ("distill", "pysr", "populations"): 15,
         ("distill", "pysr", "iterations"): 40,
+        ("discover", "power"): 5,
+        ("discover", "derivatives"): "weak",
+        ("discover", "smoothing"): "automatic",
+        ("discover", "terms"): 8,
+        ("discover", "factors"): 3,
+        ("discover", "sparsity"): [1e-6, 0.1],
+        ("discover", "population"): 24,
+        ("discover", "iterations"): 20,
     },
     # Grigorian, George and Arridge, section 2 and Table 3. They do not give the memory of L-BFGS.
     "paper": {
@@ -25,6 +33,15 @@ DEFAULTS: dict[str, dict[Key, Any]] = {
         ("distill", "engine"): "pysr",
         ("distill", "pysr", "populations"): 1000,
         ("distill", "pysr", "iterations"): 200,
+        # Maslyaev and Hvatov give the sparsity and the iterations, and leave the rest open.
+        ("discover", "power"): 2,
+        ("discover", "derivatives"): "polynomial",
+        ("discover", "smoothing"): "none",
+        ("discover", "terms"): 5,
+        ("discover", "factors"): 2,
+        ("discover", "sparsity"): [1e-8, 1e-2],
+        ("discover", "population"): 32,
+        ("discover", "iterations"): 25,
     },
 }
 
@@ -34,7 +51,7 @@ def complete(document: Document) -> Config:
     config = validate(document)
     content, own = config.model_dump(), DEFAULTS[config.method]
     for method, defaults in DEFAULTS.items():
-        for key in defaults:
+        for key in (key for key in defaults if content[str(key[0])]):
             section = _section(content, key)
             if section[key[-1]] is None:
                 section[key[-1]] = own.get(key)
@@ -48,7 +65,7 @@ def forget_defaults(document: Document) -> None:
     config = validate(document)
     content = config.model_dump()
     for key, default in DEFAULTS[config.method].items():
-        if _section(content, key)[key[-1]] == default:
+        if content[str(key[0])] and _section(content, key)[key[-1]] == default:
             del _section(document.data, key)[key[-1]]
 
 

@@ -1,12 +1,22 @@
 """The user's model as fitting sees it. It is hashable, and has no place for the truth."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from hode.core.expression.tree import Expr, Name
 
 TIME = "t"
+FAMILIES = (
+    "polynomial",
+    "trigonometric",
+    "rational",
+    "exponential",
+    "roots",
+    "coordinates",
+    "free-form",
+)
 
 
 class Estimate(NamedTuple):
@@ -33,6 +43,27 @@ class Quantity(NamedTuple):
     formula: Expr
 
 
+class Input(NamedTuple):
+    """A measured function of time, as cubic pieces between its samples."""
+
+    name: str
+    times: tuple[float, ...]
+    pieces: tuple[tuple[float, ...], ...]  # (4, intervals), from the highest power
+
+
+class Vocabulary(NamedTuple):
+    """What proposed laws are made of."""
+
+    families: tuple[str, ...] = FAMILIES  # without `coordinates`, the time enters only in waves
+    power: int = 4  # the highest of one argument
+    ready: tuple[str, ...] = ()  # arguments that are the user's tokens, and enter no function
+    compounds: bool = False  # also sigmoids and products of functions, on finer grids
+
+    def plain(self, arguments: Iterable[str]) -> list[str]:
+        """The arguments that may stand as factors."""
+        return [name for name in arguments if name != TIME or "coordinates" in self.families]
+
+
 def initial_name(state: str) -> str:
     """The name of a state's estimated initial value. No declared name can equal it."""
     return f"{state}(0)"
@@ -51,6 +82,8 @@ class Model:
     estimates: tuple[Estimate, ...] = ()
     fixed: tuple[tuple[str, float], ...] = ()
     noise: Literal["normal", "lognormal"] = "normal"
+    inputs: tuple[Input, ...] = ()
+    vocabulary: Vocabulary = Vocabulary()  # noqa: RUF009 - it is a tuple
 
     @property
     def argument_names(self) -> tuple[str, ...]:

@@ -63,11 +63,18 @@ class TruthTime(Section):
     step: float = Field(gt=0)
 
 
+class TruthAxis(Section):
+    start: float = 0
+    stop: float
+    points: int = Field(ge=16)
+
+
 class TruthSection(Section):
     equations: dict[str, Formula] = Field(min_length=1)
     parameters: dict[str, Formula] = {}
     initial: dict[str, Formula]
     time: TruthTime
+    space: dict[str, TruthAxis] | None = Field(default=None, min_length=1, max_length=3)
     noise: Share = 0
 
 
@@ -78,6 +85,8 @@ class EvenTime(Section):
 class DataSection(Section):
     file: str | None = None
     time: Annotated[Annotated[str, Tag("-")] | Annotated[EvenTime, Tag("{}")], _FORM] = "t"
+    space: Names = Field(default=[], max_length=3)
+    axes: Names | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
     columns: dict[str, str] = {}
@@ -134,8 +143,39 @@ class DistillSection(Section):
     pysr: PySRSection = PySRSection()
 
 
+MOST_ORDER = 8  # of a derivative in space
+Order = Annotated[int, Field(ge=1, le=4)]
+Range = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=2, max_length=2)]
+
+
+class DiscoverSection(Section):
+    variables: Names = Field(min_length=1, max_length=20)
+    time_order: Annotated[
+        Annotated[Order, Tag("-")] | Annotated[dict[str, Order], Tag("{}")], _FORM
+    ] = 1
+    space_order: int = Field(default=4, ge=1, le=MOST_ORDER)
+    tokens: Names | None = Field(default=None, max_length=50)
+    power: int | None = Field(default=None, ge=1, le=6)
+    frequencies: Range | None = None
+    external: Names = Field(default=[], max_length=20)
+    measured: Names = []
+    derivatives: Literal["weak", "finite-differences", "polynomial"] | None = None
+    smoothing: Literal["automatic", "none", "gaussian", "network"] | None = None
+    width: float = Field(default=2, gt=0, le=1000)
+    window: int = Field(default=9, ge=3, le=201)
+    error: Literal["residual", "solution"] = "residual"
+    terms: int | None = Field(default=None, ge=2, le=16)
+    factors: int | None = Field(default=None, ge=1, le=5)
+    sparsity: Range | None = None
+    population: int | None = Field(default=None, ge=4, le=500)
+    iterations: int | None = Field(default=None, ge=0, le=100_000)
+    repeats: int = Field(default=1, ge=1, le=1000)
+    rounds: int = Field(default=8, ge=0, le=100)
+
+
 class ExtrapolateSection(Section):
     until: Moment | None = None
+    boundary: Literal["periodic", "measured"] | None = None
 
 
 class SweepSection(Section):
@@ -156,6 +196,7 @@ class Config(Section):
     train: TrainSection = TrainSection()
     ensemble: EnsembleSection = EnsembleSection()
     distill: DistillSection = DistillSection()
+    discover: DiscoverSection | None = None
     extrapolate: ExtrapolateSection = ExtrapolateSection()
     sweep: SweepSection = SweepSection()
 

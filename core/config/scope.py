@@ -4,13 +4,14 @@ import math
 from collections.abc import Collection, Iterable
 from itertools import islice
 
+from hode.core.config.calculus import Calculus
 from hode.core.config.document import Document, Key
 from hode.core.config.model import TIME
 from hode.core.errors import suggestion
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import MAX_DEPTH, NAME, ExpressionError, parse
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import Call, Expr, Number, names, substitute, walk
+from hode.core.expression.tree import Call, Expr, Name, Number, names, substitute, walk
 
 MAX_NODES = 20_000  # of one expression, with its definitions written out
 
@@ -21,6 +22,7 @@ class Scope:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.kinds: dict[str, str] = {}
+        self.calculus: Calculus | None = None  # gives a meaning to the names of derivatives
         self._aliases: dict[str, tuple[Key, str]] = {}
         self._written_out: dict[str, Expr] = {}
         self._open: list[str] = []
@@ -57,7 +59,7 @@ class Scope:
         expr = self.read(key, text)
         for name in names(expr):
             if name not in allowed:
-                kind = self.kinds.get(name, "the time")
+                kind = self.kinds.get(name, "the time" if name == TIME else "a derivative")
                 raise self.document.error(key, f"{rule}, but '{name}' is {kind}")
         return expr
 
@@ -71,7 +73,9 @@ class Scope:
             return Number(math.pi)
         if name in self.kinds or name == TIME:
             return parse(name)
-        hint = suggestion(name, [*self.kinds, TIME])
+        if self.calculus and (found := self.calculus.split(name)):
+            return Name(self.calculus.name(found.variable, *found.along))
+        hint = suggestion(name, dict.fromkeys([*self.kinds, TIME]))
         raise self.document.error(key, f"'{name}' is not declared. {hint}")
 
     def _write_out(self, name: str) -> Expr:

@@ -12,6 +12,7 @@ class Record:
     start: float  # the time of the initial values, at or before the first row
     times: np.ndarray  # (rows,)
     values: np.ndarray  # (rows, observed quantities)
+    scatter: np.ndarray | None = None  # like `values`: each one's noise, relative to the typical
 
     @property
     def measured(self) -> np.ndarray:
@@ -22,7 +23,13 @@ class Record:
         return self.measured.sum(axis=0)
 
     def rows(self, keep: np.ndarray) -> "Record":
-        return replace(self, times=self.times[keep], values=self.values[keep])
+        scatter = None if self.scatter is None else self.scatter[keep]
+        return replace(self, times=self.times[keep], values=self.values[keep], scatter=scatter)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Of the residuals. Their geometric mean over each quantity's measurements is 1."""
+        return np.ones(self.values.shape) if self.scatter is None else 1 / self.scatter
 
     def series(self, quantity: int) -> tuple[np.ndarray, np.ndarray]:
         """The times and values at which one quantity was measured."""

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from hode.core.distill.references import Reference, targets
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import Expr
 from hode.core.fit.problem import Problem
 from hode.core.propose.algebra import expand
 from hode.core.propose.front import Engine, highest_scoring
 from hode.core.propose.terms import Factor, Term, spell
+from hode.core.selection.reference import Reference, targets
 
 
 def across_members(

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from hode.core.distill.references import Reference, targets
 from hode.core.expression.tree import Name, call, substitute
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
@@ -13,6 +12,7 @@ from hode.core.propose import native
 from hode.core.propose.algebra import expand
 from hode.core.propose.front import Engine, Front, Target
 from hode.core.propose.terms import Law
+from hode.core.selection.reference import Reference, combine, targets
 from hode.core.selection.refit import Trial
 
 _PLAIN_SIZES = (0.01, 100.0)  # values of such a size keep their units, and so their plain numbers
@@ -58,14 +58,8 @@ def _unit(values: np.ndarray) -> float:
 
 
 def _combine(problem: Problem, reference: Reference, laws: list[list[Law]]) -> list[Trial]:
-    """Each law with the best for the other unknowns, and laws of equal rank with each other."""
     ranked = [
         sorted(own, key=partial(native.description_length, target))
         for own, target in zip(laws, targets(problem, reference), strict=True)
     ]
-    if not all(ranked):
-        return []
-    best = tuple(own[0] for own in ranked)
-    candidates = [(*best[:k], one, *best[k + 1 :]) for k, own in enumerate(ranked) for one in own]
-    candidates += zip(*ranked, strict=False)
-    return [Trial(candidate, reference.fit) for candidate in candidates]
+    return combine(reference, ranked)

@@ -1,16 +1,22 @@
 """Data made from a config's `truth`."""
 
+from collections.abc import Sequence
 from zlib import crc32
 
 import numpy as np
 
-from hode.core.config.truth import Truth
+from hode.core.config.model import TIME
+from hode.core.config.truth import FieldTruth, Truth
+from hode.core.data.field import Field
 from hode.core.dynamics import system
+from hode.core.dynamics.lines import Effort, Lines, solve_lines
 from hode.core.dynamics.network import Architecture, Network
 from hode.core.dynamics.solve import Trajectory, solve
 from hode.core.errors import ComputationError
+from hode.core.expression.evaluate import evaluate
 
 _TOLERANCE = 1e-12
+_EFFORT = Effort(accuracy=8, tolerance=1e-9, work=1e11)
 _NOTHING = np.zeros(0)
 
 
@@ -36,6 +42,28 @@ def simulate(truth: Truth, seed: int) -> tuple[Trajectory, np.ndarray]:
     for quantity, values in zip(truth.model.observed, clean, strict=True):
         for t in truth.times[~np.isfinite(values)][:1]:
             raise ComputationError(f"truth: {quantity.name} is undefined at t = {t:.6g}")
-        rng = np.random.default_rng([seed, crc32(quantity.name.encode())])
-        columns.append(values + truth.noise * values.std() * rng.normal(size=len(values)))
+        columns.append(_noisy(quantity.name, values, truth.noise, seed))
     return path, np.column_stack(columns)
+
+
+def simulate_field(truth: FieldTruth, names: Sequence[str], seed: int) -> Field:
+    space = {axis: x for axis, x in truth.axes.items() if axis != TIME}
+    grids = np.meshgrid(*space.values(), indexing="ij")
+    scope = dict(zip(space, grids, strict=True))
+    initial = {s: evaluate(tree, scope) + 0 * grids[0] for s, tree in truth.initial.items()}
+    for state in (s for s, values in initial.items() if not np.isfinite(values).all()):
+        raise ComputationError(f"truth: the initial {state} is undefined somewhere on the grid")
+    largest = max(float(np.abs(values).max()) for values in initial.values()) or 1.0
+    sizes = {state: float(np.abs(values).max()) or largest for state, values in initial.items()}
+    lines = Lines(truth.calculus, truth.equations, space, list(space), {})
+    states, failure = solve_lines(lines, initial, sizes, truth.axes[TIME], _EFFORT)
+    if failure:
+        raise ComputationError(f"truth: {failure}")
+    return Field(
+        truth.axes, {name: _noisy(name, states[name], truth.noise, seed) for name in names}
+    )
+
+
+def _noisy(name: str, values: np.ndarray, share: float, seed: int) -> np.ndarray:
+    rng = np.random.default_rng([seed, crc32(name.encode())])
+    return values + share * values.std() * rng.normal(size=values.shape)

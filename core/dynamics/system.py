@@ -4,6 +4,7 @@ Arrays hold their points along the last axis, so that one pass serves a whole re
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -11,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hode.core.config.model import TIME, Model
+from hode.core.config.model import TIME, Input, Model
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Expr
 
@@ -28,6 +29,14 @@ class Law(Protocol):
         """Derivatives, as (unknowns, arguments, points) and (points, unknowns, weights)."""
 
 
+def input_values(given: Input, t: Array, xp: ModuleType = np) -> Array:
+    """Outside its samples, an input keeps its first or last value."""
+    times, pieces = xp.asarray(given.times), xp.asarray(given.pieces)
+    t = xp.clip(t, times[0], times[-1])
+    piece = xp.clip(xp.searchsorted(times, t, side="right") - 1, 0, len(times) - 2)
+    return reduce(lambda value, row: value * (t - times[piece]) + row[piece], pieces, 0.0)
+
+
 def _evaluate(
     model: Model, exprs: Iterable[Expr], xp: ModuleType, t: Array, **groups: Array
 ) -> Array:
@@ -36,7 +45,7 @@ def _evaluate(
         "estimates": [estimate.name for estimate in model.estimates],
         "unknowns": [unknown.name for unknown in model.unknowns],
     }
-    scope = {TIME: t}
+    scope = {TIME: t} | {given.name: input_values(given, t, xp) for given in model.inputs}
     for group, values in groups.items():
         scope |= {name: values[i] for i, name in enumerate(names[group])}
     rows = [xp.broadcast_to(evaluate(expr, scope, xp), xp.shape(t)) for expr in exprs]

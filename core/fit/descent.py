@@ -73,7 +73,8 @@ def _evaluate(
         predicted = system.observe(model, estimates, mesh.time, states, jnp)
         predicted = jnp.where(mesh.measured, predicted, 1.0)
         predicted = jnp.log(predicted) if model.noise == "lognormal" else predicted
-        return jnp.where(mesh.measured, predicted - mesh.target, 0.0) / objective.noise[:, None]
+        misses = jnp.where(mesh.measured, predicted - mesh.target, 0.0)
+        return misses * mesh.weight / objective.noise[:, None]
 
     def by_node(array: Array) -> Array:
         return jnp.moveaxis(array, -1, 0)

@@ -13,6 +13,7 @@ def residuals(model: Model, record: Record, predicted: np.ndarray) -> np.ndarray
             misses = np.log(predicted) - np.log(record.values.T)
         else:
             misses = predicted - record.values.T
+        misses = misses * record.weights.T
     return np.where(record.measured.T, np.where(np.isfinite(misses), misses, np.inf), np.nan)
 
 

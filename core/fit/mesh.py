@@ -23,6 +23,7 @@ class Mesh(NamedTuple):
     restart: np.ndarray  # (nodes,)
     target: np.ndarray  # (quantities, nodes): on the noise's scale, and 0 where not measured
     measured: np.ndarray  # (quantities, nodes)
+    weight: np.ndarray  # (quantities, nodes)
 
     @property
     def distinct(self) -> np.ndarray:
@@ -45,8 +46,10 @@ def build_mesh(record: Record, time_scale: float) -> Mesh:
     time = np.pad(time, (0, _padded(len(time)) - len(time)), mode="edge")
     values = np.full((record.values.shape[1], len(time)), np.nan)
     values[:, np.cumsum(pieces)] = record.values.T
-    length = np.diff(time, prepend=time[0])
-    return Mesh(time, length, np.arange(len(time)) == 0, np.nan_to_num(values), ~np.isnan(values))
+    weight = np.ones(values.shape)
+    weight[:, np.cumsum(pieces)] = record.weights.T
+    length, restart = np.diff(time, prepend=time[0]), np.arange(len(time)) == 0
+    return Mesh(time, length, restart, np.nan_to_num(values), ~np.isnan(values), weight)
 
 
 def _padded(nodes: int) -> int:

@@ -1,11 +1,13 @@
-"""Members and equations as NPZ files: plain arrays, with nothing pickled."""
+"""Members, equations and fields as NPZ files: plain arrays, with nothing pickled."""
 
 import io
 import json
+import zipfile
 from typing import Any
 
 import numpy as np
 
+from hode.core.data.field import Field
 from hode.core.dynamics.network import Architecture, Network, groups_of
 from hode.core.dynamics.program import Program
 from hode.core.dynamics.system import Law
@@ -56,6 +58,16 @@ def unpack_conclusion(content: bytes) -> Conclusion:
     arrays = _unpack(content)
     program = Program(*(arrays[name] for name in Program._fields))
     return Conclusion(_solution(program, arrays), json.loads(str(arrays["answer"])))
+
+
+def pack_field(field: Field) -> bytes:
+    """As `data.file` can read it. A name may be any, so none becomes a keyword of `savez`."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, values in (field.axes | field.arrays).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, values)
+    return buffer.getvalue()
 
 
 def _solution_arrays(solution: Solution) -> dict[str, Any]:

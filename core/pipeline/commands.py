@@ -9,7 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from hode.core.fit.problem import Problem
 from hode.core.pipeline import outputs, simulation
-from hode.core.pipeline.inputs import Inputs
+from hode.core.pipeline.discovery import in_table
+from hode.core.pipeline.fields import in_field
+from hode.core.pipeline.inputs import FieldInputs, Inputs
 from hode.core.pipeline.pysr.engine import PySR
 from hode.core.pipeline.stages import Stages
 from hode.core.pipeline.sweep import sweep_ranges
@@ -19,12 +21,14 @@ from hode.core.store.files import compilation_cache
 _CACHE_BYTES = 10**9
 
 
-def compute(command: str, inputs: Inputs, workers: Workers) -> dict[str, Any]:
+def compute(command: str, inputs: Inputs | FieldInputs, workers: Workers) -> dict[str, Any]:
     _enable_cache(workers)
     # Tasks already fill the cores, and one thread also fixes the order of every sum.
     with threadpool_limits(1):
         with closing(PySR(inputs.study.config.distill.pysr, workers)) as pysr:
-            if command == "simulate":
+            if isinstance(inputs, FieldInputs):
+                shown = in_field(command, inputs, workers)
+            elif command == "simulate":
                 shown = _simulate(inputs, workers)
             elif command == "sweep-ranges":
                 shown = sweep_ranges(inputs, pysr, workers)
@@ -46,6 +50,8 @@ def _simulate(inputs: Inputs, workers: Workers) -> outputs.Shown:
 def _fit(command: str, inputs: Inputs, pysr: PySR, workers: Workers) -> outputs.Shown:
     study = inputs.study
     dataset = simulation.simulated(study, workers) if inputs.table is None else inputs.dataset
+    if study.discovery:
+        return in_table(study, dataset, command != "discover", workers)
     stages = Stages(study.config, Problem(study.model, dataset.train), pysr, workers)
     distill = command not in ("train", "ensemble")
     ensemble = stages.ensemble(1 if command == "train" else study.config.ensemble.members, distill)

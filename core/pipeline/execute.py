@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from hode.core.config.truth import require_observable
+from hode.core.config.load import Study, require_truth
 from hode.core.errors import ComputationError, InputError
 from hode.core.pipeline.cells import plan_cells
-from hode.core.pipeline.inputs import Inputs
+from hode.core.pipeline.inputs import FieldInputs, Inputs
 from hode.core.pipeline.provenance import code, versions
 from hode.core.pipeline.workers import Reporter, Workers, available_cores
 from hode.core.store import catalog
 from hode.core.store.files import to_json
 from hode.core.store.run import Run
 
-Command = Literal["simulate", "train", "ensemble", "distill", "extrapolate", "run", "sweep-ranges"]
+Command = Literal[
+    "simulate", "train", "ensemble", "distill", "discover", "extrapolate", "run", "sweep-ranges"
+]
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,13 @@ class Options:
     jobs: int | None = None
 
 
-def execute(command: Command, inputs: Inputs, options: Options, reporter: Reporter) -> str:
+def execute(
+    command: Command, inputs: Inputs | FieldInputs, options: Options, reporter: Reporter
+) -> str:
     """The result as JSON, the same text as the run's `result.json`."""
     study = inputs.study
-    if command == "simulate":
-        if study.truth is None:
-            raise study.document.error(("truth",), "simulate needs this section")
-        require_observable(study.document, study.truth, study.model)
-    elif study.config.model is None:
-        raise study.document.error(("model",), f"{command} needs this section")
-    if command == "sweep-ranges":
+    _require_sections(command, study)
+    if command == "sweep-ranges" and isinstance(inputs, Inputs):
         plan_cells(inputs)
     made_with = versions() | {"code": code()}
     run = Run(options.runs / study.name, command, study.config.seed, made_with, options.fresh)
@@ -60,7 +59,18 @@ def execute(command: Command, inputs: Inputs, options: Options, reporter: Report
     return result
 
 
-def _compute(command: Command, inputs: Inputs, workers: Workers) -> dict[str, Any]:
+def _require_sections(command: Command, study: Study) -> None:
+    config, section = study.config, {"simulate": "truth", "discover": "discover"}.get(command)
+    if config.discover and command in ("extrapolate", "run"):
+        return
+    if getattr(config, section or "model") is None:
+        other = "; for this config, use hode discover" * bool(config.discover and not section)
+        raise study.document.error((section or "model",), f"{command} needs this section{other}")
+    if command == "simulate":
+        require_truth(study)
+
+
+def _compute(command: Command, inputs: Inputs | FieldInputs, workers: Workers) -> dict[str, Any]:
     study, run = inputs.study, workers.run
     if inputs.copy and inputs.table is not None:
         run.write(inputs.copy, inputs.table)

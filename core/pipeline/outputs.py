@@ -16,7 +16,7 @@ from hode.core.expression.parse import read_back
 from hode.core.fit.ensemble import Ensemble
 from hode.core.fit.forecast import Course, even_times, follow, mean_course
 from hode.core.fit.problem import Problem
-from hode.core.pipeline.inputs import Inputs
+from hode.core.pipeline.inputs import Source
 from hode.core.pipeline.workers import Workers
 from hode.core.report import exports, page, scores, tables
 from hode.core.report.figures import coefficients, courses
@@ -65,7 +65,7 @@ def of_fit(
         result["forecast"] = scores.forecast_summary(scene)
         drawings += courses.of_forecast(scene)
     if conclusion:
-        files["equations.tex"] = exports.as_latex(result["equations"])
+        files["equations.tex"] = exports.as_latex(result)
         files["equations.py"] = exports.as_script(problem, conclusion.solution, result, even)
     if "per_member" in result:
         files["coefficients.csv"] = tables.coefficients(result["per_member"])
@@ -76,7 +76,7 @@ def of_fit(
     return Shown(result, drawings)
 
 
-def publish(inputs: Inputs, shown: Shown, workers: Workers) -> None:
+def publish(inputs: Source, shown: Shown, workers: Workers) -> None:
     study, run = inputs.study, workers.run
     plates = _draw(shown.drawings, workers)
     facts = {"run": run.path.name, "method": study.config.method}

@@ -39,6 +39,6 @@ def digest(*parts: object) -> str:
     whole = sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
-            part = repr(part.shape).encode() + part.tobytes()
+            part = repr(part.shape).encode() + sha256(np.ascontiguousarray(part).data).digest()
         whole.update(sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
     return whole.hexdigest()

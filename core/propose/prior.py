@@ -45,7 +45,7 @@ def _node_cost(node: Expr, arguments: int) -> float:
     match node:
         case Name(name):
             return 0.0 if name.startswith("#") else math.log(arguments)
-        case Call("+" | "*") | Call("**", (_, Number())):
+        case Call("+" | "-" | "*") | Call("**", (_, Number())):
             return _OPERATOR_COST
         case Call("sin" | "cos" as op) if weight_name(0) in names(node) and TIME not in names(node):
             return _FUNCTION_COSTS[op] + _FREQUENCY_COST

@@ -21,14 +21,22 @@ _DIGITS = 7
 _LINE = 130  # characters of LaTeX that about fill a line of the page
 
 
-def derivative(state: str) -> str:
+def derivative(state: str, partial: bool = False) -> str:
+    if partial:
+        return rf"\frac{{\partial {latex.symbol(state)}}}{{\partial t}}"
     return rf"\frac{{\mathrm{{d}}{latex.symbol(state)}}}{{\mathrm{{d}}t}}"
 
 
-def as_latex(equations: Mapping[str, str]) -> str:
+def latex_sides(result: Mapping[str, Any], entry: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """For each equation of a system, its left side in LaTeX and its right side as text."""
+    explicit = [(derivative(s, "space" in result), text) for s, text in entry["equations"].items()]
+    return explicit + [("0", text) for text in entry.get("implicit", [])]
+
+
+def as_latex(result: Mapping[str, Any]) -> str:
     rows = []
-    for state, text in equations.items():
-        lines = [f"{derivative(state)} &="]
+    for left, text in latex_sides(result, result):
+        lines = [f"{left} &="]
         for number, piece in enumerate(latex.summands(read_back(text), _DIGITS)):
             if number and len(lines[-1]) + len(piece) > _LINE:
                 lines.append(r"&\quad")
@@ -42,8 +50,10 @@ def as_script(
 ) -> str:
     """`times` is the even part of the run's grid."""
     states = problem.model.states
-    variables = _identifiers(states)
-    renamed = {state: Name(variable) for state, variable in zip(states, variables, strict=True)}
+    inputs = problem.model.inputs
+    declared = (*states, *(given.name for given in inputs))
+    variables = _identifiers(declared)
+    renamed = {name: Name(variable) for name, variable in zip(declared, variables, strict=True)}
     trees = [substitute(read_back(result["equations"][state]), renamed) for state in states]
     used = {node.op for tree in trees for node in walk(tree) if isinstance(node, Call)}
     starts = [(float(times[0]), [result["initial"][state]["value"] for state in states])]
@@ -54,7 +64,8 @@ def as_script(
     return fill(
         "equations.py.jinja",
         states=list(states),
-        variables=variables,
+        variables=variables[: len(states)],
+        inputs=dict(zip(variables[len(states) :], inputs, strict=True)),
         rates=list(map(to_text, trees)),
         functions=sorted(used.intersection(FUNCTIONS) - {"abs", "min", "max", "sqrt"}),
         needs_sqrt="sqrt" in used,
@@ -67,7 +78,7 @@ def as_script(
 
 def _identifiers(names: tuple[str, ...]) -> list[str]:
     """Users' names, made safe as Python variables beside the time and the functions."""
-    taken, found = {TIME, *FUNCTIONS, *keyword.kwlist, "__debug__"}, []
+    taken, found = {TIME, *FUNCTIONS, *keyword.kwlist, "__debug__", "INPUTS"}, []
     for index, name in enumerate(names):
         variable = name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else f"state{index}"
         while variable in taken:

@@ -10,6 +10,27 @@ Row = list[str]
 Result = Mapping[str, Any]
 
 
+def sides(result: Result, entry: Result) -> Iterator[tuple[str, str]]:
+    """The two sides of each equation of a system: the result's own, or one of its rivals."""
+    equations = entry.get("equations", {})
+    for state, text in equations.items():
+        higher = any(
+            state == rate and state in (f"{s}_t", f"{s}t") for s, rate in equations.items()
+        )
+        yield (state + ("t" if higher else "_t") if "space" in result else f"d{state}/dt"), text
+    yield from (("0", text) for text in entry.get("implicit", []))
+
+
+def front(result: Result, digits: int = 3) -> Iterator[Row]:
+    """A header, then a row for each equation of each system."""
+    yield ["tokens", "error", "equations"]
+    for entry in result["front"]:
+        numbers = [str(entry["complexity"]), f"{entry['error']:.2g}"]
+        for left, right in sides(result, entry):
+            yield [*numbers, f"{left} = {readable(right, digits)}"]
+            numbers = ["", ""]
+
+
 def estimates(result: Result) -> Iterator[Row]:
     initial = result.get("initial", {})
     entries = result.get("parameters", {}) | {
@@ -31,6 +52,13 @@ def reasons(result: Result) -> Iterator[str]:
         )
     if result.get("segments", 1) > 1:
         yield f"The record is chaotic: it was fitted and scored in {result['segments']} segments."
+    if result.get("noise_grows"):
+        yield "The noise grows with the measured values, so the smaller ones count for more."
+    if "front" in result and result["method"] == "paper":
+        yield (
+            "The equations are those of the front that the default's ranking favours, without a "
+            "refit. The verdict and the alternatives come from the default's own search."
+        )
     if "fronts" in result:
         yield (
             "The equations are the recipe's, without a refit. The verdict and the alternatives "
@@ -42,6 +70,8 @@ def errors(result: Result) -> Iterator[Row]:
     """A header, then RMSEs."""
     scores = result["scores"]
     parts = ["train", "validation"][: 1 + bool(result.get("forecast", {}).get("validation_rows"))]
+    if not any(key.endswith("rmse") for key in scores):
+        return
     yield ["", *parts]
     for name, prefix in (("equations", ""), ("network", "network_")):
         if f"{prefix}train_rmse" in scores:
@@ -56,7 +86,17 @@ def errors(result: Result) -> Iterator[Row]:
 
 def remarks(result: Result) -> Iterator[str]:
     """What goes below the errors."""
-    for name, why in result.get("forecast", {}).get("diverged", {}).items():
+    forecast = result.get("forecast", {})
+    if "residual" in result["scores"]:
+        which = "best refitted equations" if result["method"] == "paper" else "equations"
+        residual = result["scores"]["residual"]
+        yield f"On held-out parts, the {which} leave a relative residual of {residual:.2g}."
+    if kinds := forecast.get("boundary"):
+        listed = ", ".join(f"{kind} in {axis}" for axis, kind in kinds.items())
+        yield f"Boundary values are {listed}."
+    if "limit" in forecast:
+        yield f"No forecast goes beyond the data: {forecast['limit']}."
+    for name, why in forecast.get("diverged", {}).items():
         yield f"The forecast of the {name} diverged: {why}."
     if "recovered" in (truth := result.get("truth", {})):
         error = truth["coefficient_error"]
@@ -67,6 +107,9 @@ def remarks(result: Result) -> Iterator[str]:
             yield "The equations are exactly the true ones."
         else:
             yield f"The equations have the true terms, with relative errors up to {error:.2g}."
+    if "on_front" in truth and result["method"] == "paper":
+        share = f"{truth['on_front']} of {len(result['evolution'])}"
+        yield f"The true system is on the front in {share} runs of the evolution."
 
 
 def terms(table: Result) -> Iterator[Row]:

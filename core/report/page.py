@@ -11,7 +11,7 @@ from hode.core.expression import latex
 from hode.core.expression.parse import read_back
 from hode.core.expression.text import DIGITS
 from hode.core.report import findings
-from hode.core.report.exports import derivative
+from hode.core.report.exports import latex_sides
 from hode.core.report.figures.plate import Plate
 from hode.core.report.templating import fill
 from hode.core.store.catalog import Manifest
@@ -34,8 +34,8 @@ def report(
         manifest=manifest,
         facts=facts,
         config=config,
-        derivative=lambda state: _mathml(derivative(state)),
-        symbol=lambda name: _mathml(latex.symbol(name)),
+        equations=lambda entry: [(_mathml(a), b) for a, b in latex_sides(result, entry)],
+        laws=lambda laws: [(_mathml(latex.symbol(name)), text) for name, text in laws.items()],
         formula=_formula,
     )
 

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from hode.core.config.model import TIME
-from hode.core.config.truth import Truth
+from hode.core.config.truth import FieldTruth, Truth
+from hode.core.data.field import Field
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import read_back
-from hode.core.expression.tree import Call, Expr, Number, walk
+from hode.core.expression.tree import Call, Expr, Number, names, walk
 from hode.core.fit.forecast import Course
 
 # All of these are relative.
@@ -39,23 +40,41 @@ def recovery(truth: Truth, answer: Mapping[str, Any], course: Course) -> dict[st
     """Empty if the answer's states are not the truth's."""
     if set(answer["equations"]) != set(truth.model.states):
         return {}
-    rng, ranges, points = np.random.default_rng(0), {TIME: course.times} | course.series, {}
-    for name in (TIME, *truth.model.states):
-        low, high = np.nanmin(ranges[name]), np.nanmax(ranges[name])
-        points[name] = rng.uniform(low, high if high > low else low + (abs(low) or 1), _POINTS)
     true = dict(zip(truth.model.states, truth.model.equations, strict=True))
-    errors = [
-        max(
-            coefficient_error(read_back(text), true[s], points)
-            for s, text in one["equations"].items()
-        )
-        for one in [answer, *answer["alternatives"]]
-    ]
-    return {
+    return _recovery(true, answer, {TIME: course.times} | {s: course.series[s] for s in true})
+
+
+def field_recovery(truth: FieldTruth, answer: Mapping[str, Any], field: Field) -> dict[str, Any]:
+    return _recovery(truth.equations, answer, field.axes | field.arrays)
+
+
+def _recovery(
+    true: Mapping[str, Expr], answer: Mapping[str, Any], ranges: Points
+) -> dict[str, Any]:
+    """A name without a range, such as a derivative, takes values between -1 and 1."""
+
+    def error(entry: Mapping[str, Any]) -> float:
+        found = {state: read_back(text) for state, text in entry["equations"].items()}
+        if set(found) != set(true):
+            return math.inf
+        used = [name for tree in (*found.values(), *true.values()) for name in names(tree)]
+        rng, points = np.random.default_rng(0), {}
+        for name in dict.fromkeys([*limits, *used]):
+            low, high = limits.get(name, (-1.0, 1.0))
+            points[name] = rng.uniform(low, high if high > low else low + (abs(low) or 1), _POINTS)
+        return max(coefficient_error(found[state], true[state], points) for state in true)
+
+    limits = {name: (np.nanmin(values), np.nanmax(values)) for name, values in ranges.items()}
+    errors = [error(one) for one in [answer, *answer["alternatives"]]]
+    found = {
         "recovered": errors[0] <= _RECOVERED,
         "coefficient_error": errors[0],
         "listed": min(errors) < math.inf,
     }
+    if "evolution" in answer:
+        fronts = ([e for e in run["pareto_set"] if e["on_front"]] for run in answer["evolution"])
+        found["on_front"] = sum(min(map(error, front)) <= _RECOVERED for front in fronts)
+    return found
 
 
 @np.errstate(all="ignore")

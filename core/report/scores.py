@@ -1,9 +1,11 @@
 """Errors of finished fits: against the measurements and, in a synthetic study, the truth."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from hode.core.data.field import Field, Fields
 from hode.core.fit.forecast import Course
 from hode.core.report.scene import Scene
 
@@ -16,6 +18,24 @@ def against_data(scene: Scene, forecast: bool) -> dict[str, float]:
         f"{'network_' * (name == 'network')}{part}_rmse": course.rmse(scene.observed, record)
         for name, course in scene.fits.items()
         for part, record in records.items()
+    }
+
+
+def against_field(fields: Fields, solved: Field) -> dict[str, float]:
+    """As `against_data`, over every variable and point."""
+    end, count = len(fields.train.times), len(fields.whole.times)
+
+    def squares(rows: slice) -> np.ndarray:
+        misses = (
+            values[rows] - fields.whole.arrays[n][rows] for n, values in solved.arrays.items()
+        )
+        return np.array([np.mean(own**2) if own.size else np.nan for own in misses])
+
+    train, points = squares(slice(end)), math.prod(fields.train.shape)
+    return {
+        "train_rmse": float(np.sqrt(train.mean())),
+        "validation_rmse": float(np.sqrt(squares(slice(end, count)).mean())),
+        "neg_log_likelihood": float(points / 2 * np.sum(np.log(2 * np.pi * np.e * train + 1e-300))),
     }
 
 

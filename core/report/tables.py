@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hode.core.config.model import TIME
+from hode.core.report import findings
 from hode.core.report.scene import Scene
 from hode.core.report.sliding import Sweep
 
@@ -33,6 +34,29 @@ def coefficients(per_member: Mapping[str, Any]) -> str:
         for row in table["terms"]
     )
     return _write(["unknown", *keys], rows)
+
+
+def front(result: Mapping[str, Any]) -> str:
+    rows = ([e["complexity"], e["error"], _equations(result, e)] for e in result["front"])
+    return _write(["complexity", "error", "equations"], rows)
+
+
+def pareto_set(result: Mapping[str, Any]) -> str:
+    """The last population's first level, in each run of the evolution."""
+    rows = []
+    for run, evolved in enumerate(result["evolution"], 1):
+        for entry in evolved["pareto_set"]:
+            own = {
+                f"{key} of {v}": x
+                for v, pair in entry["objectives"].items()
+                for key, x in pair.items()
+            }
+            rows.append({"run": run} | own | {"equations": _equations(result, entry)})
+    return _write(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def _equations(result: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
+    return "; ".join(f"{left} = {right}" for left, right in findings.sides(result, entry))
 
 
 def sliding(sweep: Sweep) -> str:
@@ -62,7 +86,7 @@ def summary(entries: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _write(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """Text is a declared name or a bare term, so a spreadsheet finds no formula in it."""
+    """Text starts with a name, a bare term or 0, so a spreadsheet finds no formula in it."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, float):

@@ -50,8 +50,9 @@ class Evidence:
 
 
 def structure_cost(problem: Problem, candidate: Candidate) -> float:
-    pairs = zip(problem.model.unknowns, candidate, strict=True)
-    return sum(shape_cost(t.shape, len(u.arguments)) for u, law in pairs for t in law)
+    counts = [len(problem.model.vocabulary.plain(u.arguments)) for u in problem.model.unknowns]
+    pairs = zip(counts, candidate, strict=True)
+    return sum(shape_cost(t.shape, count) for count, law in pairs for t in law)
 
 
 def unit_cost(units: int, coefficients: int) -> float:

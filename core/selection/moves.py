@@ -18,16 +18,18 @@ from hode.core.fit.smoother import Gains
 from hode.core.propose.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
 from hode.core.propose.signed import Prices, best_signed
 from hode.core.propose.subsets import Search, best_subsets
-from hode.core.propose.terms import Candidate, Term, all_terms, count_numbers, law
+from hode.core.propose.terms import Candidate, Factor, Term, all_terms, count_numbers, law
 from hode.core.selection.evidence import structure_cost, unit_cost
 from hode.core.selection.refit import Refit, Trial, prepare
 from hode.core.selection.units import NATURAL_UNITS
 
 _RESPONSE = Round(30, 0)
-_NUMBER_COST = 2.0  # a typical Occam factor, in nats, for predicting a score
+# For predicting a score: the least Occam factor of a number, in nats, and its share of the parent's.
+_NUMBER_COST, _LIKE_PARENT = 2.0, 0.7
 # (tier, largest subset, beam width, subsets kept of each size)
 _LOCAL = ((POLYNOMIAL, 2, 20, 3), (EVERYTHING, 2, 20, 2))
 _ANEW = ((QUADRATIC, 7, 120, 12), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 3))
+_SLIGHT = 0.1  # of a law's size
 _SIGNED = (4, 0, 10)  # of the quadratic tier, for one law at a time
 
 
@@ -35,6 +37,7 @@ class Move(NamedTuple):
     trial: Trial
     change: float  # the predicted change of the score
     essential: bool  # worth a refit whatever the prediction
+    slight: bool  # it only adds small terms, for which the prediction is all but exact
 
 
 def neighbours(problem: Problem, redundancy: float, parent: Refit) -> list[Move]:
@@ -56,6 +59,8 @@ class _Regression:
         self.problem, self.parent = problem, parent
         self.points = problem.record.counts.sum() / redundancy
         self.floor = problem.record.counts @ (problem.floor / parent.fit.noise) ** 2
+        occam = np.log1p(parent.evidence.eigenvalues / redundancy) / 2
+        self.number_cost = max(_NUMBER_COST, _LIKE_PARENT * occam.sum() / max(len(occam), 1))
         shooting, fit = prepare(problem, parent)
         found = shooting.run(fit, _RESPONSE)[1]
         table = found.whitened[problem.mesh.measured.T]
@@ -69,8 +74,10 @@ class _Regression:
         unknowns = np.array([sum(values, 0 * ones) for values in own])
         rates = system.known_rates(model, estimates, mesh.time, fit.nodes, unknowns)
         self.libraries, self.columns, self.own, self.natural = [], [], [], []
+        self.sizes: list[dict[tuple[Factor, ...], float]] = []  # the same, by the term
         for k, unknown in enumerate(model.unknowns):
-            library = build_library({a: arguments[a] for a in unknown.arguments}, len(ones))
+            allowed = {name: arguments[name] for name in unknown.arguments}
+            library = build_library(allowed, len(ones), model.vocabulary)
             nudge = np.zeros_like(unknowns)
             nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
             nudged = system.known_rates(model, estimates, mesh.time, fit.nodes, unknowns + nudge)
@@ -80,6 +87,11 @@ class _Regression:
             self.columns.append(response[: len(library.terms)])
             self.natural.append(
                 np.linalg.norm(unknowns[k]) / np.linalg.norm(library.values, axis=1)
+            )
+            self.sizes.append(
+                dict(
+                    zip((t.factors for t in library.terms), self.natural[-1] + 1e-300, strict=True)
+                )
             )
             self.own.append(response[len(library.terms) :])
 
@@ -111,7 +123,9 @@ class _Regression:
             candidate = tuple(map(law, laws))
             before = self.points / 2 * np.log(self.residual @ self.residual + self.floor)
             change = fitness - before + self._cost(candidate) - self._cost(self.parent.candidate)
-            return Move(Trial(candidate, self.parent.fit), change, essential)
+            return Move(
+                Trial(candidate, self.parent.fit), change, essential, self._slight(candidate)
+            )
 
         target = beyond(sum((self.own[k][i] for k, i in removed), -self.residual))
         if removed:
@@ -157,10 +171,21 @@ class _Regression:
                     laws[k].append(entries[j][1]._replace(coefficient=value, unit=i >= free))
                 yield move(laws, subset.score, False)
 
+    def _slight(self, candidate: Candidate) -> bool:
+        share = 0.0
+        for one, before, natural in zip(candidate, self.parent.candidate, self.sizes, strict=True):
+            known = {term.shape for term in before}
+            if not known <= {term.shape for term in one}:
+                return False
+            share += sum(
+                abs(t.coefficient) / natural[t.factors] for t in one if t.shape not in known
+            )
+        return 0 < share < _SLIGHT
+
     def _cost(self, candidate: Candidate) -> float:
         terms = all_terms(candidate)
         units = sum(term.unit for term in terms)
-        fitted = _NUMBER_COST * (count_numbers(terms) - units) + unit_cost(units, len(terms))
+        fitted = self.number_cost * (count_numbers(terms) - units) + unit_cost(units, len(terms))
         return structure_cost(self.problem, candidate) + fitted
 
 

@@ -19,6 +19,7 @@ from hode.core.selection.refit import POLISH, Refit, prepare, refit
 MOST_ALTERNATIVES = 20
 _FINALISTS = 30
 _NEGLIGIBLE = 12.0  # nats behind the leader
+HOPELESS = 60.0  # nats behind it: too far for a closer fit to make up
 _ELABORATE = 6
 
 
@@ -37,9 +38,9 @@ class Ranking:
     lead: float = np.inf  # how many times closer the winner fits than any shorter candidate
 
 
-def finalise(problem: Problem, candidate: Refit) -> Finalist | str:
-    """The candidate with its gaps closed, or why it cannot be solved."""
-    polished = refit(problem, POLISH, candidate)
+def finalise(problem: Problem, hopeless: float, candidate: Refit) -> Finalist | str:
+    """The candidate polished unless its misfit is `hopeless`, or why it cannot be solved."""
+    polished = refit(problem, POLISH, candidate) if candidate.evidence.misfit < hopeless else None
     if polished is None or polished.evidence.misfit > candidate.evidence.misfit + 1:
         outcomes = [_check(problem, one) for one in (polished, candidate) if one]
     else:
@@ -56,7 +57,9 @@ def _check(problem: Problem, candidate: Refit) -> Finalist:
 
 
 def solved(problem: Problem, candidates: list[Refit], tasks: Tasks) -> list[Finalist]:
-    outcomes = tasks("Solving the leaders adaptively", partial(finalise, problem), candidates)
+    limits = (one.evidence.misfit + HOPELESS * one.evidence.redundancy for one in candidates)
+    work = partial(finalise, problem, next(limits, np.inf))
+    outcomes = tasks("Solving the leaders adaptively", work, candidates)
     finalists = [outcome for outcome in outcomes if isinstance(outcome, Finalist)]
     if not finalists:
         cause = f": {outcomes[0]}" if outcomes else ""

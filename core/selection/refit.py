@@ -20,6 +20,7 @@ SCREEN = (Round(2, 6, 0.3),)
 SEARCH = (Round(30, 12, 0.1), Round(1e3, 12))
 POLISH = (Round(1e4, 30, 1e-3), Round(1e6, 30, 1e-6))
 
+_STEP_SHARE = 0.1  # of the squared residuals
 _MOST_SUBSTEPS = 16  # more than the reference needed: a candidate that stiff is not worth the time
 
 
@@ -78,8 +79,13 @@ def prepare(problem: Problem, trial: Trial) -> tuple[Shooting, Fit]:
     return Shooting(problem, program, np.pad(scale, padding)), trial.fit._replace(theta=theta)
 
 
-def refit(problem: Problem, plans: tuple[Round, ...], trial: Trial) -> Refit | None:
-    """None if the candidate cannot be evaluated along the record, or is too large."""
+def refit(
+    problem: Problem, plans: tuple[Round, ...], trial: Trial, hopeless: float = np.inf
+) -> Refit | None:
+    """None if the candidate cannot be evaluated along the record, or is too large.
+
+    It is given up once its misfit is `hopeless`, and finer steps are not what it lacks.
+    """
     try:
         shooting, fit = prepare(problem, trial)
     except TooLarge:
@@ -92,6 +98,12 @@ def refit(problem: Problem, plans: tuple[Round, ...], trial: Trial) -> Refit | N
         if not np.isfinite(found.merit):
             return None
         jacobian_noise, fit = fit.noise, fit._replace(noise=_noise(problem, fit, found))
+        misfit = likelihood.neg_log_likelihood(problem.model, problem.record, fit.noise)
+        if misfit > hopeless and plan is not plans[-1]:
+            finer = fit._replace(noise=jacobian_noise, substeps=2 * fit.substeps)
+            change = shooting.run(finer, plan._replace(iterations=0))[1].whitened - found.whitened
+            if not np.sum(change[..., 0] ** 2) > _STEP_SHARE * found.merit:
+                break
     numbers = iter(system.split(problem.model, fit.theta)[1])
     fitted = Trial(
         tuple(tuple(t.with_numbers(numbers) for t in law) for law in trial.candidate), fit

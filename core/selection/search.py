@@ -1,22 +1,33 @@
 """The pool of refitted candidates, and the beam search that improves it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
+import numpy as np
+
+from hode.core.errors import ComputationError
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.propose.terms import Structure, all_terms
 from hode.core.selection.evidence import structure_cost
 from hode.core.selection.moves import neighbours
+from hode.core.selection.ranking import HOPELESS, is_elaborate
+from hode.core.selection.reference import Reference, of_refit
 from hode.core.selection.refit import SCREEN, SEARCH, Refit, Trial, refit
 from hode.core.selection.units import with_units
 
 _BEAM = 4
 _MOST_MOVES = 150  # screened in one round
 _MOST_FULL = 50  # of those, refitted in full
+_FIRST_BATCH = 8  # refitted before the rest, which an exact fit among them would make needless
+_EXACT = 1.01  # times the noise floor
+_RIVAL_RESIDUALS = 3.0  # the log of a factor
 _REACH = 15.0  # nats behind the leader, within which a candidate may still matter
+_SLIGHT_REACH = 4.0  # the same, for one that only adds small terms to another
 _PROGRESS = 1.0  # nats: a round that gains less has found nothing new
 _MOST_ATTEMPTS = 2  # for one structure, from different starts
+_FIRST_FULL = 80  # first proposals that are refitted in full
+_PATIENCE = 2  # rounds without a gain that end the search
 
 
 class Pool:
@@ -27,12 +38,26 @@ class Pool:
         self.refits: dict[Structure, Refit] = {}
         self.attempts: dict[Hashable, int] = {}
         self._expanded: set[Structure] = set()
+        self._slight: set[Structure] = set()  # whose neighbours are their parent's over again
 
     @property
     def redundancy(self) -> float:
         """That of the best candidate's residuals: what no structure has explained."""
         best = min(self.refits.values(), key=lambda r: r.evidence.score(), default=None)
         return best.evidence.redundancy if best else 1.0
+
+    @property
+    def exact(self) -> Refit | None:
+        """The leader, if it fits down to the noise floor: no further term can then gain."""
+        leader = min(self.refits.values(), key=lambda r: r.evidence.score(), default=None)
+        return leader if leader and np.all(leader.fit.noise < _EXACT * self.problem.floor) else None
+
+    @property
+    def settled(self) -> bool:
+        """Whether all that come near the leader only add terms to it."""
+        leader, *others = self.ranked()
+        near = (r for r in others if r.evidence.score() < leader.evidence.score() + _REACH)
+        return all(_extends(rival, leader) for rival in near)
 
     def ranked(self, redundancy: float | None = None) -> list[Refit]:
         redundancy = redundancy or self.redundancy
@@ -45,15 +70,18 @@ class Pool:
             self.attempts[trial.variant] = self.attempts.get(trial.variant, 0) + 1
         screened = self.tasks(f"{label}: screening", partial(refit, self.problem, SCREEN), fresh)
         promising = self._promising([r for r in screened if r], most_full)
-        work = partial(refit, self.problem, SEARCH)
-        full = self._keep(self.tasks(f"{label}: refitting", work, promising))
+        first, rest = promising[:_FIRST_BATCH], promising[_FIRST_BATCH:]
+        full = self._keep(self.tasks(f"{label}: refitting", self._refitter(), first))
+        if rest and (exact := self.exact):
+            rest = self._beside(exact, first[0], rest)
+        full += self._keep(self.tasks(f"{label}: refitting", self._refitter(), rest))
         if not full:
             return
         redundancy = self.redundancy
         limit = self.ranked()[0].evidence.score(redundancy) + _REACH
         near = [r for r in full if r.evidence.score(redundancy) < limit]
         held = [one for r in near if (one := with_units(self.problem, r, redundancy))]
-        self._keep(self.tasks(f"{label}: unit coefficients", work, held))
+        self._keep(self.tasks(f"{label}: unit coefficients", self._refitter(), held))
 
     def improve(self, label: str) -> bool:
         """One round of moves from the best candidates not yet expanded. Whether it gained."""
@@ -69,6 +97,10 @@ class Pool:
             )
             for move in moves
         ]
+        predicted = [(s, m) for s, m in predicted if not m.slight or s < leader + _SLIGHT_REACH]
+        self._slight.update(m.trial.structure for _, m in predicted if m.slight and m.change > 0)
+        if exact := self.exact:
+            predicted = [pair for pair in predicted if not _extends(pair[1].trial, exact)]
         wanted = [
             (score, move)
             for score, move in sorted(predicted, key=lambda pair: pair[0])
@@ -84,6 +116,11 @@ class Pool:
             for r in [self.redundancy]
         )
 
+    def _refitter(self) -> Callable[[Trial], Refit | None]:
+        leader = next(iter(self.ranked()), None)
+        hopeless = leader.evidence.misfit + HOPELESS * self.redundancy if leader else np.inf
+        return partial(refit, self.problem, SEARCH, hopeless=hopeless)
+
     def _open(self, trial: Trial, predicted: float) -> bool:
         """Whether it is new, or promises more than its earlier attempt gave."""
         attempts = self.attempts.get(trial.variant, 0)
@@ -96,7 +133,15 @@ class Pool:
 
     def _parents(self) -> list[Refit]:
         """The leaders, and the closest fit: its trajectory is the best place to regress."""
-        waiting = [r for r in self.ranked() if r.structure not in self._expanded]
+        ranked, redundancy = self.ranked(), self.redundancy
+        done = self._expanded | (self._slight - {ranked[0].structure})
+        waiting = [r for r in ranked if r.structure not in done]
+        if redundancy == 1:
+            limit = ranked[0].evidence.score() + HOPELESS
+            waiting = [r for r in waiting if r.evidence.score() < limit]
+        if exact := self.exact:
+            limit = exact.evidence.score() + _REACH
+            waiting = [r for r in waiting if r.evidence.score() < limit and not _extends(r, exact)]
         closest = min(waiting, key=lambda r: r.evidence.misfit, default=None)
         return list(dict.fromkeys([*waiting[:_BEAM], *filter(None, [closest])]))
 
@@ -121,6 +166,14 @@ class Pool:
             dict.fromkeys([*screened[:most], *(r for g in by_size.values() for r in g[:2])])
         )
 
+    def _beside(self, exact: Refit, best: Refit, screened: list[Refit]) -> list[Refit]:
+        """Those that may fit exactly too, judged by the `best` screening, and short ones."""
+        limit = best.evidence.misfit + _RIVAL_RESIDUALS * self.problem.record.counts.sum()
+        sizes = {len(all_terms(r.candidate)): r for r in reversed(screened)}
+        short = [r for size, r in sizes.items() if size < len(all_terms(exact.candidate))]
+        rivals = [r for r in screened if r.evidence.misfit < limit and not _extends(r, exact)]
+        return list(dict.fromkeys([*rivals, *short]))
+
     def _keep(self, refits: list[Refit | None]) -> list[Refit]:
         kept = []
         for new in filter(None, refits):
@@ -129,3 +182,32 @@ class Pool:
                 self.refits[new.structure] = new
                 kept.append(new)
         return kept
+
+
+def _extends(trial: Trial, base: Trial) -> bool:
+    pairs = zip(trial.structure, base.structure, strict=True)
+    return trial.structure != base.structure and all(set(own) >= set(other) for own, other in pairs)
+
+
+def decide(
+    problem: Problem,
+    trials: Iterable[Trial],
+    rounds: int,
+    tasks: Tasks,
+    propose_again: Callable[[Reference, int], list[Trial]] | None = None,
+) -> Pool:
+    pool = Pool(problem, tasks)
+    pool.offer("Proposals", trials, _FIRST_FULL)
+    if not pool.refits:
+        raise ComputationError("no proposed equation could be solved along the training window")
+    idle = 0
+    for number in range(1, rounds + 1):
+        idle = 0 if pool.improve(f"Round {number}") else idle + 1
+        doubtful = pool.redundancy > 1 or is_elaborate(pool.ranked()[0])
+        if propose_again and idle == 1 and doubtful:
+            # The closest fit may miss the law, but it traces it better than any network did.
+            closest = of_refit(problem, min(pool.ranked(), key=lambda r: r.evidence.misfit))
+            pool.offer(f"Round {number}", propose_again(closest, number))
+        if idle >= _PATIENCE or (idle and pool.settled and not doubtful):
+            break
+    return pool

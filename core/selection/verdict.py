@@ -14,11 +14,11 @@ from hode.core.fit.trajectory import Checked
 from hode.core.propose.terms import all_terms, spell
 from hode.core.selection.ranking import Finalist, Ranking, is_elaborate
 
-_CLEAR_WIN = 0.95  # of the weight
+CLEAR_WIN = 0.95  # of the weight
 # A true law fits far better once its last term is in place. An approximation improves step by step.
 _CLEAR_LEAD = 30.0
 _RIVAL = 0.01  # of the weight: worth mentioning
-_PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
+PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
 _FREE = 100.0  # a standard error, in prior widths, that means "not limited by the data at all"
 _VAGUE = 1e6  # times the prior widths, so that standard errors come from the data alone
 _PATTERN = 3.0  # standard errors of an autocorrelation
@@ -26,7 +26,7 @@ _LEAST_PATTERN = 0.15  # an autocorrelation below this is harmless however sure 
 _UNEXPLAINED = 0.7  # of a quantity's spread
 _NETWORK_BETTER = 3.0  # times
 _SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged
-_AS_LIKELY = 3.0  # nats
+AS_LIKELY = 3.0  # nats
 
 
 class Verdict(NamedTuple):
@@ -85,7 +85,7 @@ def misfits(problem: Problem, checked: Checked, network_noise: np.ndarray | None
 
 
 def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
-    if ranking.weights[0] >= _CLEAR_WIN:
+    if ranking.weights[0] >= CLEAR_WIN:
         return
     count = max(int(np.sum(ranking.weights >= _RIVAL)), 2)
     others = "1 other structure explains" if count == 2 else f"{count - 1} other structures explain"
@@ -125,7 +125,7 @@ def _loose_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
     if free := dict.fromkeys(labels[i] for i in np.flatnonzero(np.isinf(errors))):
         which = "Other combinations of these" if len(free) > 1 else "Other values of this"
         yield f"{which} fit exactly as well: {'; '.join(free)}."
-    loose = np.isfinite(errors) & (errors > _PINNED * np.array(sizes))
+    loose = np.isfinite(errors) & (errors > PINNED * np.array(sizes))
     if loose.any():
         listed = "; ".join(f"{labels[i]} (± {errors[i]:.2g})" for i in np.flatnonzero(loose))
         yield f"The data only loosely fix {listed}."
@@ -141,7 +141,7 @@ def _other_optimum(problem: Problem, ranking: Ranking, others: Sequence[Finalist
         behind = (other.refit.evidence.misfit - winner.evidence.misfit) / ranking.redundancy
         values = other.refit.fit.theta[:count]
         differing = np.flatnonzero(np.abs(values - winner.fit.theta[:count]) > 3 * errors)
-        if behind < _AS_LIKELY and len(differing):
+        if behind < AS_LIKELY and len(differing):
             listed = ", ".join(
                 f"{problem.model.estimates[i].name} = {values[i]:.4g}" for i in differing
             )

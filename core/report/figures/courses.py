@@ -37,18 +37,23 @@ def of_data(scene: Scene) -> Drawing:
     )
 
 
+def of_equations(scene: Scene, behind: Sequence[_Curve] = ()) -> Drawing:
+    curves = [*behind, _Curve(scene.equations, _EQUATIONS)]
+    hidden = ", with the hidden states" * bool(scene.model.hidden_states)
+    caption = f"The fit to the training data{hidden}."
+    return Drawing("fit", caption, partial(_grid, scene, scene.names, curves, scene.window[1]))
+
+
 def of_fit(scene: Scene) -> Iterator[Drawing]:
     last, hybrid = scene.window[1], bool(scene.model.unknowns)
     yield Drawing(
         "training", "One member before and after training.", partial(_before_and_after, scene)
     )
     yield Drawing("loss", "The loss of each member.", partial(_loss, scene))
-    equations = [_Curve(scene.equations, _EQUATIONS)]
-    curves = [*_networks(scene, last) * hybrid, *equations]
-    caption = "The fit to the training data, with the hidden states."
-    yield Drawing("fit", caption, partial(_grid, scene, scene.names, curves, last))
+    yield of_equations(scene, _networks(scene, last) * hybrid)
     if not hybrid:
         return
+    equations = [_Curve(scene.equations, _EQUATIONS)]
     unknowns = [unknown.name for unknown in scene.model.unknowns]
     members = [_Curve(m, _MEMBER | {"lw": 0.9, "alpha": 0.55}) for m in scene.members.values()]
     caption = "What each network makes of the unknowns, along its own trajectory."

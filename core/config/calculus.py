@@ -1,0 +1,43 @@
+"""The names of derivatives: `u_t`, `u_xx`, `u_txy`."""
+
+import re
+from typing import NamedTuple
+
+from hode.core.config.model import TIME
+
+
+class Derivative(NamedTuple):
+    variable: str
+    along: tuple[str, ...]  # an axis for each order; none for the variable itself
+
+
+class Calculus(NamedTuple):
+    variables: tuple[str, ...]
+    space: tuple[str, ...] = ()
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return TIME, *self.space
+
+    def name(self, variable: str, *along: str) -> str:
+        return f"{variable}_{''.join(sorted(along, key=self.axes.index))}" if along else variable
+
+    def split(self, name: str) -> Derivative | None:
+        """None unless `name` is a variable or one of its derivatives."""
+        axis = "|".join(map(re.escape, sorted(self.axes, key=len, reverse=True)))
+        for variable in self.variables:
+            if found := re.fullmatch(rf"{re.escape(variable)}(?:_((?:{axis})+))?", name):
+                along = re.findall(axis, found[1] or "")
+                return Derivative(variable, tuple(sorted(along, key=self.axes.index)))
+        return None
+
+    def order(self, name: str) -> int:
+        """0 for any name that is no derivative."""
+        return len(found.along) if (found := self.split(name)) else 0
+
+    def in_space(self, name: str) -> tuple[str, tuple[str, ...]]:
+        """`u_txx` is `u_t` along x and x. Any other name stands for itself."""
+        if not (found := self.split(name)):
+            return name, ()
+        times = found.along.count(TIME)
+        return self.name(found.variable, *found.along[:times]), found.along[times:]

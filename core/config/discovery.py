@@ -1,0 +1,61 @@
+"""The `discover` section as the search sees it. Like `Model`, it has no place for the truth."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from hode.core.config.calculus import Calculus
+from hode.core.config.model import TIME, Quantity, Vocabulary
+
+
+class Differentiation(NamedTuple):
+    derivatives: Literal["weak", "finite-differences", "polynomial"]
+    smoothing: Literal["automatic", "none", "gaussian", "network"]
+    width: float  # of the Gaussian, in grid steps
+    window: int  # points in a local polynomial
+
+
+class Breeding(NamedTuple):
+    population: int
+    iterations: int
+    repeats: int
+    terms: int  # in an equation, before LASSO
+    factors: int  # tokens in a term
+    sparsity: tuple[float, float]
+    frequencies: tuple[float, float] | None
+    error: Literal["residual", "solution"]
+
+
+@dataclass(frozen=True)
+class Discovery:
+    calculus: Calculus
+    orders: tuple[int, ...]  # of each variable in time; 0 in a steady field
+    space_order: int
+    external: tuple[str, ...]
+    measured: tuple[str, ...]  # derivatives that the data hold
+    vocabulary: Vocabulary
+    own: tuple[Quantity, ...]  # the user's tokens, each named by its own text
+    differentiation: Differentiation
+    breeding: Breeding
+    by_paper: bool
+    rounds: int
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.calculus.variables
+
+    @property
+    def rates(self) -> tuple[str, ...]:
+        """The time derivative for which each variable's equation is solved."""
+        pairs = zip(self.variables, self.orders, strict=True)
+        return tuple(self.calculus.name(v, *[TIME] * order) for v, order in pairs)
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        """The variables, each with its time derivatives below that one."""
+        pairs = zip(self.variables, self.orders, strict=True)
+        return tuple(
+            self.calculus.name(v, *[TIME] * k) for v, order in pairs for k in range(max(order, 1))
+        )
+
+    def rate_of(self, state: str) -> str:
+        return f"{state}_{TIME}" if state in self.variables else state + TIME

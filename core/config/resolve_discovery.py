@@ -1,0 +1,156 @@
+"""From the `discover` section to a `Discovery`, and to the model whose every rate is unknown."""
+
+from collections.abc import Sequence
+
+from hode.core.config.calculus import Calculus
+from hode.core.config.discovery import Breeding, Differentiation, Discovery
+from hode.core.config.document import Document, Key
+from hode.core.config.model import (
+    FAMILIES,
+    TIME,
+    Estimate,
+    Model,
+    Quantity,
+    Unknown,
+    Vocabulary,
+    initial_name,
+)
+from hode.core.config.schema import MOST_ORDER, Config, DiscoverSection
+from hode.core.config.scope import Scope
+from hode.core.errors import suggestion
+from hode.core.expression.parse import NAME
+from hode.core.expression.text import to_text
+from hode.core.expression.tree import FUNCTIONS, Call, Name, names
+
+_FOR_TABLES = tuple(family for family in FAMILIES if family != "coordinates")
+_FOR_FIELDS = ("polynomial", "trigonometric")
+
+
+def resolve_discovery(document: Document, config: Config) -> Discovery:
+    section, space = config.discover, tuple(config.data.space)
+    assert section is not None
+    scope, calculus = Scope(document), Calculus(tuple(section.variables), space)
+    scope.kinds[TIME] = "the time"
+    scope.declare(("data", "space"), space, "a coordinate")
+    scope.declare(("discover", "variables"), section.variables, "a variable")
+    scope.declare(("discover", "external"), section.external, "an external variable")
+    check_spelling(document, calculus, section.external)
+    orders = _orders(document, section)
+    scope.calculus = calculus._replace(variables=(*section.variables, *section.external))
+    families, own = _tokens(scope, section, orders)
+    by_paper = config.method == "paper"
+    if section.tokens is None:
+        families = ["polynomial"] if by_paper else [*(_FOR_FIELDS if space else _FOR_TABLES)]
+    power = ("polynomial" in families and section.power) or 1
+    settings = section.model_dump()
+    for key in ("sparsity", "frequencies"):
+        settings[key] = settings[key] and tuple(settings[key])
+        if settings[key] and settings[key][0] > settings[key][1]:
+            raise document.error(("discover", key), "expected [least, most]")
+    highest = max(*orders, section.space_order * bool(space))
+    if section.derivatives == "polynomial" and section.window <= highest:
+        cause = f"a derivative of order {highest} needs more than {highest} points"
+        raise document.error(("discover", "window"), cause)
+    return Discovery(
+        calculus,
+        orders,
+        section.space_order,
+        tuple(section.external),
+        _measured(document, calculus, section.measured),
+        Vocabulary(tuple(families), power, tuple(q.name for q in own), compounds=True),
+        tuple(own),
+        Differentiation(*(settings[key] for key in Differentiation._fields)),
+        Breeding(*(settings[key] for key in Breeding._fields)),
+        by_paper,
+        section.rounds,
+    )
+
+
+def unknown_model(discovery: Discovery) -> Model:
+    """An ODE with an unknown for each variable's highest derivative, and a free start."""
+    states, families = discovery.states, discovery.vocabulary.families
+    timed = [TIME] * ("trigonometric" in families or "coordinates" in families)
+    plain = [Quantity(name, Name(name)) for name in (*states, *discovery.external, *timed)]
+    arguments = (*plain, *discovery.own)
+    observed = [s for s in states if s in (*discovery.variables, *discovery.measured)]
+    return Model(
+        states=states,
+        equations=tuple(Name(discovery.rate_of(state)) for state in states),
+        initial=tuple(Name(initial_name(state)) for state in states),
+        observed=tuple(Quantity(state, Name(state)) for state in observed),
+        unknowns=tuple(Unknown(rate, tuple(dict(arguments))) for rate in discovery.rates),
+        arguments=arguments,
+        estimates=tuple(Estimate(initial_name(state), 0.0) for state in states),
+        vocabulary=discovery.vocabulary,
+    )
+
+
+def check_spelling(document: Document, calculus: Calculus, external: Sequence[str] = ()) -> None:
+    """No name may be readable in two ways."""
+    for axis in calculus.space:
+        others = Calculus(("u",), tuple(other for other in calculus.space if other != axis))
+        if others.split(f"u_{axis}"):
+            cause = f"a derivative along '{axis}' would read as one along the other axes"
+            raise document.error(("data", "space"), f"{cause}; rename it with data.columns")
+    for name in (*calculus.variables, *external):
+        others = calculus._replace(variables=tuple(v for v in calculus.variables if v != name))
+        if found := others.split(name):
+            raise document.error(
+                ("discover", "external" if name in external else "variables"),
+                f"'{name}' is a derivative of '{found.variable}'. If it was measured, list it "
+                "under discover.measured; for a second-order equation, set discover.time_order",
+            )
+
+
+def _orders(document: Document, section: DiscoverSection) -> tuple[int, ...]:
+    if isinstance(section.time_order, int):
+        return (section.time_order,) * len(section.variables)
+    for name in section.time_order:
+        if name not in section.variables:
+            cause = f"'{name}' is not a variable. {suggestion(name, section.variables)}"
+            raise document.error(("discover", "time_order", name), cause)
+    return tuple(section.time_order.get(name, 1) for name in section.variables)
+
+
+def _measured(document: Document, calculus: Calculus, listed: Sequence[str]) -> tuple[str, ...]:
+    for name in listed:
+        found = calculus.split(name)
+        if not (found and found.along and name == calculus.name(found.variable, *found.along)):
+            example = calculus.name(calculus.variables[0], *calculus.axes)
+            cause = f"'{name}' is not a derivative of a variable, spelled like {example}"
+            raise document.error(("discover", "measured"), cause)
+    return tuple(dict.fromkeys(listed))
+
+
+def _tokens(
+    scope: Scope, section: DiscoverSection, orders: tuple[int, ...]
+) -> tuple[list[str], list[Quantity]]:
+    """The families, and the user's own expressions."""
+    families, own = [], []
+    for index, text in enumerate(section.tokens or []):
+        key: Key = ("discover", "tokens", index)
+        if text in FAMILIES:
+            families.append(text)
+            continue
+        assert scope.calculus is not None
+        if NAME.fullmatch(text) and text not in scope.kinds and not scope.calculus.split(text):
+            hint = f"A token is a whole expression, such as {text}({section.variables[0]})."
+            hint = hint if text in FUNCTIONS else suggestion(text, FAMILIES)
+            raise scope.document.error(key, f"'{text}' is not a family of tokens. {hint}")
+        formula = scope.read(key, text)
+        if not names(formula):
+            raise scope.document.error(key, "a constant term is always among the candidates")
+        highest = dict(zip(section.variables, orders, strict=True))
+        for name in names(formula):
+            found = scope.calculus.split(name)
+            if found and len(found.along) > MOST_ORDER:
+                raise scope.document.error(key, f"{name} is of an order above {MOST_ORDER}")
+            if found and found.along.count(TIME) >= highest.get(found.variable, 1):
+                cause = f"a token may not hold {name}, since equations are solved for the highest"
+                raise scope.document.error(key, f"{cause} time derivatives")
+        bare = isinstance(formula, Name) or (isinstance(formula, Call) and formula.op in FUNCTIONS)
+        state = isinstance(formula, Name) and scope.calculus.split(formula.name)
+        if not state or set(state.along) - {TIME}:
+            name = to_text(formula) if bare and formula != Name(TIME) else f"({to_text(formula)})"
+            own.append(Quantity(name, formula))
+    return families, list(dict.fromkeys(own))

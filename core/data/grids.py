@@ -1,0 +1,200 @@
+"""From a config's `data` section and its file to a field. Axes are matched, never guessed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+
+from hode.core.config.document import Key
+from hode.core.config.load import Study
+from hode.core.config.model import TIME
+from hode.core.config.schema import EvenTime
+from hode.core.data.arrays import Loaders, Stored, is_array_file, open_arrays
+from hode.core.data.field import Field, Fields
+from hode.core.data.rows import Clock, NoTimes, key_of, read_rows, window_of
+from hode.core.errors import InputError, suggestion
+
+LEAST_POINTS = 12  # along each axis: fewer hold no derivative that can be trusted
+_DEFAULT_HORIZON = 0.5  # of the window: how far to forecast when no later times exist
+
+
+def from_file(study: Study, content: bytes) -> Fields:
+    assert study.data_path is not None
+    if is_array_file(study.data_path):
+        clock, field = _from_arrays(study, open_arrays(study.data_path, content))
+    else:
+        clock, field = _from_table(study, content)
+    return split(clock, field)
+
+
+def split(clock: Clock, field: Field) -> Fields:
+    """Into the training window, and all from there to the end of the forecast."""
+    study = clock.study
+    error, config = study.document.error, study.config
+    for axis, points in field.space.items():
+        if len(points) < LEAST_POINTS:
+            cause = f"{axis} has {len(points)} points, and needs at least {LEAST_POINTS}"
+            raise error(("data", "space"), cause)
+    if field.steady:
+        for key in [("data", "train")] * bool(config.data.train):
+            raise error(key, "a steady field has no times to choose from")
+        return Fields(field, field)
+    inside = np.flatnonzero(window_of(clock, field.times))
+    if len(inside) < LEAST_POINTS:
+        cause = f"there are {len(inside)} times to train on, and a field needs {LEAST_POINTS}"
+        raise error(("data", "train" if config.data.train else "time"), cause)
+    first, end = field.times[inside[[0, -1]]]
+    later = end < field.times[-1]
+    until = field.times[-1] if later else end + _DEFAULT_HORIZON * (end - first)
+    until = clock.until(end, until)
+    last = np.searchsorted(field.times, until + 1e-9 * (until - first), side="right")
+    train, whole = (field.during(slice(inside[0], stop)) for stop in (inside[-1] + 1, last))
+    return Fields(train, whole, float(until), clock.origin)
+
+
+def _from_arrays(study: Study, loaders: Loaders) -> tuple[Clock, Field]:
+    section, error = study.config.data, study.document.error
+    for key in [("data", "where")] * bool(section.where):
+        raise error(key, "it selects rows of a table, and this file holds arrays")
+
+    def load(name: str, key: Key) -> Stored:
+        near = [own for own in loaders if own.casefold() == name.casefold()]
+        if name not in loaders and len(near) != 1:
+            cause = f"{study.data_path} has no array '{name}'. {suggestion(name, loaders)}"
+            raise error(key, cause + " data.columns maps a name to its array." * (key[1] != "time"))
+        return loaders[name if name in loaders else near[0]]()
+
+    stored = {n: load(section.columns.get(n, n), key_of(study, n)) for n in study.columns}
+    coordinates = {n: load(section.columns.get(n, n), key_of(study, n)) for n in section.space}
+    first, clock = stored[study.columns[0]].values, Clock(study)
+    timeless = section.time == TIME and TIME not in loaders and first.ndim == len(section.space)
+    if isinstance(section.time, EvenTime):
+        count = first.size // math.prod(len(_line(study, *c)) for c in coordinates.items())
+        coordinates = {TIME: Stored(section.time.step * np.arange(count))} | coordinates
+    elif not timeless:
+        coordinates = {TIME: load(section.time, ("data", "time"))} | coordinates
+        clock = replace(clock, origin=coordinates[TIME].origin)
+    axes = {name: _line(study, name, own) for name, own in coordinates.items()}
+    arrays = {}
+    for name, own in stored.items():
+        order = _order(study, name, own, coordinates, axes)
+        values = own.values.transpose([order.index(axis) for axis in axes if axis in order])
+        for index, axis in enumerate(axis for axis in axes if axis in order):
+            if np.any(np.diff(axes[axis]) < 0):
+                values = values.take(np.argsort(axes[axis]), index)
+        values = np.ascontiguousarray(values).reshape(
+            [len(axes[a]) if a in order else 1 for a in axes]
+        )
+        arrays[name] = np.broadcast_to(values, tuple(map(len, axes.values())))
+    return clock, _complete(study, Field({n: np.sort(x) for n, x in axes.items()}, arrays))
+
+
+def _line(study: Study, name: str, stored: Stored) -> np.ndarray:
+    """The points of an axis, also from a mesh that repeats them along the other axes."""
+    values, key = stored.values, ("data", "time" if name == TIME else "space")
+    varying = [i for i in range(values.ndim) if np.ptp(values, axis=i).any()]
+    if len(varying) != 1 or not np.isfinite(values).all():
+        cause = f"{name} must hold finite numbers that vary along one axis of a rectangular grid"
+        raise study.document.error(key, cause)
+    line = values[tuple(slice(None) if i in varying else 0 for i in range(values.ndim))]
+    for repeated in np.sort(line)[1:][np.diff(np.sort(line)) == 0][:1]:
+        raise study.document.error(key, f"{name} holds {repeated:g} more than once")
+    return line
+
+
+def _order(
+    study: Study,
+    name: str,
+    stored: Stored,
+    coordinates: Mapping[str, Stored],
+    axes: Mapping[str, np.ndarray],
+) -> Sequence[str]:
+    """The axis of each dimension. An external variable may lack some."""
+    assert study.discovery is not None
+    shape, section, error = stored.values.shape, study.config.data, study.document.error
+    complete = name not in study.discovery.external
+    orders = [
+        order
+        for order in permutations(axes, len(axes) if complete else len(shape))
+        if tuple(len(axes[axis]) for axis in order) == shape
+    ]
+    lengths = ", ".join(f"{axis} has {len(points)}" for axis, points in axes.items())
+    if not orders:
+        raise error(key_of(study, name), f"{name} has the shape {shape}, but {lengths} points")
+    if labels := stored.dimensions:
+        named = {
+            c.dimensions[0]: a
+            for a, c in coordinates.items()
+            if len(c.dimensions or ()) == 1 and c.dimensions
+        }
+        orders = [
+            o for o in orders if all(named.get(d, a) == a for d, a in zip(labels, o, strict=True))
+        ]
+    if section.axes:
+        spelt = {column: axis for axis, column in section.columns.items()} | {section.time: TIME}
+        given = [axis if axis in axes else spelt.get(axis, axis) for axis in section.axes]
+        if sorted(given) != sorted(axes):
+            raise error(("data", "axes"), f"expected {', '.join(axes)}, each once, in some order")
+        orders = [order for order in orders if list(order) == [a for a in given if a in order]]
+    if not orders:
+        cause = f"it does not suit {name}, of the shape {shape}; {lengths} points"
+        raise error(("data", "axes" if section.axes else "space"), cause)
+    if len(orders) > 1 and section.axes:
+        cause = f"{name} could lie along several axes; store it with the shape of the variables"
+        raise error(key_of(study, name), cause)
+    if len(orders) > 1:
+        cause = f"{name} has the shape {shape}, which does not tell its axes apart ({lengths}"
+        example = ", ".join(axes)
+        raise error(("data", "axes"), f"{cause} points). List them in order, as in [{example}]")
+    return orders[0]
+
+
+def _from_table(study: Study, content: bytes) -> tuple[Clock, Field]:
+    """One row for each point of the grid, in any order."""
+    section = study.config.data
+    if isinstance(section.time, EvenTime):
+        raise study.document.error(("data", "time"), "a field in a table needs a column of times")
+    names = [*section.space, *study.columns]
+    try:
+        rows = read_rows(study, content, names)
+    except NoTimes:
+        if section.time != TIME:
+            raise
+        rows = read_rows(study, content, names, timed=False)
+    columns = dict(zip(names, rows.values.T, strict=True))
+    places = {TIME: rows.times} if rows.times is not None else {}
+    places |= {name: columns.pop(name) for name in section.space}
+    axes, indices = {}, []
+    for axis, values in places.items():
+        for row in np.flatnonzero(np.isnan(values))[:1]:
+            column = str(section.time) if axis == TIME else section.columns.get(axis, axis)
+            raise rows.table.error(row, column, "this row has no place on the grid")
+        axes[axis], index = np.unique(values, return_inverse=True)
+        indices.append(index)
+    shape, count = tuple(map(len, axes.values())), len(rows.values)
+    if math.prod(shape) > 2 * count:
+        sizes = " × ".join(f"{len(points)} values of {axis}" for axis, points in axes.items())
+        raise InputError(f"{rows.table.path}: {count} rows do not fill a grid of {sizes}")
+    flat = np.ravel_multi_index(indices, shape)
+    for row in np.setdiff1d(np.arange(count), np.unique(flat, return_index=True)[1])[:1]:
+        earlier = rows.table.lines[int(np.argmax(flat == flat[row]))]
+        cause = f"line {earlier} has the same {', '.join(axes)}"
+        cause += ". Do data.time and data.space name every axis?"
+        raise InputError(f"{rows.table.path}:{rows.table.lines[row]}: {cause}")
+    arrays = {name: np.full(shape, np.nan) for name in columns}
+    for name, values in columns.items():
+        arrays[name].flat[flat] = values
+    return rows.clock, _complete(study, Field(axes, arrays))
+
+
+def _complete(study: Study, field: Field) -> Field:
+    for name, values in field.arrays.items():
+        if not (known := np.abs(values) < 1e150).all():
+            index = np.unravel_index(np.argmin(known), values.shape)
+            pairs = zip(field.axes.items(), index, strict=True)
+            where = ", ".join(f"{axis} = {points[i]:g}" for (axis, points), i in pairs)
+            cause = f"{name} has no value at {where}. A field needs one at every point of its grid"
+            raise InputError(f"{study.data_path}: {cause}")
+    return field

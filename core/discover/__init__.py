@@ -1,0 +1,1 @@
+"""Whole systems of ODEs or PDEs from measured variables: derivatives, weak forms and MOEA/DD."""

@@ -1,0 +1,140 @@
+"""Discovery in a field: evolution and sparse regression propose, and held-out parts decide."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from scipy.special import softmax
+
+from hode.core.config.discovery import Discovery
+from hode.core.data.field import Field
+from hode.core.discover import evolution, repeats
+from hode.core.discover.evolution import System
+from hode.core.discover.features import Features, Relation
+from hode.core.discover.field_verdict import audit, distinct, judge
+from hode.core.discover.holdout import Candidate
+from hode.core.discover.signals import Signals, pointwise
+from hode.core.discover.smoothing import smoothed
+from hode.core.discover.solved import (
+    describe_front,
+    describe_objectives,
+    describe_system,
+    solve_system,
+    token_order,
+)
+from hode.core.discover.tokens import Tokens
+from hode.core.discover.weak_field import DIFFERENTIATION, WeakField
+from hode.core.expression.text import to_text
+from hode.core.fit.tasks import Tasks
+from hode.core.propose.terms import Shape, Term, spell
+from hode.core.selection.answer import describe_verdict
+from hode.core.selection.ranking import MOST_ALTERNATIVES
+
+# Grid points times terms beyond the library, after which the evolution meets no new term.
+_WORK = 1e9
+
+
+def discover_field(discovery: Discovery, field: Field, seed: int, tasks: Tasks) -> dict[str, Any]:
+    weak = WeakField(discovery, field, seed, tasks)
+    runs = repeats.evolve_all(
+        discovery, field, _features(discovery, field, weak, seed), seed, tasks
+    )
+
+    def rank(index: int) -> list[Candidate]:
+        met = (relation for run in runs for relation in run.met[index])
+        weak.holdouts[index].consider(r for r in met if _is_plain(weak.tokens, index, r))
+        return weak.ranked(index)
+
+    ranked = tasks("Ranking on held-out parts", rank, range(len(discovery.variables)))
+    rivals = [distinct(discovery, own) for own in ranked]
+    systems = _weighed(rivals)
+    best = [own[0] for own in ranked]
+    chosen, weight = systems[0]
+    verdict = judge(weak, rivals, weight)
+    if discovery.by_paper:
+        front = repeats.merged_front(runs)
+        chosen = min(front, key=partial(_paper_score, weak))
+        verdict = audit(discovery, verdict, chosen, best)
+    else:
+        front = _front([[candidate.relation for candidate in own] for own in ranked])
+    same = [_structure(system) == _structure(chosen) for system, _ in systems]
+    others = [
+        _describe(discovery, s) | {"weight": w}
+        for (s, w), own in zip(systems, same, strict=True)
+        if not own
+    ]
+    weight = sum(w for (_, w), own in zip(systems, same, strict=True) if own)
+    return (
+        _describe(discovery, chosen)
+        | {"parameters": {}, "initial": {}}
+        | describe_verdict(verdict, weight, others, [])
+        | describe_objectives(chosen)
+        | {"front": describe_front(discovery, front)}
+        | repeats.describe(discovery, runs)
+        | {"noise": {name: weak.noise[name] for name in discovery.variables}}
+        | {"scores": {"residual": evolution.error(systems[0][0])}}
+    )
+
+
+def _features(
+    discovery: Discovery, field: Field, weak: WeakField, seed: int
+) -> repeats.MakeFeatures:
+    """The terms as `discover.derivatives` and `discover.smoothing` have the evolution see them."""
+    derivatives, smoothing, _, _ = discovery.differentiation
+    rows, budget = math.prod(weak.form.shape), _WORK / math.prod(field.shape)
+    known = [*weak.products, *(lead for own in weak.leads for lead in own)]
+    if (derivatives, smoothing) == DIFFERENTIATION[:2]:
+        return lambda: Features(weak.column, rows, budget, known)
+    signals = Signals(discovery, smoothed(discovery, field, seed))
+    if derivatives == "weak":
+        return lambda: Features(partial(weak.form.column, signals), rows, budget + len(known))
+    return lambda: pointwise(signals, seed)
+
+
+def _is_plain(tokens: Tokens, index: int, relation: Relation) -> bool:
+    """Whether the default's own evolution could have made it."""
+    lead, *others = relation.products
+    allowed = (
+        tokens.admits(product) and tokens.may_join(product, lead, index) for product in others
+    )
+    return tokens.may_lead(lead, index) and all(allowed)
+
+
+def _weighed(ranked: Sequence[Sequence[Candidate]]) -> list[tuple[System, float]]:
+    """The likeliest systems. Their equations are independent of each other."""
+    systems: list[tuple[System, float]] = [((), 1.0)]
+    for own in ranked:
+        weights = softmax([-candidate.score for candidate in own]).tolist()
+        pairs = list(zip(own, weights, strict=True))[: MOST_ALTERNATIVES + 1]
+        systems = [((*system, c.relation), w * v) for system, w in systems for c, v in pairs]
+        systems = sorted(systems, key=lambda pair: -pair[1])[: MOST_ALTERNATIVES + 1]
+    return systems
+
+
+def _front(relations: Sequence[Sequence[Relation]]) -> list[System]:
+    systems: list[System] = [()]
+    for own in relations:
+        closest = evolution.front((relation,) for relation in own)
+        systems = evolution.front(system + last for system in systems for last in closest)
+    return systems
+
+
+def _structure(system: System) -> list[frozenset[Shape]]:
+    return [relation.shapes for relation in system]
+
+
+def _paper_score(weak: WeakField, system: System) -> tuple[int, float]:
+    """Systems that can be solved come first."""
+    scores = []
+    for holdout, relation in zip(weak.holdouts, system, strict=True):
+        candidate = holdout.candidate(relation.lead, relation.products[1:])
+        scores.append(candidate.score if candidate else math.inf)
+    return len(solve_system(weak.discovery, system).implicit), sum(scores)
+
+
+def _describe(discovery: Discovery, system: System) -> dict[str, Any]:
+    order = token_order(discovery)
+    leads = (to_text(spell([Term(1.0, relation.lead)], order)) for relation in system)
+    laws = {lead: to_text(spell(r.law, order)) for lead, r in zip(leads, system, strict=True)}
+    return describe_system(discovery, system) | {"unknowns": laws}

@@ -1,0 +1,49 @@
+"""Independent runs of the evolution."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from hode.core.config.discovery import Discovery
+from hode.core.data.field import Field
+from hode.core.discover import evolution
+from hode.core.discover.advance import Stage
+from hode.core.discover.evolution import Evolved, System
+from hode.core.discover.features import Features
+from hode.core.discover.solved import describe_pareto_set, describe_system
+from hode.core.discover.tokens import Tokens
+from hode.core.fit.tasks import Tasks
+
+MakeFeatures = Callable[[], Features]  # each run has its own, so that none depends on another
+
+
+def evolve_all(
+    discovery: Discovery, field: Field, features: MakeFeatures, seed: int, tasks: Tasks
+) -> list[Evolved]:
+    tokens, distance = Tokens(discovery, field), None
+    if discovery.breeding.error == "solution":
+        distance = partial(_distance, Stage(discovery, field, None))
+
+    def run(index: int) -> Evolved:
+        return evolution.evolve(tokens, features(), distance, [seed, index])
+
+    return tasks("Evolving systems", run, range(discovery.breeding.repeats))
+
+
+def merged_front(runs: Sequence[Evolved]) -> list[System]:
+    return evolution.front(system for run in runs for system in run.pareto_set)
+
+
+def describe(discovery: Discovery, runs: Sequence[Evolved]) -> dict[str, Any]:
+    return {
+        "evolution": [
+            {"pareto_set": describe_pareto_set(discovery, run.pareto_set)} for run in runs
+        ]
+    }
+
+
+def _distance(stage: Stage, system: System) -> list[float]:
+    """A system that cannot be solved comes behind all that can, in the order of its residuals."""
+    described = describe_system(stage.discovery, system)
+    distances = None if "implicit" in described else stage.distances(described["equations"])
+    return [min(d, 2.0) for d in distances] if distances else [2 + r.error for r in system]

@@ -1,0 +1,143 @@
+"""The library's functions. Their constants come from grids that each argument's own range sets."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations, combinations_with_replacement, product
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.config.model import TIME, Vocabulary
+from hode.core.dynamics.program import weight_name
+from hode.core.expression.tree import Name, call
+from hode.core.propose.terms import Factor
+
+# A function, and the powers of its argument that go with it. No powers at all means that the
+# argument itself must not multiply the function.
+Function = tuple[Factor, tuple[int, ...]]
+
+
+class _Grids(NamedTuple):
+    half_saturations: tuple[float, ...]  # of the argument's largest value
+    growths: tuple[float, ...]  # e-foldings over the argument's range
+
+
+_COARSE = _Grids((0.03, 0.1, 0.3, 1.0, 3.0), (-10.0, -4.0, -1.5, 1.5, 4.0))
+_FINE = _Grids((0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0), (-10.0, -4.0, -1.5, -0.5, 0.5, 1.5, 4.0))
+_STEEPNESSES = (1.5, 4.0)
+_EXPONENTS = (0.7, 1.5)
+_MIDPOINTS = (0.0, 0.5, 1.0)  # of a sigmoid, within the argument's range
+_HILL_EXPONENT = 4.0
+_MOST_WAVES = 40
+_SPECTRAL_PEAKS = 3
+_WAVE_SPACING = 1.0  # radians over the argument's range
+
+_FIRST, _SECOND = Name(weight_name(0)), Name(weight_name(1))
+
+
+def functions(
+    name: str, arguments: Mapping[str, np.ndarray], vocabulary: Vocabulary
+) -> Iterator[Function]:
+    values, families = arguments[name], vocabulary.families
+    if np.ptp(values) <= 1e-9 * np.abs(values).max():
+        return
+    if vocabulary.plain([name]):
+        own = [*_simple(Name(name), values, _FINE if vocabulary.compounds else _COARSE)]
+        own += _sigmoids(Name(name), values) if vocabulary.compounds else []
+        yield from (function for family, function in own if family in families)
+    if "trigonometric" in families:
+        yield from _waves(name, arguments, vocabulary.compounds)
+
+
+def compounds(
+    arguments: Mapping[str, np.ndarray], vocabulary: Vocabulary
+) -> Iterator[list[Factor]]:
+    """Waves in the difference of two angles, and products of two functions without constants."""
+    if "trigonometric" not in vocabulary.families:
+        return
+    angles = [Name(name) for name, x in arguments.items() if _may_be_angle(x)]
+    for op, pair in product(("sin", "cos"), combinations(angles, 2)):
+        yield [Factor(call(op, call("-", *pair)))]
+    waves = [Factor(call(op, angle)) for angle in angles for op in ("sin", "cos")]
+    yield from map(list, combinations_with_replacement(waves, 2))
+    if "rational" in vocabulary.families:
+        below = [name for name, x in arguments.items() if x.min() * x.max() > 0]
+        yield from ([wave, Factor(call("/", 1, Name(name)))] for wave in waves for name in below)
+
+
+def _may_be_angle(values: np.ndarray) -> bool:
+    return bool(0.3 < np.ptp(values) < len(values))
+
+
+def _is_amount(values: np.ndarray) -> bool:
+    """A fitted state that decays to zero may dip slightly below it."""
+    return bool(values.min() > -0.02 * np.abs(values).max())
+
+
+def _simple(x: Name, values: np.ndarray, grids: _Grids) -> Iterator[tuple[str, Function]]:
+    top, extent, scaled = float(np.abs(values).max()), float(np.ptp(values)), call("*", _FIRST, x)
+    for share in grids.half_saturations:
+        if _is_amount(values):
+            yield "rational", (Factor(call("/", 1, call("+", _FIRST, x)), (share * top,)), (0, 1))
+        hill = call("/", 1, call("+", _FIRST, call("**", x, 2)))
+        powers = (0, 1, 2) if grids is _FINE else (0, 2)
+        yield "rational", (Factor(hill, ((share * top) ** 2,)), powers)
+    for growth in grids.growths:
+        if abs(growth) * top / extent < 200:
+            yield "exponential", (Factor(call("exp", scaled), (growth / extent,)), (0,))
+    for steepness in _STEEPNESSES:
+        yield "exponential", (Factor(call("tanh", scaled), (steepness / top,)), (0,))
+    if _is_amount(values):
+        yield "roots", (Factor(call("sqrt", x)), (0,))
+    if values.min() > 0:
+        yield "exponential", (Factor(call("log", x)), (0,))
+        for exponent in _EXPONENTS:
+            yield "roots", (Factor(call("**", x, _FIRST), (exponent,)), ())
+    if values.min() > 0 or values.max() < 0:
+        yield "rational", (Factor(call("/", 1, x)), ())
+    else:
+        yield "roots", (Factor(call("abs", x)), (0,))
+
+
+def _sigmoids(x: Name, values: np.ndarray) -> Iterator[tuple[str, Function]]:
+    """The logistic function, and Hill's with a free exponent."""
+    low, extent = float(values.min()), float(np.ptp(values))
+    logistic = call("/", 1, call("+", _FIRST, call("exp", call("*", _SECOND, x))))
+    for growth, share in product((-6.0, -2.0, 2.0, 6.0), _MIDPOINTS):
+        if abs(exponent := growth * (low / extent + share)) < 100:
+            yield "exponential", (Factor(logistic, (float(np.exp(exponent)), growth / extent)), ())
+    if low > 0:
+        hill = call("/", 1, call("+", _FIRST, call("**", x, _SECOND)))
+        for share in _MIDPOINTS:
+            constants = (low + share * extent) ** _HILL_EXPONENT, _HILL_EXPONENT
+            yield "rational", (Factor(hill, constants), ())
+
+
+def _waves(name: str, arguments: Mapping[str, np.ndarray], phased: bool) -> Iterator[Function]:
+    x, values = Name(name), arguments[name]
+    scaled, extent = call("*", _FIRST, x), float(np.ptp(values))
+    # An argument that runs one way, like the time, may hold many periods.
+    timed = name == TIME and np.all(np.diff(values) >= 0 if phased else np.diff(values) > 0)
+    waves = min(_MOST_WAVES, len(values) // 2) if timed else 4
+    radians = np.arange(2, waves + 2) * _WAVE_SPACING * (1.5 if waves == 4 else 2)
+    frequencies = (radians / extent).tolist()
+    if timed and phased:
+        peaks = (w for n, y in arguments.items() if n != name for w in spectral_peaks(values, y))
+        frequencies += sorted({w for w in peaks if w > frequencies[-1]})
+    for op in ("sin", "cos"):
+        if _may_be_angle(values):
+            yield Factor(call(op, x)), (0,)
+        for frequency in frequencies:
+            yield Factor(call(op, scaled), (frequency,)), (0,)
+    if timed and phased:
+        shifted = call("sin", call("+", _FIRST, call("*", _SECOND, x)))
+        for frequency, phase in product(frequencies, (np.pi / 4, -np.pi / 4)):
+            yield Factor(shifted, (phase, frequency)), (0,)
+
+
+def spectral_peaks(times: np.ndarray, values: np.ndarray) -> list[float]:
+    """The angular frequencies at which the slope of a series is strongest."""
+    even, step = np.linspace(times[0], times[-1], len(times), retstep=True)
+    slope, size = np.diff(np.interp(even, times, values)), 8 * len(times)
+    power = np.abs(np.fft.rfft((slope - slope.mean()) * np.hanning(len(slope)), size))
+    peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] > power[2:]))
+    return (2 * np.pi * peaks[np.argsort(-power[peaks])[:_SPECTRAL_PEAKS]] / (size * step)).tolist()

@@ -1,0 +1,48 @@
+"""What is regressed on: a trajectory, with the values that its unknowns take along it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.dynamics import system
+from hode.core.fit.problem import Problem
+from hode.core.fit.shooting import Fit
+from hode.core.propose.front import Target
+from hode.core.propose.terms import Law, law_values
+from hode.core.selection.refit import Refit, Trial
+
+
+class Reference(NamedTuple):
+    """`fit.theta` holds only the estimates."""
+
+    fit: Fit
+    unknowns: np.ndarray  # (unknowns, nodes)
+
+
+def of_refit(problem: Problem, refit: Refit) -> Reference:
+    estimates = system.split(problem.model, refit.fit.theta)[0]
+    arguments = problem.arguments_along(estimates, refit.fit.nodes)
+    values = [law_values(law, arguments, len(problem.mesh.time)) for law in refit.candidate]
+    return Reference(refit.fit._replace(theta=estimates), np.array(values))
+
+
+def targets(problem: Problem, reference: Reference, rows_only: bool = False) -> list[Target]:
+    """One for each unknown: at every node, or only at the times of the record's rows."""
+    mesh = problem.mesh
+    arguments = problem.arguments_along(reference.fit.theta, reference.fit.nodes)
+    keep = mesh.distinct & (np.isin(mesh.time, problem.record.times) | (not rows_only))
+    return [
+        Target({name: arguments[name][keep] for name in unknown.arguments}, values[keep])
+        for unknown, values in zip(problem.model.unknowns, reference.unknowns, strict=True)
+    ]
+
+
+def combine(reference: Reference, ranked: Sequence[Sequence[Law]]) -> list[Trial]:
+    """Each law with the best for the other unknowns, and laws of equal rank with each other."""
+    if not all(ranked):
+        return []
+    best = tuple(own[0] for own in ranked)
+    candidates = [(*best[:k], one, *best[k + 1 :]) for k, own in enumerate(ranked) for one in own]
+    candidates += zip(*ranked, strict=False)
+    return [Trial(candidate, reference.fit) for candidate in candidates]

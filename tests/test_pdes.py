@@ -1,0 +1,221 @@
+"""The method of lines and discovery in fields. All the data are closed forms."""
+
+import numpy as np
+import pytest
+from support import discovery_of, in_turn, study_of
+
+from hode.core.config.load import without_time
+from hode.core.data.field import Field, Fields
+from hode.core.discover.advance import project
+from hode.core.discover.pdes import discover_field
+from hode.core.expression.parse import parse, read_back
+from hode.core.expression.tree import names
+from hode.core.report.recovery import coefficient_error
+
+FEW = "iterations: 2"
+
+
+def ring(count, length=2 * np.pi):
+    return length * np.arange(count) / count
+
+
+def on_grid(function, noise=0, **axes):
+    arrays = function(*np.meshgrid(*axes.values(), indexing="ij"))
+    arrays, rng = arrays if isinstance(arrays, dict) else {"u": arrays}, np.random.default_rng(0)
+    return Field(
+        axes, {n: u + noise * u.std() * rng.normal(size=u.shape) for n, u in arrays.items()}
+    )
+
+
+def modes(dimensions, evolve):
+    """A sum of waves. `evolve` takes the time, the phase and the wave vector."""
+    rng = np.random.default_rng(0)
+    vectors = rng.integers(-3, 4, (14, dimensions)) if dimensions > 1 else np.arange(1, 6)[:, None]
+    shifts = rng.uniform(0, 7, len(vectors))
+    return lambda t, *x: sum(
+        evolve(t, shift + sum(a * b for a, b in zip(k, x, strict=True)), k)
+        for k, shift in zip(vectors, shifts, strict=True)
+    )
+
+
+def drift(t, phase, k):
+    return np.exp(-0.1 * (k @ k) * t) * np.sin(phase - 0.7 * k[0] * t)
+
+
+def string(t, phase, k):
+    return np.sin(phase) * np.cos(0.6 * k[0] * t + k[0])
+
+
+def viscous(t, x):
+    """Cole and Hopf's solution of u_t = -u*u_x + 0.2*u_xx."""
+    parts = [a * np.exp(-0.2 * k * k * t + 1j * k * (x + a)) for k, a in [(1, 0.6), (2, 0.3)]]
+    return 0.4 * (parts[0] + 2 * parts[1]).imag / (1 + sum(parts).real)
+
+
+def soliton(t, x):
+    return 2 / np.cosh(x - 12 - 4 * t) ** 2
+
+
+def rod(t, x):
+    return x + sum(np.exp(-0.1 * k * k * t) * np.sin(k * x + k) / k for k in (1.3, 2.1, 4.4))
+
+
+def error_of(found, true):
+    trees = read_back(found), parse(true)
+    rng = np.random.default_rng(0)
+    return coefficient_error(*trees, {n: rng.uniform(-1, 1, 50) for t in trees for n in names(t)})
+
+
+def space_of(field):
+    return ", ".join(field.space)
+
+
+T = np.linspace(0, 2, 41)
+FORECASTS = {
+    "periodic": (on_grid(viscous, t=T, x=ring(128)), {"u": "-u*u_x + 0.2*u_xx"}, ["x"]),
+    "repeated end": (
+        on_grid(modes(1, drift), t=T, x=np.linspace(0, 2 * np.pi, 65)),
+        {"u": "0.1*u_xx - 0.7*u_x"},
+        ["x"],
+    ),
+    "stiff": (on_grid(soliton, t=T / 2, x=ring(400, 30)), {"u": "-6*u*u_x - u_xxx"}, ["x"]),
+    "measured, uneven": (on_grid(rod, t=T, x=np.linspace(1, 2, 70) ** 2), {"u": "0.1*u_xx"}, []),
+    "second order": (
+        on_grid(modes(1, string), t=T, x=ring(64)),
+        {"u": "u_t", "u_t": "0.36*u_xx"},
+        ["x"],
+    ),
+    "plane, one open axis": (
+        on_grid(modes(2, drift), t=T, x=ring(40), y=np.linspace(0, 4, 30)),
+        {"u": "0.1*u_xx + 0.1*u_yy - 0.7*u_x"},
+        ["x"],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", FORECASTS)
+def test_the_forecast_follows_the_closed_form(case):
+    field, equations, periodic = FORECASTS[case]
+    discovery = discovery_of(f"variables: u, time_order: {len(equations)}", space_of(field))
+    fields = Fields(field.during(slice(25)), field, 1.2 * field.times[-1])
+    solved = project(discovery, equations, fields, None)
+    assert (solved.periodic, solved.failures) == (periodic, {})
+    assert np.abs(solved.field.arrays["u"][:41] - field.arrays["u"]).max() < 1e-3
+    open_ended = len(periodic) < len(field.space)
+    assert (solved.limit is not None, len(solved.field.times)) == (open_ended, 49 - 8 * open_ended)
+
+
+def test_a_blow_up_is_reported_with_its_time():
+    field = on_grid(lambda t, x: 1 + 0 * x, t=T, x=ring(16))
+    solved = project(
+        discovery_of("variables: u", "x"), {"u": "u**2"}, Fields(field, field, 2), None
+    )
+    assert "t = 0.99" in solved.failures["train"] or "t = 1" in solved.failures["train"]
+    assert solved.field.arrays["u"][10] == pytest.approx(2, 1e-4)
+    assert np.isnan(solved.field.arrays["u"][21:]).all()
+
+
+def coupled(t, x):
+    psi = sum(np.exp(1j * (k * x - 0.5 * k * k * t + k * k) - 0.3 * t) for k in (-2, 1, 3, 4))
+    return {"u": psi.real, "v": psi.imag}
+
+
+def forced(t, x):
+    return modes(1, drift)(t, x) + 2 * np.cos(1.7 * t) / -1.7
+
+
+LONG = np.linspace(0, 6, 121)
+UNEVEN = np.sort(np.random.default_rng(0).uniform(0, 4, 120))
+SEARCHES = {
+    "nonlinear": (viscous, {"t": LONG, "x": ring(160)}, 0.1, "", {"u": "-u*u_x + 0.2*u_xx"}),
+    "uneven times": (viscous, {"t": UNEVEN, "x": ring(160)}, 0.02, "", {"u": "-u*u_x + 0.2*u_xx"}),
+    "second order": (
+        modes(1, string),
+        {"t": LONG, "x": ring(96)},
+        0.2,
+        "time_order: 2",
+        {"u_t": "0.36*u_xx"},
+    ),
+    "coupled": (
+        coupled,
+        {"t": LONG, "x": ring(96)},
+        0.05,
+        "",
+        {"u": "-0.5*v_xx - 0.3*u", "v": "0.5*u_xx - 0.3*v"},
+    ),
+    "forced": (
+        forced,
+        {"t": LONG, "x": ring(96)},
+        0.02,
+        "",
+        {"u": "0.1*u_xx - 0.7*u_x + 2*sin(1.7*t)"},
+    ),
+    "three dimensions": (
+        modes(3, drift),
+        {"t": T[::2], "x": ring(22), "y": ring(23), "z": ring(24)},
+        0.02,
+        "",
+        {"u": "0.1*u_xx + 0.1*u_yy + 0.1*u_zz - 0.7*u_x"},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", SEARCHES)
+def test_the_true_pde_is_found_under_noise(case):
+    function, axes, noise, setting, true = SEARCHES[case]
+    field = on_grid(function, noise, **axes)
+    section = f"variables: [{', '.join(field.arrays)}], {FEW}, {setting}"
+    result = discover_field(discovery_of(section, space_of(field)), field, 0, in_turn)
+    assert max(error_of(result["equations"][s], text) for s, text in true.items()) < 0.05
+    assert result["verdict"] == "determined"
+    assert result["equations"] in [entry["equations"] for entry in result["front"]]
+
+
+def test_an_external_field_and_the_users_token():
+    def carried(t, x):  # along the characteristics of dx/dt = w = 1 + x
+        return {"u": np.sin(6 * (1 + x) * np.exp(-t)) * np.exp(-np.sin(t)), "w": 1 + x}
+
+    field = on_grid(carried, t=T, x=np.linspace(0, 2, 90))
+    section = f"variables: u, external: w, tokens: [polynomial, u*cos(t)], {FEW}"
+    result = discover_field(discovery_of(section, "x"), field, 0, in_turn)
+    assert error_of(result["equations"]["u"], "-w*u_x - u*cos(t)") < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("function", "verdict", "reason"),
+    [
+        (lambda t, x: np.sin(x) * np.exp(-t), "ambiguous", "cannot tell its equation from"),
+        (lambda t, x: soliton(t / 4, 4 * x), "ambiguous", "u_xxx"),
+        (
+            lambda t, x: modes(1, lambda t, phase, k: np.sin(phase + k[0] % 3 * 3 * t))(t, x) ** 3,
+            "poor-fit",
+            "is off by",
+        ),
+    ],
+)
+def test_a_field_that_does_not_determine_its_equation_is_not_called_so(function, verdict, reason):
+    field = on_grid(function, 0.01, t=LONG, x=ring(96))
+    result = discover_field(discovery_of(f"variables: u, {FEW}", "x"), field, 0, in_turn)
+    assert result["verdict"] == verdict
+    assert reason in " ".join(result["reasons"])
+
+
+def test_a_steady_field_gets_an_implicit_equation():
+    def harmonic(x, y):
+        return (np.sin(x + 1j * y) + np.log(x + 1j * y + 1.5) + (x + 1j * y) ** 3 / 9).real
+
+    field = on_grid(harmonic, x=np.linspace(0, 3, 60), y=np.linspace(-1, 2, 70))
+    study = without_time(
+        study_of(f"{{data: {{file: a, space: [x, y]}}, discover: {{variables: u, {FEW}}}}}")
+    )
+    result = discover_field(study.discovery, field, 0, in_turn)
+    assert result["equations"] == {}
+    assert error_of(*result["implicit"], "u_xx + u_yy") < 1e-4
+
+
+def test_the_papers_method_reports_its_own_coefficients_with_an_audit():
+    field = on_grid(viscous, t=LONG, x=ring(160))
+    section = "variables: u, space_order: 2, derivatives: finite-differences"
+    result = discover_field(discovery_of(section, "x", "paper"), field, 0, in_turn)
+    assert 1e-4 < error_of(result["equations"]["u"], "-u*u_x + 0.2*u_xx") < 0.1
+    assert result["equations"] in [entry["equations"] for entry in result["front"]]
