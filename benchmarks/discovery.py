@@ -58,7 +58,7 @@ def recovery(folder: Path) -> Iterator[list[str]]:
 
 
 def scale(folder: Path) -> Iterator[list[str]]:
-    """Drifting, spreading waves with 5% noise. Whole processes, with the forecast and the report."""
+    """Drifting, spreading waves with 5% noise. Whole runs, with the forecast and the report."""
     yield ["grid", "points", "seconds", "for each million", "memory", "equation"]
     for shape in GRIDS:
         space = list("xyz"[: len(shape) - 1])
@@ -85,7 +85,7 @@ def scale(folder: Path) -> Iterator[list[str]]:
 
 
 def epde(folder: Path, python: str) -> Iterator[list[str]]:
-    """Medians of three. Ours is the log's time for the evolution, which includes its derivatives."""
+    """Medians of three. Ours is the evolution's time in the log, with its derivatives."""
     yield ["system", "EPDE", "hode", "ratio"]
     for name, rows, population, terms, orders, waves in RACES:
         run = Path(hode(folder, "simulate", name, "truth.noise=0")["run"])

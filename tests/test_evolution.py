@@ -124,8 +124,8 @@ def test_equations_are_solved_for_their_time_derivatives_where_they_can_be():
 def test_the_solved_systems_distance_can_be_the_error():
     times = np.linspace(0, 6, 40)
     field = Field({"t": times}, {"u": 1 / (1 + 9 * np.exp(-times))})
-    section = "variables: u, error: solution, terms: 3, factors: 1, population: 6, iterations: 4"
-    discovery = discovery_of(section, method="paper")
+    small = "terms: 3, factors: 1, sparsity: [0.01, 0.9], population: 6, iterations: 4"
+    discovery = discovery_of(f"variables: u, error: solution, {small}", method="paper")
     signals = Signals(discovery, field)
     runs = repeats.evolve_all(discovery, field, lambda: pointwise(signals, 0), 0, in_turn)
     front = repeats.merged_front(runs)
@@ -134,8 +134,7 @@ def test_the_solved_systems_distance_can_be_the_error():
         [path] = integrate(lambda u, tree=tree: [evaluate(tree, {"u": u})], [0.1], times)
         distance = np.sqrt(np.mean((path - field.arrays["u"]) ** 2)) / field.arrays["u"].std()
         assert evolution.error(system) == pytest.approx(distance, abs=2e-3)
-    assert len(front) > 1
-    assert evolution.error(front[-1]) < 2e-3
+    assert evolution.error(front[0]) > 0.1 > 2e-3 > evolution.error(front[-1])
 
 
 def test_the_papers_search_finds_hunter_and_prey():

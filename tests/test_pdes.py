@@ -6,8 +6,8 @@ from support import discovery_of, in_turn, study_of
 
 from hode.core.config.load import without_time
 from hode.core.data.field import Field, Fields
-from hode.core.discover.advance import project
 from hode.core.discover.pdes import discover_field
+from hode.core.discover.projection import project
 from hode.core.expression.parse import parse, read_back
 from hode.core.expression.tree import names
 from hode.core.report.recovery import coefficient_error

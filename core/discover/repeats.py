@@ -4,17 +4,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from hode.core.config.discovery import Discovery
 from hode.core.data.field import Field
 from hode.core.discover import evolution
-from hode.core.discover.advance import Stage
 from hode.core.discover.evolution import Evolved, System
 from hode.core.discover.features import Features
 from hode.core.discover.solved import describe_pareto_set, describe_system
+from hode.core.discover.stage import Stage
 from hode.core.discover.tokens import Tokens
+from hode.core.dynamics.lines import Effort
 from hode.core.fit.tasks import Tasks
 
 MakeFeatures = Callable[[], Features]  # each run has its own, so that none depends on another
+
+_EFFORT = Effort(accuracy=4, tolerance=1e-4, work=1.5e7)  # for each individual
+_FAR = 2.0
 
 
 def evolve_all(
@@ -43,7 +49,17 @@ def describe(discovery: Discovery, runs: Sequence[Evolved]) -> dict[str, Any]:
 
 
 def _distance(stage: Stage, system: System) -> list[float]:
-    """A system that cannot be solved comes behind all that can, in the order of its residuals."""
-    described = describe_system(stage.discovery, system)
-    distances = None if "implicit" in described else stage.distances(described["equations"])
-    return [min(d, 2.0) for d in distances] if distances else [2 + r.error for r in system]
+    """Of each variable from its solution, as a share of its spread.
+
+    A system that cannot be solved comes behind all that can, in the order of its residuals.
+    """
+    described, field = describe_system(stage.discovery, system), stage.field
+    if "implicit" not in described:
+        states, failure = stage.solve(described["equations"], stage.first, field.times, _EFFORT)
+        if not failure:
+            pairs = ((field.arrays[name], values) for name, values in states.items())
+            return [
+                min(float(np.sqrt(np.mean((a - b) ** 2)) / (a.std() or 1.0)), _FAR)
+                for a, b in pairs
+            ]
+    return [_FAR + relation.error for relation in system]

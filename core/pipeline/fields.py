@@ -8,8 +8,8 @@ from hode.core.config.load import Study
 from hode.core.data.field import Field, Fields
 from hode.core.data.grids import split
 from hode.core.data.rows import Clock
-from hode.core.discover.advance import project
 from hode.core.discover.pdes import discover_field
+from hode.core.discover.projection import project
 from hode.core.dynamics.synthetic import simulate_field
 from hode.core.pipeline.artifacts import pack_field
 from hode.core.pipeline.discovery import discovered, of_front

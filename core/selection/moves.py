@@ -24,7 +24,7 @@ from hode.core.selection.refit import Refit, Trial, prepare
 from hode.core.selection.units import NATURAL_UNITS
 
 _RESPONSE = Round(30, 0)
-# For predicting a score: the least Occam factor of a number, in nats, and its share of the parent's.
+# To predict a score: the least Occam factor of a number, in nats, and its share of the parent's.
 _NUMBER_COST, _LIKE_PARENT = 2.0, 0.7
 # (tier, largest subset, beam width, subsets kept of each size)
 _LOCAL = ((POLYNOMIAL, 2, 20, 3), (EVERYTHING, 2, 20, 2))

@@ -25,7 +25,7 @@ def of_data(field: Field, names: Sequence[str], origin: datetime | None) -> Draw
 
 
 def of_forecast(fields: Fields, solved: Field) -> Iterator[Drawing]:
-    how = "The training window is solved from its first time, and what follows from its last."
+    how = "The training window is solved from its first time, and what follows from its end."
     for number, name in enumerate(solved.arrays, 1):
         suffix = f"-{number}" * (len(solved.arrays) > 1)
         caption = f"The measured {name}, the solved equations and their difference. {how}"

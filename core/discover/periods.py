@@ -1,0 +1,33 @@
+"""Whether a field repeats along an axis, and after what length."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hode.core.data.field import Field
+
+_SEAM = 1.5  # times the roughest place inside, up to which the two ends join smoothly
+_REPEATED = 0.7  # times: how much smoother the seam must be without the last point
+_ORDER = 4  # of the differences that measure roughness
+_MOST_LINES = 2000
+
+
+def period(field: Field, names: Sequence[str], axis: str, only_if_smooth: bool) -> float | None:
+    """The last point may repeat the first, or stop one step short of it."""
+    x, index = field.axes[axis], list(field.axes).index(axis)
+    arrays = [np.moveaxis(field.arrays[name], index, 0) for name in names]
+    short, repeated = (max(_seam(a[:count]) for a in arrays) for count in (len(x), len(x) - 1))
+    if only_if_smooth and min(short, repeated) > _SEAM:
+        return None
+    step = 0.0 if repeated < _REPEATED * short else (x[1] - x[0] + x[-1] - x[-2]) / 2
+    return float(np.ptp(x) + step)
+
+
+def _seam(values: np.ndarray) -> float:
+    """The roughness where the ends join, over the most anywhere else."""
+    lines = values.reshape(len(values), -1)[:, :: 1 + values[0].size // _MOST_LINES]
+    rough = np.diff(np.concatenate([lines, lines[:_ORDER]]), _ORDER, axis=0)
+    profile = np.sqrt(np.mean(rough**2, axis=1))
+    return float(
+        profile[-_ORDER:].max() / (profile[:-_ORDER].max() + 1e-12 * np.abs(lines).max() + 1e-300)
+    )
