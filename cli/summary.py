@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from hode.core.report import findings
 _WIDTH = 100
 _ALTERNATIVES_SHOWN = 4
 _TERMS_SHOWN = 12
-_BEYOND_CHOICE = 3  # tokens: how far past the reported system the front is shown
+_FRONT_SHOWN = 6
 _HEADLINE = 70
 
 
@@ -69,14 +69,27 @@ def _fit(result: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
     ]
     yield "Alternatives", columns(rows)
     if "front" in result:
-        longest = result["complexity"] + _BEYOND_CHOICE
-        shown = [entry for entry in result["front"] if entry["complexity"] <= longest]
-        more = f", up to {longest} tokens" * (len(shown) < len(result["front"]))
-        yield f"Pareto front{more}", columns(findings.front(result | {"front": shown}))
+        shown = _worth_showing(result)
+        some = f", {len(shown)} of {len(result['front'])} systems" * (shown != result["front"])
+        yield f"Pareto front{some}", columns(findings.front(result | {"front": shown}))
     for name, table in result.get("per_member", {}).items():
         title = f"Terms of {name}, by regression on each of {len(table['members'])} members"
         yield title, columns(islice(findings.terms(table), 1 + _TERMS_SHOWN))
-    yield "Errors (RMSE)", [*columns(findings.errors(result)), *_wrapped(findings.remarks(result))]
+    errors = list(columns(findings.errors(result)))
+    yield "Errors" + " (RMSE)" * bool(errors), [*errors, *_wrapped(findings.remarks(result))]
+
+
+def _worth_showing(result: dict[str, Any]) -> list[dict[str, Any]]:
+    """The systems of the front with the largest falls in error, and the reported one."""
+    front = result["front"]
+    falls = [0.0, *(b["error"] / a["error"] for a, b in pairwise(front))]
+    falls = [
+        0.0 if e["complexity"] == result["complexity"] else f
+        for e, f in zip(front, falls, strict=True)
+    ]
+    return [
+        front[i] for i in sorted(sorted(range(len(front)), key=falls.__getitem__)[:_FRONT_SHOWN])
+    ]
 
 
 def show_inputs(inputs: dict[str, Any]) -> str:

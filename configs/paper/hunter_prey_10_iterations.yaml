@@ -1,6 +1,6 @@
 # Maslyaev and Hvatov's experiment: ten runs of 10 iterations on the hunter-prey system.
 #
-# The paper gives no constants, population or sizes. The system is that of its authors' repository.
+# The paper gives no constants and no sizes. The system is that of its authors' repository.
 
 seed: 0
 method: paper
@@ -18,6 +18,8 @@ data:
 discover:
   variables: [u, v]
   tokens: [polynomial, trigonometric]
+  power: 1
+  terms: 3
   sparsity: [1e-8, 1e-2]
   iterations: 10
   repeats: 10

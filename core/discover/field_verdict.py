@@ -1,22 +1,20 @@
 """Whether a field determines its best equations, and if not, why not."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from functools import reduce
-from operator import and_
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hode.core.config.calculus import Calculus
 from hode.core.config.discovery import Discovery
 from hode.core.discover.evolution import System
+from hode.core.discover.features import Relation
 from hode.core.discover.holdout import FLOOR, Candidate
 from hode.core.discover.solved import token_order
 from hode.core.discover.tokens import shape_of
 from hode.core.discover.weak_field import DROWNED, WeakField
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import Name, names
-from hode.core.propose.terms import Shape, Term, spell
+from hode.core.propose.terms import Term, spell
 from hode.core.selection.audit import AGREES
 from hode.core.selection.verdict import AS_LIKELY, CLEAR_WIN, PINNED, Verdict
 
@@ -30,25 +28,27 @@ _TWINS_TRIED = 20
 
 
 def distinct(discovery: Discovery, ranked: Sequence[Candidate]) -> list[Candidate]:
-    """Without those that only add idle terms to a better one, or are a derivative of it."""
-    kept: dict[frozenset[Hashable], Candidate] = {}
-    for rival in ranked:
+    """Without those that only add idle terms to a better one.
+
+    A steady field also obeys every derivative of its equation, so higher orders are no rivals.
+    """
+    highest = math.inf if any(discovery.orders) else _order(discovery, ranked[0])
+    kept: list[Candidate] = []
+    for rival in (rival for rival in ranked if _order(discovery, rival) <= highest):
         own = rival.relation.shapes
-        within = (better for better in kept.values() if better.relation.shapes < own)
+        within = (better for better in kept if better.relation.shapes < own)
         gains = ((b.misfit - rival.misfit) / len(own - b.relation.shapes) for b in within)
         if all(gain > _INSIGNIFICANT for gain in gains):
-            kept.setdefault(_integrated(discovery.calculus, own), rival)
-    return list(kept.values())
+            kept.append(rival)
+    return kept
 
 
-def _integrated(calculus: Calculus, shapes: frozenset[Shape]) -> frozenset[Hashable]:
-    """A linear equation without the derivatives that all its terms share."""
-    lone = [shape[0].name for shape in shapes if len(shape) == 1 and isinstance(shape[0], Name)]
-    found = list(filter(None, map(calculus.split, lone)))
-    if len(found) < max(len(shapes), 2):
-        return shapes
-    shared = reduce(and_, (Counter(along) for _, along in found))
-    return frozenset((v, frozenset((Counter(along) - shared).items())) for v, along in found)
+def _order(discovery: Discovery, candidate: Candidate) -> int:
+    return max(map(discovery.calculus.order, _names(candidate.relation)))
+
+
+def _names(relation: Relation) -> list[str]:
+    return [name for shape in relation.shapes for form in shape for name in names(form)]
 
 
 def judge(weak: WeakField, rivals: Sequence[Sequence[Candidate]], weight: float) -> Verdict:
@@ -101,7 +101,7 @@ def _system_doubts(weak: WeakField, best: System, weight: float) -> Iterator[str
     if weight < CLEAR_WIN:
         share = f"the best holds {weight:.0%} of the weight"
         yield f"Other structures explain the field about as well; {share}."
-    used = (name for r in best for shape in r.shapes for form in shape for name in names(form))
+    used = (name for relation in best for name in _names(relation))
     linked = any(weak.discovery.calculus.in_space(name)[1] for name in used)
     if not linked and max(relation.error for relation in best) > FLOOR:
         yield "No term links neighbouring points, and the noise could hide one that does."

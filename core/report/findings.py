@@ -92,7 +92,8 @@ def remarks(result: Result) -> Iterator[str]:
         residual = result["scores"]["residual"]
         yield f"On held-out parts, the {which} leave a relative residual of {residual:.2g}."
     if kinds := forecast.get("boundary"):
-        listed = ", ".join(f"{kind} in {axis}" for axis, kind in kinds.items())
+        axes = {k: [axis for axis in kinds if kinds[axis] == k] for k in kinds.values()}
+        listed = ", and ".join(f"{kind} in {', '.join(own)}" for kind, own in axes.items())
         yield f"Boundary values are {listed}."
     if "limit" in forecast:
         yield f"No forecast goes beyond the data: {forecast['limit']}."

@@ -106,7 +106,7 @@ def _compare(fields: Fields, solved: Field, name: str) -> Figure:
             figure.colorbar(_paint(axes, solved, *shown), ax=axes, label=name, pad=0.02)
             if end + 1 < len(solved.times):
                 axes.axvline(
-                    solved.times[end], color=plate.INK, lw=0.9, ls="--", label="end of training"
+                    solved.times[end], color=plate.RED, lw=1.1, ls="--", label="end of training"
                 )
             axes.set(title=title, xlabel=plate.time_label(fields.origin))
             axes.label_outer()
