@@ -61,6 +61,7 @@ def _fit(result: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
     yield "Equations", _equations(result)
     if "front" not in result:
         yield "Learned", (f"  {_laws({n: law})}" for n, law in result.get("unknowns", {}).items())
+    yield "Coefficients", columns(findings.coefficients(result))
     yield "Estimates", columns(findings.estimates(result))
     yield f"Verdict: {verdict}", _wrapped(findings.reasons(result))
     rivals = result.get("alternatives", [])[: _ALTERNATIVES_SHOWN * (verdict != "determined")]
@@ -68,6 +69,7 @@ def _fit(result: dict[str, Any]) -> Iterator[tuple[str, Iterable[str]]]:
         (f"{r['weight']:4.0%}", _laws(r["unknowns"], 3)) for r in rivals if r["weight"] >= 0.005
     ]
     yield "Alternatives", columns(rows)
+    yield "What to measure next", _wrapped(findings.advice(result))
     if "front" in result:
         shown = _worth_showing(result)
         some = f", {len(shown)} of {len(result['front'])} systems" * (shown != result["front"])

@@ -1,28 +1,22 @@
 """The default's choice among ODE systems: proposals, then the refit and ranking of `distill`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from hode.core.discover.series import Series
-from hode.core.fit.problem import Problem
-from hode.core.fit.scatter import rescattered
 from hode.core.fit.tasks import Tasks
 from hode.core.propose import operon
 from hode.core.propose.rational import ratios
 from hode.core.propose.terms import Law, count_numbers
 from hode.core.propose.tuned import Regression, tune, tuned_laws
+from hode.core.selection.noise import reweighted
 from hode.core.selection.reference import Reference, combine
 from hode.core.selection.refit import Trial
 from hode.core.selection.search import Pool, decide
 
 _PROPOSALS, _FEW_PROPOSALS = 24, 6  # for one equation, besides the best of each length
 _OF_EACH_LENGTH = 2
-_CARRIED_OVER = 40  # candidates, when the shape of the noise changes
-_ABOVE_FLOOR = 100.0  # times: residuals that are noise, and not the solver's rounding
 
 
 class _Job(NamedTuple):
@@ -49,10 +43,7 @@ def choose(series: Series, evolved: Sequence[Sequence[Law]], seed: int, tasks: T
         exact = Series(series.discovery, series.problem, exact=True)
         jobs = [_Job(regression, (), _FEW_PROPOSALS) for regression in exact.regressions()]
         trials = propose(exact.reference, jobs) + trials
-    pool = decide(series.problem, trials, rounds, tasks, again)
-    if problem := _with_other_noise(pool):
-        pool = decide(problem, pool.ranked()[:_CARRIED_OVER], rounds, tasks)
-    return pool
+    return reweighted(decide(series.problem, trials, rounds, tasks, again), rounds)
 
 
 def _proposals(seed: int, job: _Job) -> list[Law]:
@@ -75,14 +66,3 @@ def _proposals(seed: int, job: _Job) -> list[Law]:
     shorter = (own for n, own in by_length.items() if n <= count_numbers(distinct[0]) + 2)
     short = [one for own in shorter for one in own[:_OF_EACH_LENGTH]]
     return list(dict.fromkeys([*distinct[: job.most], *short]))
-
-
-def _with_other_noise(pool: Pool) -> Problem | None:
-    """The winner's residuals tell the shape of the noise better than those of a curve did."""
-    problem, fit = pool.problem, pool.ranked()[0].fit
-    if pool.redundancy > 1 or np.any(fit.noise < _ABOVE_FLOOR * problem.floor):
-        return None
-    nodes = np.searchsorted(problem.mesh.time, problem.record.times)
-    states = sorted(problem.model.measured_states, key=problem.model.measured_states.__getitem__)
-    record = rescattered(problem.record, fit.nodes[states][:, nodes].T)
-    return replace(problem, record=record) if record else None

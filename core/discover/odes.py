@@ -63,7 +63,7 @@ def discover_table(
         refits = {r.structure: r for r in (*pool.ranked(), *(f.refit for f in ranking.finalists))}
         front = evolution.front(_as_system(discovery, problem, r) for r in refits.values())
         chosen = _as_system(discovery, problem, ranking.finalists[0].refit)
-        conclusion = conclude(problem, ranking, judge(problem, ranking, None))
+        conclusion = conclude(problem, ranking, judge(problem, ranking, None), seed, tasks)
     answer: dict[str, Any] = conclusion.answer
     answer["noise_grows"] = problem.record.scatter is not None
     answer |= describe_objectives(chosen)

@@ -28,7 +28,7 @@ from hode.core.discover.weak_field import DIFFERENTIATION, WeakField
 from hode.core.expression.text import to_text
 from hode.core.fit.tasks import Tasks
 from hode.core.propose.terms import Shape, Term, spell
-from hode.core.selection.answer import describe_verdict
+from hode.core.selection.answer import describe_terms, describe_verdict
 from hode.core.selection.ranking import MOST_ALTERNATIVES
 
 # Grid points times terms beyond the library, after which the evolution meets no new term.
@@ -68,6 +68,7 @@ def discover_field(discovery: Discovery, field: Field, seed: int, tasks: Tasks) 
     return (
         _describe(discovery, chosen)
         | {"parameters": {}, "initial": {}}
+        | ({} if discovery.by_paper else {"coefficients": _coefficients(discovery, best)})
         | describe_verdict(verdict, weight, others, [])
         | describe_objectives(chosen)
         | {"front": describe_front(discovery, front)}
@@ -131,6 +132,16 @@ def _paper_score(weak: WeakField, system: System) -> tuple[int, float]:
         candidate = holdout.candidate(relation.lead, relation.products[1:])
         scores.append(candidate.score if candidate else math.inf)
     return len(solve_system(weak.discovery, system).implicit), sum(scores)
+
+
+def _coefficients(discovery: Discovery, best: Sequence[Candidate]) -> dict[str, Any]:
+    """A token's parameter is tuned, but has no standard error."""
+    order, described = token_order(discovery), {}
+    for (lead, law, _), _, _, errors, _ in best:
+        pairs = zip(errors.tolist(), law, strict=True)
+        numbers = (x for error, t in pairs for x in (error, *[math.nan] * len(t.numbers[1:])))
+        described[to_text(spell([Term(1.0, lead)], order))] = describe_terms(law, numbers, order)
+    return described
 
 
 def _describe(discovery: Discovery, system: System) -> dict[str, Any]:

@@ -30,13 +30,15 @@ class Plan(NamedTuple):
 
 def distill(problem: Problem, ensemble: Ensemble, plan: Plan, tasks: Tasks) -> Conclusion:
     if not problem.model.unknowns:
-        return _parameter_fit(problem, ensemble, tasks)
+        return _parameter_fit(problem, ensemble, plan.seed, tasks)
     members = {i: references.of_member(problem, m) for i, m in ensemble.members.items()}
     engine, paths = plan.pysr or partial(native.fronts, tasks), list(members.values())
     if plan.refit:
         pool = search(problem, paths, plan.pysr, plan.rounds, plan.seed, tasks)
         ranking = rank(problem, pool.ranked(), pool.redundancy, tasks)
-        conclusion = conclude(problem, ranking, judge(problem, ranking, ensemble.noise))
+        conclusion = conclude(
+            problem, ranking, judge(problem, ranking, ensemble.noise), plan.seed, tasks
+        )
     else:
         conclusion = by_recipe(problem, paths, engine, plan.rounds, plan.seed, tasks)
     if plan.per_member:
@@ -44,11 +46,11 @@ def distill(problem: Problem, ensemble: Ensemble, plan: Plan, tasks: Tasks) -> C
     return conclusion
 
 
-def _parameter_fit(problem: Problem, ensemble: Ensemble, tasks: Tasks) -> Conclusion:
+def _parameter_fit(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks) -> Conclusion:
     """Without unknowns, the members are the starts."""
     starts = [Trial((), member.fit) for member in ensemble.members.values()]
     refits = tasks("Refitting each start", partial(refit, problem, SEARCH), starts)
     optima = solved(problem, list(filter(None, refits)), tasks)
     best = min(optima, key=lambda optimum: optimum.refit.evidence.misfit)
     ranking = Ranking([best], np.ones(1), best.refit.evidence.redundancy, [])
-    return conclude(problem, ranking, judge(problem, ranking, None, optima))
+    return conclude(problem, ranking, judge(problem, ranking, None, optima), seed, tasks)

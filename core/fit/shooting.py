@@ -42,10 +42,12 @@ class Shooting(NamedTuple):
     scale: np.ndarray  # (weights,): typical sizes; 0 holds a weight fixed
     centre: np.ndarray | float = 0.0  # (theta,): of a normal prior
     precision: np.ndarray | float = 0.0
+    target: np.ndarray | None = None  # in place of the mesh's
 
     def run(self, fit: Fit, plan: Round) -> tuple[Fit, Linearised, int]:
         """Descend at fixed noise sizes. Also gives the last linearisation and the steps tried."""
         model, mesh = self.problem.model, self.problem.mesh
+        mesh = mesh if self.target is None else mesh._replace(target=self.target)
         objective = self._objective(fit, plan.tightness)
         limits = plan.iterations, plan.tolerance
         found, steps = jax.device_get(

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,16 +49,29 @@ def unpack_member(problem: Problem, architecture: Architecture, content: bytes) 
 
 
 def pack_conclusion(conclusion: Conclusion) -> bytes:
-    program = conclusion.solution.law
-    assert isinstance(program, Program)
-    answer = json.dumps(conclusion.answer)
-    return _pack(**_solution_arrays(conclusion.solution), **program._asdict(), answer=answer)
+    arrays = _equation_arrays(conclusion.solution)
+    for number, draw in enumerate(conclusion.draws):
+        nodes = np.zeros_like(draw.fit.nodes)  # only those at which segments start are needed
+        nodes[:, draw.restarts] = draw.fit.nodes[:, draw.restarts]
+        own = _equation_arrays(replace(draw, fit=draw.fit._replace(nodes=nodes)))
+        arrays |= {f"{number}/{name}": array for name, array in own.items()}
+    return _pack(**arrays, draws=len(conclusion.draws), answer=json.dumps(conclusion.answer))
 
 
 def unpack_conclusion(content: bytes) -> Conclusion:
     arrays = _unpack(content)
-    program = Program(*(arrays[name] for name in Program._fields))
-    return Conclusion(_solution(program, arrays), json.loads(str(arrays["answer"])))
+
+    def solution(prefix: str) -> Solution:
+        own = {n.removeprefix(prefix): x for n, x in arrays.items() if n.startswith(prefix)}
+        return _solution(Program(*(own[name] for name in Program._fields)), own)
+
+    draws = [solution(f"{number}/") for number in range(arrays["draws"])]
+    return Conclusion(solution(""), json.loads(str(arrays["answer"])), draws)
+
+
+def _equation_arrays(solution: Solution) -> dict[str, Any]:
+    assert isinstance(solution.law, Program)
+    return _solution_arrays(solution) | solution.law._asdict()
 
 
 def pack_field(field: Field) -> bytes:

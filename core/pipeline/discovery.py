@@ -12,7 +12,7 @@ from hode.core.discover.odes import discover_table, with_inputs
 from hode.core.fit.forecast import even_times, follow
 from hode.core.fit.problem import Problem
 from hode.core.pipeline import artifacts
-from hode.core.pipeline.outputs import Shown, of_data
+from hode.core.pipeline.outputs import Shown, bands_along, of_data
 from hode.core.pipeline.provenance import code, digest, versions
 from hode.core.pipeline.workers import Workers
 from hode.core.report import exports, scores, tables
@@ -65,13 +65,14 @@ def in_table(study: Study, dataset: Dataset, forecast: bool, workers: Workers) -
     content = discovered(
         study, data, "equations.npz", lambda: artifacts.pack_conclusion(search()), workers
     )
-    solution, result = artifacts.unpack_conclusion(content)
+    solution, result, draws = artifacts.unpack_conclusion(content)
 
     even = even_times(problem, dataset.until if forecast else train.times[-1])
     times = np.union1d(even, [*train.times, *(dataset.validation.times if forecast else ())])
     [course] = workers("Solving", partial(follow, problem, times), [solution])
     truth = true_course(study.model, study.truth, times) if study.truth else None
-    scene = Scene(study.model, dataset, truth, equations=course)
+    bands = bands_along(problem, draws, times, workers)
+    scene = Scene(study.model, dataset, truth, equations=course, bands=bands)
     result |= {"method": study.config.method, "hidden": list(study.model.hidden_states)}
     result["scores"] = scores.against_data(scene, forecast) | result["scores"]
     if study.truth and truth:
@@ -85,6 +86,7 @@ def in_table(study: Study, dataset: Dataset, forecast: bool, workers: Workers) -
     if forecast:
         result["forecast"] = scores.forecast_summary(scene)
         drawings += courses.of_forecast(scene)
-    workers.run.write("trajectories/equations.csv", tables.trajectories(scene)["equations"])
+    for name, table in tables.trajectories(scene).items():
+        workers.run.write(f"trajectories/{name}.csv", table)
     workers.run.write("equations.py", exports.as_script(problem, solution, result, even))
     return Shown(result, drawings)

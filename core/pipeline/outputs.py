@@ -13,9 +13,11 @@ from hode.core.data.dataset import Dataset, with_window
 from hode.core.dynamics import system
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import read_back
+from hode.core.fit.bands import Bands, bands_of
 from hode.core.fit.ensemble import Ensemble
 from hode.core.fit.forecast import Course, even_times, follow, mean_course
 from hode.core.fit.problem import Problem
+from hode.core.fit.trajectory import Solution
 from hode.core.pipeline.inputs import Source
 from hode.core.pipeline.workers import Workers
 from hode.core.report import exports, page, scores, tables
@@ -91,6 +93,13 @@ def publish(inputs: Source, shown: Shown, workers: Workers) -> None:
     )
 
 
+def bands_along(
+    problem: Problem, draws: Sequence[Solution], times: np.ndarray, workers: Workers
+) -> Bands | None:
+    solved = workers("Solving plausible models", partial(follow, problem, times), draws)
+    return bands_of(solved) if solved else None
+
+
 def _scene(
     study: Study, dataset: Dataset, fitted: Fitted, times: np.ndarray, workers: Workers
 ) -> Scene:
@@ -111,6 +120,7 @@ def _scene(
         untrained=follow(problem, times[window], first.untrained),
         network=mean_course(list(members.values())),
         equations=equations,
+        bands=bands_along(problem, conclusion.draws, times, workers) if conclusion else None,
         losses={index: (m.steps, m.losses) for index, m in ensemble.members.items()},
         adam_steps=study.config.train.adam_steps,
     )

@@ -67,7 +67,7 @@ def _run_cell(
         kind = "network" if study.model.unknowns else "equations"
         forecasts[kind] = sliding.median_member(members, reference)
         if config.sweep.equations:
-            solution, answer = stages.distill(ensemble)
+            solution, answer, _ = stages.distill(ensemble)
             workers.run.write(f"{folder}result.json", to_json(answer))
             forecasts["equations"] = sliding.score(
                 follow(problem, times, solution), reference, points

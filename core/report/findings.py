@@ -36,11 +36,43 @@ def estimates(result: Result) -> Iterator[Row]:
     entries = result.get("parameters", {}) | {
         f"{state}(0)": entry for state, entry in initial.items() if entry["estimated"]
     }
-    for name, entry in entries.items():
-        error = entry.get("stderr", math.nan)
-        unbounded = error is None or error == math.inf
-        remark = "not determined" if unbounded else f"± {error:.2g}" * math.isfinite(error)
-        yield [name, f"{entry['value']:.{DIGITS}g}", remark]
+    yield from ([name, *_with_error(entry)] for name, entry in entries.items())
+
+
+def coefficients(result: Result) -> Iterator[Row]:
+    for name, terms in result.get("coefficients", {}).items():
+        for entry in terms:
+            value, error = _with_error(entry)
+            yield [
+                name,
+                readable(entry["term"], 3),
+                value,
+                f"exactly; if fitted, {error}" if entry["held"] else error,
+            ]
+            yield from (["", "  a constant in it", *_with_error(own)] for own in entry["constants"])
+            name = ""
+
+
+def _with_error(entry: Result) -> Row:
+    error = entry.get("stderr", math.nan)
+    unbounded = error is None or error == math.inf
+    remark = "not determined" if unbounded else f"± {error:.2g}" * math.isfinite(error)
+    return [f"{entry['value']:.{DIGITS}g}", remark]
+
+
+def advice(result: Result) -> Iterator[str]:
+    for number, plan in enumerate(result.get("advice", [])):
+        if plan["kind"] == "longer":
+            text = f"record until t = {plan['until']:.6g}, at the same spacing"
+        elif plan["kind"] == "state":
+            *times, last = (f"{t:.6g}" for t in plan["times"])
+            listed = " and ".join(filter(None, [", ".join(times), last]))
+            text = f"measure {plan['state']} at t = {listed}, as precisely as the rest"
+        else:
+            start = ", ".join(f"{state} = {value:g}" for state, value in plan["initial"].items())
+            text = f"record as long again, starting from {start}"
+        partly = "" if plan["settles"] else " That helps most, but is unlikely to settle it."
+        yield f"Or {text}.{partly}" if number else f"{text[0].upper()}{text[1:]}.{partly}"
 
 
 def reasons(result: Result) -> Iterator[str]:
@@ -99,6 +131,8 @@ def remarks(result: Result) -> Iterator[str]:
         yield f"No forecast goes beyond the data: {forecast['limit']}."
     for name, why in forecast.get("diverged", {}).items():
         yield f"The forecast of the {name} diverged: {why}."
+    if share := forecast.get("diverged_share"):
+        yield f"{share:.0%} of the plausible models diverge by the end; the bands leave them out."
     if "recovered" in (truth := result.get("truth", {})):
         error = truth["coefficient_error"]
         if error is None or error == math.inf:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hode.core.config.model import Model
 from hode.core.data.dataset import Dataset
+from hode.core.fit.bands import Bands
 from hode.core.fit.forecast import Course
 
 
@@ -20,6 +21,7 @@ class Scene:
     untrained: Course | None = None  # the first member
     network: Course | None = None  # the members' mean
     equations: Course | None = None
+    bands: Bands | None = None  # of 95%, around the equations
     regressed: Course | None = None  # the unknowns' equations on the mean states, if not refitted
     losses: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     adam_steps: int | None = None

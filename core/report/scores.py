@@ -44,7 +44,7 @@ def forecast_summary(scene: Scene) -> dict[str, Any]:
         "until": scene.dataset.until,
         "validation_rows": len(scene.dataset.validation.times),
         "diverged": {name: course.failure for name, course in scene.fits.items() if course.failure},
-    }
+    } | ({"diverged_share": float(scene.bands.diverged[-1])} if scene.bands else {})
 
 
 def against_truth(scene: Scene) -> dict[str, Any]:

@@ -23,6 +23,8 @@ def to_csv(times: np.ndarray, series: Mapping[str, np.ndarray]) -> str:
 
 def trajectories(scene: Scene) -> dict[str, str]:
     courses = {f"member-{index:03d}": course for index, course in scene.members.items()}
+    if scene.bands:
+        courses |= {"lower": scene.bands.lower, "upper": scene.bands.upper}
     return {name: to_csv(c.times, c.series) for name, c in (courses | scene.fits).items()}
 
 

@@ -1,6 +1,6 @@
 """Equations, their fit and their verdict as the plain data of a result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,11 @@ from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import Expr, Number, substitute
 from hode.core.fit import likelihood
 from hode.core.fit.problem import Problem
+from hode.core.fit.tasks import Tasks
 from hode.core.fit.trajectory import Checked, Solution
-from hode.core.propose.terms import spell
+from hode.core.propose.terms import Law, spell
+from hode.core.selection.advice import advise
+from hode.core.selection.posterior import draw_models
 from hode.core.selection.ranking import MOST_ALTERNATIVES, Ranking
 from hode.core.selection.verdict import Verdict, standard_errors
 
@@ -21,15 +24,38 @@ from hode.core.selection.verdict import Verdict, standard_errors
 class Conclusion(NamedTuple):
     solution: Solution  # of the reported equations
     answer: dict[str, Any]
+    draws: Sequence[Solution] = ()  # from the distribution over models
 
 
-def conclude(problem: Problem, ranking: Ranking, verdict: Verdict) -> Conclusion:
+def conclude(
+    problem: Problem, ranking: Ranking, verdict: Verdict, seed: int, tasks: Tasks
+) -> Conclusion:
     winner = ranking.finalists[0]
     first, *others = describe_finalists(problem, ranking)
     weight = first.pop("weight")
-    first |= describe_values(problem, winner.refit.fit.theta, standard_errors(problem, ranking))
+    errors = standard_errors(problem, ranking)
+    first |= describe_values(problem, winner.refit.fit.theta, errors)
+    numbers = iter(errors[len(problem.model.estimates) :].tolist())
+    first["coefficients"] = {
+        unknown.name: describe_terms(law, numbers, problem.model.argument_names)
+        for unknown, law in zip(problem.model.unknowns, winner.refit.candidate, strict=True)
+    }
     first |= describe_verdict(verdict, weight, others, ranking.conserved)
-    return Conclusion(winner.checked.solution, first | describe_fit(problem, winner.checked))
+    first["advice"] = advise(problem, ranking, tasks) if verdict.label == "ambiguous" else []
+    first |= describe_fit(problem, winner.checked)
+    # Around equations that do not explain the data, a band would only mislead.
+    draws = draw_models(problem, ranking, seed, tasks) if verdict.label != "poor-fit" else []
+    return Conclusion(winner.checked.solution, first, draws)
+
+
+def describe_terms(law: Law, errors: Iterator[float], order: Sequence[str]) -> list[dict[str, Any]]:
+    """Each term's coefficient and inner constants, with the next of the standard `errors`."""
+    entries = []
+    for term in law:
+        own, *inner = ({"value": value, "stderr": next(errors)} for value in term.numbers)
+        bare = to_text(spell([term._replace(coefficient=1.0)], order))
+        entries.append({"term": bare} | own | {"held": term.unit, "constants": inner})
+    return entries
 
 
 def describe_finalists(problem: Problem, ranking: Ranking) -> list[dict[str, Any]]:

@@ -43,10 +43,13 @@ class Evidence:
 
     def covariance(self, redundancy: float = 1.0, vagueness: float = 1.0) -> np.ndarray:
         """Of all numbers, under priors that are `vagueness` times as wide."""
+        root = self.covariance_root(redundancy, vagueness)
+        return root @ root.T
+
+    def covariance_root(self, redundancy: float = 1.0, vagueness: float = 1.0) -> np.ndarray:
         _, singular, right = np.linalg.svd(self.root)
         information = np.pad(singular**2, (0, len(right) - len(singular))) / redundancy
-        scaled = right * self.widths
-        return scaled.T @ (scaled / (information + vagueness**-2)[:, None])
+        return (right * self.widths).T / np.sqrt(information + vagueness**-2)
 
 
 def structure_cost(problem: Problem, candidate: Candidate) -> float:

@@ -40,6 +40,11 @@ class Trial:
         """The structure, and which of its coefficients are held at which sign."""
         return self.structure, tuple(t.unit and t.coefficient for t in all_terms(self.candidate))
 
+    def freed(self) -> "Trial":
+        """With no coefficient held at 1 or -1."""
+        laws = (tuple(term._replace(unit=False) for term in law) for law in self.candidate)
+        return Trial(tuple(laws), self.fit)
+
 
 @dataclass(frozen=True, eq=False)
 class Refit(Trial):

@@ -5,14 +5,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hode.core.dynamics import system
 from hode.core.expression.text import to_text
 from hode.core.fit import likelihood
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import estimate_scales
 from hode.core.fit.trajectory import Checked
 from hode.core.propose.terms import all_terms, spell
+from hode.core.selection.freedom import freedoms
 from hode.core.selection.ranking import Finalist, Ranking, is_elaborate
+from hode.core.selection.refit import Refit
 
 CLEAR_WIN = 0.95  # of the weight
 # A true law fits far better once its last term is in place. An approximation improves step by step.
@@ -107,25 +108,26 @@ def _approximation(ranking: Ranking) -> Iterator[str]:
         )
 
 
+def value_sizes(problem: Problem, refit: Refit) -> np.ndarray:
+    """What the standard error of each estimate and number is held against."""
+    model, numbers = problem.model, np.abs(refit.fit.theta[: len(refit.evidence.widths)])
+    scales = estimate_scales(model, refit.fit)
+    return np.maximum(numbers, np.pad(scales, (0, len(numbers) - len(scales))))
+
+
 def _loose_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
-    model, winner = problem.model, ranking.finalists[0].refit
-    estimates = system.split(model, winner.fit.theta)[0]
-    labels, sizes = [e.name for e in model.estimates], list(estimate_scales(model, winner.fit))
-    for index, estimate in enumerate(model.estimates):
-        value = estimates[index]
-        if estimate.state:
-            sizes[index] = max(sizes[index], abs(value))
-        if min(value - estimate.lower, estimate.upper - value) <= 1e-9 * sizes[index]:
+    model, winner = problem.model, ranking.finalists[0]
+    labels, sizes = [e.name for e in model.estimates], value_sizes(problem, winner.refit)
+    for estimate, value, size in zip(model.estimates, winner.refit.fit.theta, sizes, strict=False):
+        if min(value - estimate.lower, estimate.upper - value) <= 1e-9 * size:
             yield f"{estimate.name} sits on its bound, {value:.6g}."
-    for term in all_terms(winner.candidate):
+    for term in all_terms(winner.refit.candidate):
         text = to_text(spell([term], model.argument_names), 3)
         labels += [f"the coefficient of {text}"] + [f"a constant in {text}"] * len(term.numbers[1:])
-        sizes += map(abs, term.numbers)
     errors = standard_errors(problem, ranking)
-    if free := dict.fromkeys(labels[i] for i in np.flatnonzero(np.isinf(errors))):
-        which = "Other combinations of these" if len(free) > 1 else "Other values of this"
-        yield f"{which} fit exactly as well: {'; '.join(free)}."
-    loose = np.isfinite(errors) & (errors > PINNED * np.array(sizes))
+    if np.isinf(errors).any():
+        yield from freedoms(problem, winner, labels, _FREE)
+    loose = np.isfinite(errors) & (errors > PINNED * sizes)
     if loose.any():
         listed = "; ".join(f"{labels[i]} (± {errors[i]:.2g})" for i in np.flatnonzero(loose))
         yield f"The data only loosely fix {listed}."

@@ -21,6 +21,7 @@ _NETWORK = {"color": plate.BLUE, "lw": 1.4, "label": "network"}
 _MEAN = _NETWORK | {"label": "mean of the networks"}
 _MEMBER = {"color": plate.BLUE, "lw": 0.6, "alpha": 0.35, "label": "each network"}
 _EQUATIONS = {"color": plate.RED, "lw": 1.4, "ls": (0, (4, 2)), "label": "equations", "zorder": 2.2}
+_BAND: dict[str, Any] = {"color": plate.RED, "alpha": 0.18, "lw": 0, "label": "95% band"}
 
 
 class _Curve(NamedTuple):
@@ -151,6 +152,18 @@ def _panel(
             shown, values = course.times <= end, course.series[name]
             axes.plot(course.times[shown], np.clip(values[shown], -1e100, 1e100), **style)
             framed.append(values[course.times <= min(end, framed_until)])
+    if (
+        scene.bands
+        and name in scene.bands.lower.series
+        and any(c.course is scene.equations for c in curves)
+    ):
+        times, (low, high) = (
+            scene.bands.lower.times,
+            (edge.series[name] for edge in scene.bands[:2]),
+        )
+        shown = times <= end
+        axes.fill_between(times[shown], *np.clip([low[shown], high[shown]], -1e100, 1e100), **_BAND)
+        framed += [low[times <= last], high[times <= last]]
     values = np.concatenate(framed)
     if len(values := values[np.abs(values) < 1e100]):
         margin = 0.1 * (

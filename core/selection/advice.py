@@ -1,0 +1,214 @@
+"""What to measure next, so that the leading candidates come apart and their numbers settle.
+
+Each candidate in turn is taken for the truth. New measurements then move a rival behind it by the
+part of their difference that the rival's numbers cannot absorb, and by the change in both Occam
+factors. All of it is linear in the numbers, so no candidate is refitted.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from hode.core.dynamics import system
+from hode.core.dynamics.solve import solve
+from hode.core.fit.problem import Problem
+from hode.core.fit.tasks import Tasks
+from hode.core.selection.ranking import Finalist, Ranking
+from hode.core.selection.verdict import PINNED, value_sizes
+
+_MOST_CANDIDATES = 12
+_LEAST_WEIGHT = 1e-3  # of the winner's
+_ENOUGH = 0.95  # the weight that the true candidate is expected to hold
+_HELPS = 0.1  # of that weight: a smaller gain is not worth advising
+_POINTS = 50  # that stand for the rows of one window
+_EXTENSIONS = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0)  # of the window
+# A longer record also brings rivals that the present one gave no reason to try.
+_MARGIN = 2.0
+_MOST_TIMES = 8  # at which a hidden state is to be measured
+_STARTS = (0.5, 2.0)  # times one initial value
+_NUDGE = 1e-6  # of a prior width
+_FAR = 10.0  # spreads: the difference that a diverging candidate is given
+
+
+class _Prediction(NamedTuple):
+    """In units of the noise. Rows are flattened from (quantities, times)."""
+
+    values: np.ndarray  # (rows,)
+    slopes: np.ndarray  # (rows, numbers), by standard deviations of the present posterior
+
+    def rows(self, keep: np.ndarray | slice, weight: float = 1.0) -> "_Prediction":
+        return _Prediction(weight * self.values[keep], weight * self.slopes[keep])
+
+
+def advise(problem: Problem, ranking: Ranking, tasks: Tasks) -> list[dict[str, Any]]:
+    """The plans that should settle it, or else the one that helps most."""
+    planner = _Planner(problem, ranking, tasks)
+    plans = sorted(planner.plans(), key=lambda plan: -plan["expected_weight"])
+    plans = [plan | {"settles": plan["expected_weight"] >= _ENOUGH} for plan in plans]
+    if enough := [plan for plan in plans if plan["settles"]]:
+        return sorted(enough, key=lambda plan: ("longer", "state", "start").index(plan["kind"]))
+    return [plan for plan in plans[:1] if plan["expected_weight"] > planner.now + _HELPS]
+
+
+class _Planner:
+    def __init__(self, problem: Problem, ranking: Ranking, tasks: Tasks) -> None:
+        self.problem, self.tasks = problem, tasks
+        count = min(
+            int(np.sum(ranking.weights >= _LEAST_WEIGHT * ranking.weights[0])), _MOST_CANDIDATES
+        )
+        self.candidates = ranking.finalists[:count]
+        self.weights = ranking.weights[:count] / ranking.weights[:count].sum()
+        self.roots = [
+            one.refit.evidence.covariance_root(ranking.redundancy) for one in self.candidates
+        ]
+        self.sizes = [value_sizes(problem, one.refit) for one in self.candidates]
+        record, winner = problem.record, self.candidates[0]
+        self.first, self.last = record.start, float(record.times[-1])
+        self.noise = winner.checked.noise * np.sqrt(ranking.redundancy)
+        # Each planned point stands for this many rows at the record's own density.
+        self.density = np.sqrt(record.counts.mean() / _POINTS)
+        self.now = self._expected(
+            [_Prediction(np.zeros(0), np.zeros((0, len(r)))) for r in self.roots]
+        )
+
+    def plans(self) -> Iterator[dict[str, Any]]:
+        model, span = self.problem.model, self.last - self.first
+        window = np.linspace(self.first, self.last, _POINTS + 1)[1:]
+        later = self.last + span / _POINTS * np.arange(1, round(_EXTENSIONS[-1] * _POINTS) + 1)
+        times = np.concatenate([window, later])
+        everything = self._predict(partial(self._continued, times))
+        quantity, at = np.divmod(np.arange(len(everything[0].values)), len(times))
+        observed = quantity < len(model.observed)
+        for extension in _EXTENSIONS:
+            keep = observed & (at >= _POINTS) & (at < (1 + extension) * _POINTS)
+            expected = self._expected([one.rows(keep, self.density) for one in everything])
+            if expected >= _ENOUGH:
+                break
+        until = self.last + _rounded(_MARGIN * extension * span)
+        yield {"kind": "longer", "until": until, "expected_weight": expected}
+        states = []
+        for state in model.hidden_states:
+            own = (quantity == len(model.observed) + model.states.index(state)) & (at < _POINTS)
+            states.append(
+                {"kind": "state", "state": state}
+                | self._times([one.rows(own) for one in everything], window)
+            )
+        if states:
+            yield max(states, key=lambda p: (min(p["expected_weight"], _ENOUGH), -len(p["times"])))
+        if len(self.candidates) > 1:
+            yield self._other_start(window)
+
+    def _times(self, predictions: Sequence[_Prediction], window: np.ndarray) -> dict[str, Any]:
+        """The most telling times, one after another."""
+        chosen: list[int] = []
+        expected, choices = self.now, range(len(window) - 1, -1, -2)
+        while expected < _ENOUGH and len(chosen) < _MOST_TIMES:
+            options = [i for i in choices if i not in chosen]
+            outcomes = [
+                self._expected([p.rows(np.array([*chosen, i])) for p in predictions])
+                for i in options
+            ]
+            chosen.append(options[int(np.argmax(outcomes))])
+            expected = max(outcomes)
+        times = [self.first + _rounded(window[i] - self.first, 3) for i in sorted(chosen)]
+        return {"times": times, "expected_weight": expected}
+
+    def _other_start(self, window: np.ndarray) -> dict[str, Any]:
+        """Starts are screened by how far apart they take the candidates as they are."""
+        model, fit = self.problem.model, self.candidates[0].refit.fit
+        starts = []
+        for index, value in enumerate(fit.nodes[:, 0]):
+            for factor in _STARTS:
+                moved = (
+                    value * factor
+                    if abs(value) > 0.1 * fit.sizes[index]
+                    else factor * fit.sizes[index]
+                )
+                starts.append(
+                    np.where(np.arange(len(model.states)) == index, moved, fit.nodes[:, 0])
+                )
+        starts = [np.array([_rounded(value, 3) for value in start]) for start in starts]
+
+        def apart(start: np.ndarray) -> float:
+            paths = [
+                self._restarted(window, start, one, one.refit.fit.theta) for one in self.candidates
+            ]
+            if not np.isfinite(paths[0]).all():
+                return 0.0
+            gaps = np.nansum((np.array(paths) - paths[0]) ** 2, axis=1)
+            return float(self.weights @ np.log1p(gaps))
+
+        start = starts[int(np.argmax(self.tasks("Planning measurements: starts", apart, starts)))]
+        predictions = self._predict(partial(self._restarted, window, start))
+        expected = self._expected([one.rows(slice(None), self.density) for one in predictions])
+        initial = dict(zip(model.states, start.tolist(), strict=True))
+        return {"kind": "start", "initial": initial, "expected_weight": expected}
+
+    def _continued(self, times: np.ndarray, candidate: Finalist, theta: np.ndarray) -> np.ndarray:
+        """The observed quantities, then the states. These get the same share of noise."""
+        solution = candidate.checked.solution
+        path = replace(solution, fit=solution.fit._replace(theta=theta)).at(self.problem, times)
+        share = np.exp(np.mean(np.log(self.noise / self.problem.spread)))
+        states = path.states / (share * self.candidates[0].refit.fit.sizes[:, None])
+        return np.concatenate([self._observed(theta, times, path.states), states.ravel()])
+
+    def _restarted(
+        self, times: np.ndarray, start: np.ndarray, candidate: Finalist, theta: np.ndarray
+    ) -> np.ndarray:
+        law, fit = candidate.checked.solution.law, candidate.refit.fit
+        path = solve(self.problem.model, law, theta, self.first, times, fit.sizes, start)
+        return self._observed(theta, times, path.states)
+
+    @np.errstate(all="ignore")
+    def _observed(self, theta: np.ndarray, times: np.ndarray, states: np.ndarray) -> np.ndarray:
+        model = self.problem.model
+        values = system.observe(model, system.split(model, theta)[0], times, states)
+        return np.ravel(
+            (np.log(values) if model.noise == "lognormal" else values) / self.noise[:, None]
+        )
+
+    def _predict(self, function: Callable[[Finalist, np.ndarray], np.ndarray]) -> list[_Prediction]:
+        @np.errstate(all="ignore")
+        def linearised(index: int) -> _Prediction:
+            candidate = self.candidates[index]
+            theta, steps = candidate.refit.fit.theta, _NUDGE * candidate.refit.evidence.widths
+            values = function(candidate, theta)
+            nudged = (theta + step * np.eye(len(theta))[i] for i, step in enumerate(steps))
+            slopes = (
+                np.transpose([function(candidate, own) - values for own in nudged]).reshape(
+                    len(values), -1
+                )
+                / steps
+            )
+            return _Prediction(
+                values, np.nan_to_num(slopes, posinf=0, neginf=0) @ self.roots[index]
+            )
+
+        return self.tasks("Planning measurements", linearised, range(len(self.candidates)))
+
+    def _expected(self, predictions: Sequence[_Prediction]) -> float:
+        """The weight that the true candidate will hold, where that also has its numbers pinned."""
+        far = _FAR * np.max(self.problem.spread / self.noise)
+        values = np.array([one.values for one in predictions])
+        scores = np.empty((len(predictions), len(predictions)))  # of each rival, under each truth
+        pinned = []
+        for j, (own, slopes) in enumerate(predictions):
+            with np.errstate(invalid="ignore"):
+                gaps = np.where(np.isnan(values) == np.isnan(own), np.nan_to_num(values - own), far)
+            gaps = np.clip(gaps, -far, far)
+            left, singular, right = np.linalg.svd(slopes, full_matrices=False)
+            absorbed = (gaps @ left) ** 2 @ (singular**2 / (1 + singular**2))
+            misfit = np.maximum(np.sum(gaps**2, axis=1) - absorbed, 0)
+            scores[:, j] = (misfit + np.sum(np.log1p(singular**2))) / 2 - np.log(self.weights[j])
+            root = self.roots[j]
+            gained = (root @ right.T) ** 2 @ (singular**2 / (1 + singular**2))
+            pinned.append(np.all(np.sum(root**2, axis=1) - gained <= (PINNED * self.sizes[j]) ** 2))
+        return float(self.weights @ (np.diag(softmax(-scores, axis=1)) * pinned))
+
+
+def _rounded(value: float, digits: int = 2) -> float:
+    return float(f"{value:.{digits}g}")

@@ -1,0 +1,25 @@
+"""A search that goes on with other weights if its winner shows that the noise grows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hode.core.dynamics import system
+from hode.core.fit.scatter import rescattered
+from hode.core.selection.search import Pool, decide
+
+_CARRIED_OVER = 40  # candidates
+_ABOVE_FLOOR = 100.0  # times: residuals that are noise, and not the solver's rounding
+
+
+def reweighted(pool: Pool, rounds: int) -> Pool:
+    """Without it, spurious terms would fit the stretches where the noise is largest."""
+    problem, fit = pool.problem, pool.ranked()[0].fit
+    model, record = problem.model, problem.record
+    if model.noise != "normal" or np.any(fit.noise < _ABOVE_FLOOR * problem.floor):
+        return pool
+    states = fit.nodes[:, np.searchsorted(problem.mesh.time, record.times)]
+    predicted = system.observe(model, system.split(model, fit.theta)[0], record.times, states)
+    if pool.redundancy > 1 or not (other := rescattered(record, predicted.T)):
+        return pool
+    return decide(replace(problem, record=other), pool.ranked()[:_CARRIED_OVER], rounds, pool.tasks)
