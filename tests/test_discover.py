@@ -60,6 +60,23 @@ def test_a_driven_saturating_law_from_uneven_times_with_gaps(hode, tmp_path):
     assert np.abs(np.interp(times, t, s) - true)[times > 1].max() < 0.02
 
 
+def test_an_input_that_steps_is_held(hode, tmp_path):
+    times = np.arange(0, 30.1, 0.5)
+    valve, level = 1.0 * (times % 10 >= 5), [3.0]
+    for opening in valve[:-1]:
+        level.append(4 * opening + (level[-1] - 4 * opening) * np.exp(-0.25))
+    save(
+        tmp_path / "a.csv",
+        t=times,
+        u=level + 0.02 * np.random.default_rng(0).normal(size=61),
+        f=valve,
+    )
+    config = f"data: {{file: a.csv}}\ndiscover: {{variables: u, external: f, {QUICK}}}"
+    result = run(hode, tmp_path, config, command="discover")
+    terms = {entry["term"]: entry["value"] for entry in result["coefficients"]["u_t"]}
+    assert terms == pytest.approx({"u": -0.5, "f": 2}, rel=0.02)
+
+
 def test_a_second_order_equation_with_the_users_token_can_be_pasted_into_a_model(hode, tmp_path):
     truth = """truth:
       equations: {u: u_t, u_t: -2.3*u - 0.4*sinh(u_t)}

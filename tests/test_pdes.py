@@ -78,6 +78,11 @@ FORECASTS = {
         {"u": "0.1*u_xx - 0.7*u_x"},
         ["x"],
     ),
+    "offset": (
+        on_grid(lambda t, x: 1e5 + modes(1, drift)(t, x), t=T, x=ring(64)),
+        {"u": "0.1*u_xx - 0.7*u_x"},
+        ["x"],
+    ),
     "stiff": (on_grid(soliton, t=T / 2, x=ring(400, 30)), {"u": "-6*u*u_x - u_xxx"}, ["x"]),
     "measured, uneven": (on_grid(rod, t=T, x=np.linspace(1, 2, 70) ** 2), {"u": "0.1*u_xx"}, []),
     "second order": (
@@ -121,7 +126,7 @@ def coupled(t, x):
 
 
 def forced(t, x):
-    return modes(1, drift)(t, x) + 2 * np.cos(1.7 * t) / -1.7
+    return modes(1, drift)(t, x) + 2 * np.cos(1.7 * t + 0.9) / -1.7
 
 
 LONG = np.linspace(0, 6, 121)
@@ -145,10 +150,10 @@ SEARCHES = {
     ),
     "forced": (
         forced,
-        {"t": LONG, "x": ring(96)},
+        {"t": LONG + 3, "x": ring(96)},
         0.02,
         "",
-        {"u": "0.1*u_xx - 0.7*u_x + 2*sin(1.7*t)"},
+        {"u": "0.1*u_xx - 0.7*u_x + 2*sin(1.7*t + 0.9)"},
     ),
     "three dimensions": (
         modes(3, drift),

@@ -12,7 +12,7 @@ from hode.core.discover.holdout import FLOOR, Candidate
 from hode.core.discover.solved import token_order
 from hode.core.discover.tokens import shape_of
 from hode.core.discover.weak_field import DROWNED, WeakField
-from hode.core.expression.text import to_text
+from hode.core.expression.text import readable, to_text
 from hode.core.expression.tree import Name, names
 from hode.core.propose.terms import Term, spell
 from hode.core.selection.audit import AGREES
@@ -154,11 +154,12 @@ def _doubts(
 
 
 def _size(candidate: Candidate) -> tuple[int, int]:
-    """Its terms, and its functions."""
-    shapes = candidate.relation.shapes
-    return len(shapes), sum(not isinstance(form, Name) for shape in shapes for form in shape)
+    """Its terms, and its functions with their parameters."""
+    products = candidate.relation.products
+    functions = (f for product in products for f in product if not isinstance(f.form, Name))
+    return len(products), sum(1 + len(factor.constants) for factor in functions)
 
 
 def _text(discovery: Discovery, candidate: Candidate) -> str:
     sides = [Term(1.0, candidate.relation.lead)], candidate.relation.law
-    return " = ".join(to_text(spell(side, token_order(discovery)), 4) for side in sides)
+    return " = ".join(readable(to_text(spell(side, token_order(discovery))), 4) for side in sides)

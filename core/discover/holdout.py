@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from hode.core.discover.features import Relation
 from hode.core.discover.tokens import Product, Tokens, shape_of
+from hode.core.discover.waves import tuned, with_phases, without_phases
 from hode.core.discover.weak import WeakForm, by_parts
 from hode.core.expression.tree import Name
 from hode.core.propose.prior import shape_cost
@@ -26,9 +25,9 @@ _NUMBER_COST = 3.0  # nats
 _ORDER_COST = 0.6  # nats for each order of a derivative
 _PRODUCT_ORDER_COST = 2.0  # in a product with no weak form: a rarer law, and a biased column
 _SUBSETS = (12, 80, 8)  # the largest, the beam's width, and those kept of each size
+_PASSES = 3
 _PRUNED = 6  # leaders whose terms are dropped one by one
 _TUNED = 3  # leaders whose parameters are tuned
-_TUNING_STEPS = 10
 
 
 class Candidate(NamedTuple):
@@ -65,13 +64,13 @@ class Holdout:
 
     def search(self, leads: Sequence[Product], products: Sequence[Product]) -> None:
         """Offer the best subsets, and again with the parameters that the leaders come to."""
-        for _ in range(2):
+        for _ in range(_PASSES):
             for lead in leads:
                 for terms in self._subsets(lead, products):
                     self._offer(lead, terms)
-            if not (tuned := self._tune_leaders()):
+            if not (changed := self._tune_leaders()):
                 break
-            products = [*products, *tuned]
+            products = [*products, *changed]
         self._prune_leaders()
 
     def consider(self, relations: Iterable[Relation]) -> None:
@@ -133,12 +132,17 @@ class Holdout:
 
     def _tune_leaders(self) -> list[Product]:
         """Gives the terms that it changed."""
-        changed = []
-        for candidate in self._leaders(_TUNED):
-            lead, *terms = candidate.relation.products
-            if any(factor.constants for product in terms for factor in product):
-                self._offer(lead, tuned := self._tuned(candidate.relation))
-                changed += [product for product in tuned if product not in terms]
+        axes, changed = {axis: own.points for axis, own in self.form.bumps.items()}, []
+        for relation, *_ in self._leaders(_TUNED):
+            lead, *terms = relation.products
+            starts = [terms, with_phases(relation, axes), without_phases(relation)]
+            if not any(factor.constants for product in terms for factor in product):
+                continue
+            moved = (tuned(self.column, axes, lead, start) for start in filter(None, starts))
+            candidates = filter(None, (self.candidate(lead, own) for own in moved))
+            if best := min(candidates, key=lambda candidate: candidate.score, default=None):
+                self._offer(lead, best.relation.products[1:])
+                changed += [p for p in best.relation.products[1:] if p not in terms]
         return changed
 
     def _cost(self, product: Product) -> float:
@@ -163,22 +167,3 @@ class Holdout:
         costs, kinds = np.array(list(map(self.cost, products))), list(map(shape_of, products))
         for subset in best_subsets(reduced[:-1], reduced[-1], costs, kinds, search):
             yield [products[j] for j in subset.columns]
-
-    def _tuned(self, relation: Relation) -> list[Product]:
-        """Its terms, with the parameters of their tokens at the least residual."""
-        target = self.column(relation.lead) / (np.linalg.norm(self.column(relation.lead)) or 1.0)
-        start = np.array([c for t in relation.law for c in t.numbers[1:]])
-
-        def terms(scaled: np.ndarray) -> list[Product]:
-            constants = iter(scaled * start)
-            numbers = (iter([1.0, *islice(constants, len(t.numbers) - 1)]) for t in relation.law)
-            return [t.with_numbers(n).factors for t, n in zip(relation.law, numbers, strict=True)]
-
-        def misses(scaled: np.ndarray) -> np.ndarray:
-            columns = np.transpose([self.column(product) for product in terms(scaled)])
-            columns = np.nan_to_num(columns, posinf=0, neginf=0)
-            columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-150)
-            return target - columns @ np.linalg.lstsq(columns, target)[0]
-
-        fit = least_squares(misses, np.ones(len(start)), max_nfev=_TUNING_STEPS, x_scale=0.05)
-        return terms(fit.x)

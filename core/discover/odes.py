@@ -34,6 +34,7 @@ from hode.core.selection.refit import SEARCH, Refit, Trial, refit
 from hode.core.selection.verdict import judge
 
 _SMOOTH = 1e-3  # of its spread: the roughness up to which an input is a spline, which could ring
+_STEPPED = 0.5  # of its samples equal the one before, where an input is held between them
 
 
 def with_inputs(discovery: Discovery, model: Model, given: Given) -> Model:
@@ -42,6 +43,8 @@ def with_inputs(discovery: Discovery, model: Model, given: Given) -> Model:
         times, values = given[name]
         smooth = roughness(times, values) <= _SMOOTH * values.std()
         pieces = (CubicSpline if smooth else PchipInterpolator)(times, values).c
+        if not smooth and np.mean(np.diff(values) == 0) > _STEPPED:
+            pieces = np.outer([0, 0, 0, 1], values[:-1])
         inputs.append(Input(name, tuple(times.tolist()), tuple(map(tuple, pieces.tolist()))))
     return replace(model, inputs=tuple(inputs))
 

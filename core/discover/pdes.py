@@ -13,7 +13,7 @@ from hode.core.discover import evolution, repeats
 from hode.core.discover.evolution import System
 from hode.core.discover.features import Features, Relation
 from hode.core.discover.field_verdict import audit, distinct, judge
-from hode.core.discover.holdout import Candidate
+from hode.core.discover.holdout import FLOOR, Candidate
 from hode.core.discover.signals import Signals, pointwise
 from hode.core.discover.smoothing import smoothed
 from hode.core.discover.solved import (
@@ -57,7 +57,9 @@ def discover_field(discovery: Discovery, field: Field, seed: int, tasks: Tasks) 
         chosen = min(front, key=partial(_paper_score, weak))
         verdict = audit(discovery, verdict, chosen, best)
     else:
-        front = _front([[candidate.relation for candidate in own] for own in ranked])
+        # Past an exact fit, further terms would only show the rounding errors.
+        inexact = evolution.error(chosen) > FLOOR and not field.steady
+        front = _front([[c.relation for c in own] for own in (ranked if inexact else rivals)])
     same = [_structure(system) == _structure(chosen) for system, _ in systems]
     others = [
         _describe(discovery, s) | {"weight": w}

@@ -20,6 +20,7 @@ _NEIGHBOURS = {
 }  # cosine modes along each axis that share an estimate of power
 _HALF_GAIN = 2.0  # the power, in units of the noise's, at which a mode is halved
 _STEEPNESS = 6
+_ROUNDING = 1e-13  # of the largest value
 
 
 class Filter(NamedTuple):
@@ -29,9 +30,11 @@ class Filter(NamedTuple):
     """
 
     noise: float
-    gain: np.ndarray
+    gain: np.ndarray | None = None  # where the noise is only rounding
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        if self.gain is None:
+            return values
         return idctn(dctn(values, norm="ortho") * self.gain, norm="ortho", overwrite_x=True)
 
 
@@ -48,8 +51,8 @@ def noise_size(field: Field, name: str) -> float:
 
 def chosen_filter(field: Field, name: str) -> Filter:
     values, noise = field.arrays[name], noise_size(field, name)
-    if noise == 0:
-        return Filter(0.0, np.ones(1))
+    if noise <= _ROUNDING * np.abs(values).max():
+        return Filter(0.0)
     power = np.minimum((dctn(values, norm="ortho") / noise) ** 2, 1e6)
     around = uniform_filter(power, _NEIGHBOURS[values.ndim])
     ratio = (np.maximum(around, power / 10) / _HALF_GAIN) ** _STEEPNESS

@@ -79,5 +79,7 @@ def _isolate(relation: Relation, rate: str, order: Sequence[str]) -> Expr | None
     below = [Term(c, tuple(f for f in own if f != factor)) for c, own, _ in terms if factor in own]
     size = below[0].coefficient
     above = [Term(-c / size, own) for c, own, _ in terms if factor not in own]
+    if not above and len(below) > 1:
+        return None  # it is the other factor that vanishes
     scaled = [Term(c / size, own) for c, own, _ in below]
     return tidy(call("/", spell(above, order), spell(scaled, order)))

@@ -101,7 +101,9 @@ class Stage:
 
     @cached_property
     def _sizes(self) -> dict[str, float]:
-        return {name: float(np.abs(x).max()) or 1.0 for name, x in self._histories.items()}
+        return {
+            name: float(np.ptp(x) or np.abs(x).max()) or 1.0 for name, x in self._histories.items()
+        }
 
     @cached_property
     def _measured(self) -> dict[str, Callable[[float], np.ndarray]]:

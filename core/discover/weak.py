@@ -89,6 +89,7 @@ class WeakForm:
         return math.prod(own.independent for own in self.bumps.values())
 
     def average(self, values: np.ndarray, derivative: Sequence[str] = ()) -> np.ndarray:
+        values = values - values.flat[0] if derivative else values  # an offset would leak through
         for index, (axis, own) in enumerate(self.bumps.items()):
             matrix = own.matrix(derivative.count(axis))
             flat = values.shape[index] == 1  # a token of the coordinates, along another axis

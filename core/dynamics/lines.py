@@ -122,7 +122,7 @@ def solve_lines(
     times: np.ndarray,
     effort: Effort,
 ) -> Solved:
-    """From the first of `times`. Radau takes over from RK45 where stiffness makes that cheaper."""
+    """From the first of `times`, by RK45 or, if stiff, Radau. `sizes` say how far states vary."""
     rates = _Rates(lines, effort.accuracy)
     start = np.concatenate([np.ravel(initial[state]) for state in lines.equations])
     scale = np.repeat([sizes[state] for state in lines.equations], rates.size)
@@ -136,7 +136,8 @@ def solve_lines(
     if not np.isfinite(rates(times[0], start)).all():
         return Solved(path, f"a rate is infinite or undefined at t = {times[0]:.6g}")
     each = _CALL_OVERHEAD + len(start)
-    options = {"rtol": effort.tolerance, "atol": effort.tolerance * scale}
+    offset = max(np.abs(start / scale).max(), 1.0)  # must not loosen the tolerance
+    options = {"rtol": max(effort.tolerance / offset, 1e-13), "atol": effort.tolerance * scale}
     if lines.space and _is_stiff(rates, start, scale, times):
         solver, each = (
             Radau(rates, times[0], start, times[-1], jac=rates.jacobian, **options),
@@ -148,8 +149,8 @@ def solve_lines(
     while done < len(times) and not cause:
         if solver.step():
             cause = "the steps became too short, so a rate is infinite or undefined there"
-        elif not np.abs(solver.y / scale).max() < _BLOWN_UP:
-            largest = int(np.argmax(np.abs(solver.y / scale))) // rates.size
+        elif not (growth := np.abs(solver.y - start) / scale).max() < _BLOWN_UP:
+            largest = int(np.argmax(growth)) // rates.size
             cause = f"{list(lines.equations)[largest]} grows without bound"
         elif rates.calls * each > effort.work:
             cause = "the equations are too stiff for a grid this fine"

@@ -18,6 +18,7 @@ _A = np.array(
 )
 _B = np.array(_TABLEAU.b_sol[:_STAGES])
 _C = np.array([0.0, *_TABLEAU.c[:-1]])
+_INSIDE = np.clip(_C, 1e-7, 1 - 1e-7)  # an input may jump at either end of a step
 
 
 class Flow(NamedTuple):
@@ -53,7 +54,7 @@ def _step(model: Model, law: Law, theta: Array, t: Array, h: Array, x: Array) ->
     I + sum L_s F_s, and the one by theta is sum L_s df/dtheta.
     """
     n, intervals = x.shape
-    a, c = jnp.asarray(_A), jnp.asarray(_C)
+    a, c = jnp.asarray(_A), jnp.asarray(_INSIDE if model.inputs else _C)
 
     def stage(slopes: Array, s: Array) -> tuple[Array, tuple[Array, Array]]:
         point = x + h * sum(a[s, j] * slopes[j] for j in range(_STAGES - 1))

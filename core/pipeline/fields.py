@@ -69,9 +69,8 @@ def _forecast(study: Study, fields: Fields, shown: Shown, workers: Workers) -> N
     result: dict[str, Any] = shown.result
     assert study.discovery is not None
     if "implicit" in result:
-        result["forecast"] = {
-            "limit": "an equation in implicit form has no time derivative to follow"
-        }
+        why = "the field has no time" if fields.train.steady else "an equation is implicit"
+        result["forecast"] = {"limit": why}
         return
     solve = partial(project, study.discovery, result["equations"], fields)
     [(solved, periodic, failures, limit)] = workers(

@@ -33,6 +33,8 @@ def build_library(
 ) -> Library:
     """Terms of one shape come in the order of their constants."""
     plain = vocabulary.plain(arguments)
+    # Every function of a switch, which takes two values, is a linear one.
+    switches = {name for name, x in arguments.items() if len(np.unique(x)) == 2}
     entries: list[tuple[Term, np.ndarray, int]] = []
 
     def add(names: tuple[str, ...], extra: list[Factor], values: np.ndarray, tier: int) -> None:
@@ -44,9 +46,9 @@ def build_library(
         if degree <= 2 or comb(len(plain) + degree - 1, degree) <= _MOST_MONOMIALS[degree]:
             tier = QUADRATIC if degree <= 2 else POLYNOMIAL if degree == 3 else EVERYTHING
             for names in combinations_with_replacement(plain, degree):
-                if all(names.count(name) <= vocabulary.power for name in names):
+                if all(names.count(n) <= (1 if n in switches else vocabulary.power) for n in names):
                     add(names, [], np.ones(points), tier)
-    inner = {name: x for name, x in arguments.items() if name not in vocabulary.ready}
+    inner = {name: x for name, x in arguments.items() if name not in (*vocabulary.ready, *switches)}
     with np.errstate(all="ignore"):
         for name in inner:
             others = (

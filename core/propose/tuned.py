@@ -93,7 +93,10 @@ def tune(regression: Regression, one: Law) -> Law | None:
         norms = np.linalg.norm(columns, axis=0)
         if not (np.isfinite(norms).all() and norms.all()):
             return (), 10 * target
-        weights = np.linalg.lstsq(columns / norms, target)[0] / norms
+        weights, _, rank, _ = np.linalg.lstsq(columns / norms, target)
+        if rank < len(one):
+            return (), 10 * target
+        weights /= norms
         fitted = (t._replace(coefficient=float(w)) for t, w in zip(bare, weights, strict=True))
         return law(fitted), target - columns @ weights
 

@@ -17,7 +17,9 @@ def sides(result: Result, entry: Result) -> Iterator[tuple[str, str]]:
         higher = any(
             state == rate and state in (f"{s}_t", f"{s}t") for s, rate in equations.items()
         )
-        yield (state + ("t" if higher else "_t") if "space" in result else f"d{state}/dt"), text
+        left = state + ("t" if higher else "_t") if "space" in result else f"d{state}/dt"
+        if left != text:
+            yield left, text
     yield from (("0", text) for text in entry.get("implicit", []))
 
 
