@@ -18,13 +18,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness import caller, print_table
 
 from hode.core.expression.text import readable
 
 HERE = Path(__file__).parent
-CONFIGS = HERE.parent / "configs"
 HODE = [sys.executable, "-m", "hode"]
-DRAWS = 5
+DRAWS = 4
 NOISE = {"hunter_prey": (0, 5, 20), "burgers": (0, 5, 20, 50)}
 # The example, its times, population, terms, orders of derivatives, and whether it has waves.
 RACES = [("hunter_prey", 150, 12, 3, "1", True), ("burgers", 101, 8, 5, "1,3", False)]
@@ -32,25 +32,13 @@ ITERATIONS = 10
 GRIDS = [(250, 50, 50), (250, 100, 100), (250, 200, 200), (40, 63, 63, 63)]
 
 
-def hode(folder: Path, command: str, config: str, *settings: str) -> dict[str, Any]:
-    call = [
-        *HODE,
-        command,
-        str(CONFIGS / f"{config}.yaml"),
-        "--json",
-        "--quiet",
-        f"--runs={folder}",
-    ]
-    call += [f"--set={setting}" for setting in settings]
-    return json.loads(subprocess.run(call, stdout=subprocess.PIPE, check=True).stdout)
-
-
 def recovery(folder: Path) -> Iterator[list[str]]:
+    hode = caller(f"--runs={folder}", "--quiet")
     yield ["example", "noise", "recovered", "determined", "determined but wrong", "error"]
     for name, levels in NOISE.items():
         for level in levels:
             settings = [(f"truth.noise={level}%", f"seed={seed}") for seed in range(DRAWS)]
-            results = [hode(folder, "discover", name, *own) for own in settings]
+            results = [hode("discover", name, *own) for own in settings]
             errors = [r["truth"]["coefficient_error"] for r in results if r["truth"]["recovered"]]
             sure = [r["truth"]["recovered"] for r in results if r["verdict"] == "determined"]
             counts = f"{len(errors)} of {DRAWS}", str(len(sure)), str(sure.count(False))
@@ -86,9 +74,10 @@ def scale(folder: Path) -> Iterator[list[str]]:
 
 def epde(folder: Path, python: str) -> Iterator[list[str]]:
     """Medians of three. Ours is the evolution's time in the log, with its derivatives."""
+    hode = caller(f"--runs={folder}", "--quiet")
     yield ["system", "EPDE", "hode", "ratio"]
     for name, rows, population, terms, orders, waves in RACES:
-        run = Path(hode(folder, "simulate", name, "truth.noise=0")["run"])
+        run = Path(hode("simulate", name, "truth.noise=0")["run"])
         if (run / "simulated.npz").exists():
             arrays = dict(np.load(run / "simulated.npz"))
         else:
@@ -104,7 +93,7 @@ def epde(folder: Path, python: str) -> Iterator[list[str]]:
         for seed in range(3):
             done = subprocess.run(call, capture_output=True, text=True, cwd=folder, check=True)
             theirs.append(float(done.stdout.split()[-1]))
-            log = Path(hode(folder, "discover", name, *settings, f"seed={seed}")["run"], "log.txt")
+            log = Path(hode("discover", name, *settings, f"seed={seed}")["run"], "log.txt")
             [line] = (line for line in log.read_text().splitlines() if "Evolving systems" in line)
             ours.append(float(line.split()[-2]))
         slow, fast = statistics.median(theirs), statistics.median(ours)
@@ -121,8 +110,7 @@ def main() -> None:
     if part not in parts or len(arguments) != (part == "epde"):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
-        for number, row in enumerate(parts[part](Path(folder), *arguments)):
-            print(f"| {' | '.join(row)} |" + f"\n{'|---' * len(row)}|" * (not number), flush=True)
+        print_table(part, parts[part](Path(folder), *arguments))
 
 
 if __name__ == "__main__":

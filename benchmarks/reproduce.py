@@ -5,25 +5,19 @@
 Options go to every call of hode. Finished work is reused, so it can be stopped and started again.
 """
 
-import json
 import statistics
-import subprocess
-import sys
-from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+
+from harness import Hode, main, print_table
 
 from hode.core.expression.text import readable
 from hode.core.report import findings
 
-CONFIGS = Path(__file__).parent.parent / "configs"
 # The example, its tables and figure in the paper, its training window and its noise levels in %.
 SYSTEMS = [
     ("lotka_volterra3d", "table1", "table4", "figure5", 2, (0, 2, 5)),
     ("lorenz5d", "table2", "table5", "figure10", 0.25, (0, 0.3)),
 ]
-Hode = Callable[..., dict[str, Any]]
 
 
 def equations(hode: Hode, method: str, draws: int) -> None:
@@ -40,7 +34,7 @@ def equations(hode: Hode, method: str, draws: int) -> None:
             error = f"{statistics.median(errors):.1e}" if errors else ""
             first = _formulas(cells[0].get("unknowns", {}))
             rows.append([name, f"{level}%", *(str(row[key]) for key in counted), error, first])
-    _print(f"Tables 1 and 2, method: {method}, {draws} draws", rows)
+    print_table(f"Tables 1 and 2, method: {method}, {draws} draws", rows)
 
 
 def members(hode: Hode) -> None:
@@ -52,14 +46,16 @@ def members(hode: Hode) -> None:
                 _, *terms = findings.terms(entry)
                 common = "; ".join("`{}` {}, {} ± {}".format(*term) for term in terms[:4])
                 rows.append([name, f"{level}%", unknown, str(len(terms)), common])
-    _print("Tables 4 and 5", rows)
+    print_table("Tables 4 and 5", rows)
 
 
 def ranges(hode: Hode, method: str, draws: int) -> None:
     for name, _, _, figure, _, _ in SYSTEMS:
         config = f"paper/{figure}_{name}" if method == "paper" else name
         result = hode("sweep-ranges", config, f"sweep.draws={draws}")
-        _print(f"{name}, method: {method}. {findings.sweep_title(result)}", findings.sweep(result))
+        print_table(
+            f"{name}, method: {method}. {findings.sweep_title(result)}", findings.sweep(result)
+        )
 
 
 def hunter_prey(hode: Hode) -> None:
@@ -68,17 +64,12 @@ def hunter_prey(hode: Hode) -> None:
         result = hode("run", f"paper/hunter_prey_{iterations}_iterations")
         share = f"{result['truth']['on_front']} of {len(result['evolution'])}"
         rows.append([str(iterations), share, _formulas(result["equations"]), result["verdict"]])
-    _print("The hunter-prey experiment", rows)
-    _print("The front of all runs of 25 iterations", findings.front(result))
+    print_table("The hunter-prey experiment", rows)
+    print_table("The front of all runs of 25 iterations", findings.front(result))
 
 
 def _formulas(laws: dict[str, str]) -> str:
     return "; ".join(f"`{readable(law, 6)}`" for law in laws.values())
-
-
-def _print(title: str, rows: Iterable[Sequence[str]]) -> None:
-    header, *body = (f"| {' | '.join(row)} |" for row in rows)
-    print(title, "", header, "|---" * header.count(" |") + "|", *body, "", sep="\n", flush=True)
 
 
 PARTS: dict[str, Callable[[Hode], None]] = {
@@ -91,20 +82,5 @@ PARTS: dict[str, Callable[[Hode], None]] = {
 }
 
 
-def main() -> None:
-    parts = list(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
-    options = sys.argv[1 + len(parts) :]
-    if not set(parts) <= set(PARTS) or {"-h", "--help"} & set(options):
-        sys.exit(f"{__doc__}\nThe parts are: {', '.join(PARTS)}")
-
-    def hode(command: str, config: str, *settings: str) -> dict[str, Any]:
-        call = [sys.executable, "-m", "hode", command, str(CONFIGS / f"{config}.yaml"), "--json"]
-        call += [f"--set={setting}" for setting in settings]
-        return json.loads(subprocess.run(call + options, stdout=subprocess.PIPE, check=True).stdout)
-
-    for part in parts or PARTS:
-        PARTS[part](hode)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, PARTS)

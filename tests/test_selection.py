@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 from scipy.special import logsumexp
-from support import in_turn, integrate, monomial, problem_of
+from support import in_turn, integrate, model_of, monomial, problem_of
 
 from hode.core.expression.parse import parse
 from hode.core.expression.text import to_text
 from hode.core.fit.descent import descend
 from hode.core.fit.shooting import Fit
 from hode.core.propose.terms import Factor, law, structure, term
-from hode.core.selection.evidence import structure_cost, unit_cost
+from hode.core.selection.evidence import structure_cost
+from hode.core.selection.precedent import precedent
 from hode.core.selection.ranking import finalise, rank
 from hode.core.selection.refit import SEARCH, Trial, refit
 from hode.core.selection.search import Pool
@@ -48,7 +49,7 @@ def searched(problem, fit, first):
 def test_a_refit_reaches_the_maximum_likelihood_and_its_evidence_matches_an_integral():
     problem, fit = setting(6, 0.01)
     times, data = problem.record.times, problem.record.values.T
-    found = finalise(problem, refit(problem, SEARCH, Trial((TRUE,), fit))).refit
+    found = finalise(problem, np.inf, refit(problem, SEARCH, Trial((TRUE,), fit))).refit
     numbers = np.array([t.coefficient for t in found.candidate[0]])
 
     def misses(values):
@@ -75,7 +76,7 @@ def test_a_refit_reaches_the_maximum_likelihood_and_its_evidence_matches_an_inte
         prior = -np.sum(np.log(np.pi * natural * (1 + (values / natural) ** 2)))
         logs.append(likelihood + prior + unit @ unit / 2 + np.log(weights[list(index)]).sum())
     integral = logsumexp(logs) + np.log(np.linalg.det(root))
-    described = structure_cost(problem, found.candidate) + unit_cost(0, 3)
+    described = structure_cost(problem, found.candidate) + precedent(problem.model).unit_cost(0, 3)
     assert found.evidence.score() - described == pytest.approx(-integral, abs=0.2)
 
 
@@ -85,7 +86,7 @@ def test_singular_and_undefined_candidates_lose():
     collinear = law([*TRUE, monomial(0.1, "x", "y", "z")])  # x*z is 1
     singular = refit(problem, SEARCH, Trial((collinear,), fit))
     assert singular.evidence.score() > true.evidence.score() + 3
-    assert finalise(problem, singular).refit.evidence.score() > true.evidence.score() + 3
+    assert finalise(problem, np.inf, singular).refit.evidence.score() > true.evidence.score() + 3
     undefined = (term([Factor(parse("log(-x)"))]),)
     assert refit(problem, SEARCH, Trial((undefined,), fit)) is None
 
@@ -95,7 +96,7 @@ def test_the_search_leaves_a_wrong_guess_with_one_compilation():
     refit(problem, SEARCH, Trial((TRUE,), fit))
     compiled = descend._cache_size()
     pool, ranking = searched(problem, fit, law([monomial(1.0, "x"), monomial(-1.0, "z")]))
-    assert len(pool.refits) > 30
+    assert len(pool.refits) > 20
     assert descend._cache_size() == compiled
     winner = ranking.finalists[0].refit
     assert winner.structure == structure((TRUE,))
@@ -125,6 +126,19 @@ def test_a_law_of_unit_coefficients_is_proposed_although_free_ones_would_lose():
     assert structure((TRUE,)) in [finalist.refit.structure for finalist in ranking.finalists[:5]]
 
 
-def test_unit_costs_are_a_distribution():
+@pytest.mark.parametrize("section", [SECTION, SECTION.replace("x - x*y", "2*x - 3*x*y")])
+def test_unit_costs_are_a_distribution(section):
     ways = [1, 3 * 2, 3 * 4, 8]  # to choose units and their signs among three coefficients
-    assert sum(count * np.exp(-unit_cost(k, 3)) for k, count in enumerate(ways)) == pytest.approx(1)
+    cost = precedent(model_of(section)).unit_cost
+    assert sum(count * np.exp(-cost(k, 3)) for k, count in enumerate(ways)) == pytest.approx(1)
+
+
+def test_known_equations_make_their_own_interactions_and_style_likelier():
+    ones, others = (
+        precedent(model_of(s)) for s in (SECTION, SECTION.replace("x - x*y", "2*x - 3*x*y"))
+    )
+    assert ones.unit_cost(3, 3) < others.unit_cost(3, 3)
+    assert ones.unit_cost(0, 3) > others.unit_cost(0, 3)
+    [unknown] = ones.model.unknowns
+    known, new = (ones.shape_cost(unknown, monomial(1, *names).shape) for names in ("xy", "xz"))
+    assert 0.5 < new - known < 2

@@ -57,7 +57,6 @@ class Vocabulary(NamedTuple):
     families: tuple[str, ...] = FAMILIES  # without `coordinates`, the time enters only in waves
     power: int = 4  # the highest of one argument
     ready: tuple[str, ...] = ()  # arguments that are the user's tokens, and enter no function
-    compounds: bool = False  # also sigmoids and products of functions, on finer grids
 
     def plain(self, arguments: Iterable[str]) -> list[str]:
         """The arguments that may stand as factors."""

@@ -57,7 +57,7 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
         section.space_order,
         tuple(section.external),
         _measured(document, calculus, section.measured),
-        Vocabulary(tuple(families), power, tuple(q.name for q in own), compounds=True),
+        Vocabulary(tuple(families), power, tuple(q.name for q in own)),
         tuple(own),
         Differentiation(*(settings[key] for key in Differentiation._fields)),
         Breeding(*(settings[key] for key in Breeding._fields)),

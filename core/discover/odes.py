@@ -68,7 +68,6 @@ def discover_table(
         chosen = _as_system(discovery, problem, ranking.finalists[0].refit)
         conclusion = conclude(problem, ranking, judge(problem, ranking, None), seed, tasks)
     answer: dict[str, Any] = conclusion.answer
-    answer["noise_grows"] = problem.record.scatter is not None
     answer |= describe_objectives(chosen)
     answer |= {"front": describe_front(discovery, front)} | repeats.describe(discovery, runs)
     return conclusion

@@ -35,10 +35,9 @@ def distill(problem: Problem, ensemble: Ensemble, plan: Plan, tasks: Tasks) -> C
     engine, paths = plan.pysr or partial(native.fronts, tasks), list(members.values())
     if plan.refit:
         pool = search(problem, paths, plan.pysr, plan.rounds, plan.seed, tasks)
-        ranking = rank(problem, pool.ranked(), pool.redundancy, tasks)
-        conclusion = conclude(
-            problem, ranking, judge(problem, ranking, ensemble.noise), plan.seed, tasks
-        )
+        ranking = rank(pool.problem, pool.ranked(), pool.redundancy, tasks)
+        verdict = judge(pool.problem, ranking, ensemble.noise)
+        conclusion = conclude(pool.problem, ranking, verdict, plan.seed, tasks)
     else:
         conclusion = by_recipe(problem, paths, engine, plan.rounds, plan.seed, tasks)
     if plan.per_member:

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from hode.core.expression.tree import Name, call, substitute
-from hode.core.fit.problem import Problem
+from hode.core.fit.problem import NOISE_FLOOR, Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.propose import native
 from hode.core.propose.algebra import expand
 from hode.core.propose.front import Engine, Front, Target
 from hode.core.propose.terms import Law
+from hode.core.propose.tuned import Regression, tuned_laws
 from hode.core.selection.reference import Reference, combine, targets
 from hode.core.selection.refit import Trial
 
 _PLAIN_SIZES = (0.01, 100.0)  # values of such a size keep their units, and so their plain numbers
+_MOST_ROWS, _INDEPENDENT = 200, 30.0  # of a fitted rate that is regressed on
+_TUNED = 20  # laws for each unknown
 
 
 def from_library(problem: Problem, searches: native.Searches, reference: Reference) -> list[Trial]:
@@ -30,6 +34,18 @@ def free_form(problem: Problem, tasks: Tasks, reference: Reference, seed: int) -
         for own, target in zip(laws, wanted, strict=True):
             own += native.from_library(target, native.NARROW)
     return _combine(problem, reference, laws)
+
+
+def with_tuned_constants(problem: Problem, reference: Reference) -> list[Trial]:
+    """Tuning needs rates more accurate than a network's."""
+    vocabulary, ranked = problem.model.vocabulary, []
+    for target in targets(problem, reference):
+        rows = sparse.eye_array(len(target.values), format="csr")[
+            :: 1 + len(target.values) // _MOST_ROWS
+        ]
+        regression = Regression(*target, rows, _INDEPENDENT, NOISE_FLOOR, vocabulary)
+        ranked.append(sorted(tuned_laws(regression), key=regression.length)[:_TUNED])
+    return combine(reference, ranked)
 
 
 def from_engine(problem: Problem, engine: Engine, reference: Reference, seed: int) -> list[Trial]:

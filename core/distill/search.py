@@ -9,6 +9,8 @@ from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.propose.front import Engine
 from hode.core.propose.native import NARROW, WIDE
+from hode.core.propose.terms import all_terms
+from hode.core.selection.noise import reweighted
 from hode.core.selection.reference import Reference
 from hode.core.selection.search import Pool, decide
 
@@ -30,6 +32,15 @@ def search(
         each = partial(proposals.from_library, problem, NARROW)
         trials += [t for own in tasks("Regressing on each member", each, members) for t in own]
     trials += propose(middle, seed)
-    return decide(
+    pool = decide(
         problem, trials, rounds, tasks, lambda reference, number: propose(reference, seed + number)
     )
+    leader = pool.ranked()[0]
+    plain = all(len(term.numbers) == 1 for term in all_terms(leader.candidate))
+    if not pysr and rounds and (pool.doubtful or not (plain or pool.exact)):
+        # From a grid of constants, a refit can stall in a curved valley, as that of a*exp(k*T).
+        pool.offer("Tuned constants", proposals.with_tuned_constants(problem, pool.closest()))
+        for number in range(1, rounds + 1):
+            if pool.ranked()[0] is leader or not pool.improve(f"Tuned constants, round {number}"):
+                break
+    return reweighted(pool, rounds)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations, combinations_with_replacement, product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +14,8 @@ from hode.core.propose.terms import Factor
 # argument itself must not multiply the function.
 Function = tuple[Factor, tuple[int, ...]]
 
-
-class _Grids(NamedTuple):
-    half_saturations: tuple[float, ...]  # of the argument's largest value
-    growths: tuple[float, ...]  # e-foldings over the argument's range
-
-
-_COARSE = _Grids((0.03, 0.1, 0.3, 1.0, 3.0), (-10.0, -4.0, -1.5, 1.5, 4.0))
-_FINE = _Grids((0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0), (-10.0, -4.0, -1.5, -0.5, 0.5, 1.5, 4.0))
+_HALF_SATURATIONS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # of the argument's largest value
+_GROWTHS = (-10.0, -4.0, -1.5, -0.5, 0.5, 1.5, 4.0)  # e-foldings over the argument's range
 _STEEPNESSES = (1.5, 4.0)
 _EXPONENTS = (0.7, 1.5)
 _MIDPOINTS = (0.0, 0.5, 1.0)  # of a sigmoid, within the argument's range
@@ -41,11 +34,10 @@ def functions(
     if np.ptp(values) <= 1e-9 * np.abs(values).max():
         return
     if vocabulary.plain([name]):
-        own = [*_simple(Name(name), values, _FINE if vocabulary.compounds else _COARSE)]
-        own += _sigmoids(Name(name), values) if vocabulary.compounds else []
+        own = [*_simple(Name(name), values), *_sigmoids(Name(name), values)]
         yield from (function for family, function in own if family in families)
     if "trigonometric" in families:
-        yield from _waves(name, arguments, vocabulary.compounds)
+        yield from _waves(name, arguments)
 
 
 def compounds(
@@ -73,15 +65,14 @@ def _is_amount(values: np.ndarray) -> bool:
     return bool(values.min() > -0.02 * np.abs(values).max())
 
 
-def _simple(x: Name, values: np.ndarray, grids: _Grids) -> Iterator[tuple[str, Function]]:
+def _simple(x: Name, values: np.ndarray) -> Iterator[tuple[str, Function]]:
     top, extent, scaled = float(np.abs(values).max()), float(np.ptp(values)), call("*", _FIRST, x)
-    for share in grids.half_saturations:
+    for share in _HALF_SATURATIONS:
         if _is_amount(values):
             yield "rational", (Factor(call("/", 1, call("+", _FIRST, x)), (share * top,)), (0, 1))
         hill = call("/", 1, call("+", _FIRST, call("**", x, 2)))
-        powers = (0, 1, 2) if grids is _FINE else (0, 2)
-        yield "rational", (Factor(hill, ((share * top) ** 2,)), powers)
-    for growth in grids.growths:
+        yield "rational", (Factor(hill, ((share * top) ** 2,)), (0, 1, 2))
+    for growth in _GROWTHS:
         if abs(growth) * top / extent < 200:
             yield "exponential", (Factor(call("exp", scaled), (growth / extent,)), (0,))
     for steepness in _STEEPNESSES:
@@ -112,15 +103,15 @@ def _sigmoids(x: Name, values: np.ndarray) -> Iterator[tuple[str, Function]]:
             yield "rational", (Factor(hill, constants), ())
 
 
-def _waves(name: str, arguments: Mapping[str, np.ndarray], phased: bool) -> Iterator[Function]:
+def _waves(name: str, arguments: Mapping[str, np.ndarray]) -> Iterator[Function]:
     x, values = Name(name), arguments[name]
     scaled, extent = call("*", _FIRST, x), float(np.ptp(values))
     # An argument that runs one way, like the time, may hold many periods.
-    timed = name == TIME and np.all(np.diff(values) >= 0 if phased else np.diff(values) > 0)
+    timed = name == TIME and np.all(np.diff(values) >= 0)
     waves = min(_MOST_WAVES, len(values) // 2) if timed else 4
     radians = np.arange(2, waves + 2) * _WAVE_SPACING * (1.5 if waves == 4 else 2)
     frequencies = (radians / extent).tolist()
-    if timed and phased:
+    if timed:
         peaks = (w for n, y in arguments.items() if n != name for w in spectral_peaks(values, y))
         frequencies += sorted({w for w in peaks if w > frequencies[-1]})
     for op in ("sin", "cos"):
@@ -128,7 +119,7 @@ def _waves(name: str, arguments: Mapping[str, np.ndarray], phased: bool) -> Iter
             yield Factor(call(op, x)), (0,)
         for frequency in frequencies:
             yield Factor(call(op, scaled), (frequency,)), (0,)
-    if timed and phased:
+    if timed:
         shifted = call("sin", call("+", _FIRST, call("*", _SECOND, x)))
         for frequency, phase in product(frequencies, (np.pi / 4, -np.pi / 4)):
             yield Factor(shifted, (phase, frequency)), (0,)

@@ -62,7 +62,7 @@ def build_library(
                 for names in dict.fromkeys(products):
                     add(names, [factor], values, EVERYTHING)
         inner = {name: x for name, x in inner.items() if name in plain}
-        if vocabulary.compounds and len(inner) <= _MOST_ARGUMENTS_FOR_COMPOUNDS:
+        if len(inner) <= _MOST_ARGUMENTS_FOR_COMPOUNDS:
             for factors in compounds(inner, vocabulary):
                 add((), factors, term(factors).values(arguments), EVERYTHING)
         entries = [entry for entry in entries if 0 < np.sum(entry[1] ** 2) < np.inf]

@@ -14,7 +14,7 @@ from hode.core.dynamics.program import weight_name
 from hode.core.expression.tree import Call, Expr, Name, Number, names, walk
 from hode.core.propose.terms import Shape
 
-_MEAN_TERMS = 1.5
+MEAN_TERMS = 1.5
 _DEGREE_SHARES = (0.2, 0.4, 0.3, 0.07, 0.02)  # from degree 0; each further one is a third as likely
 _FUNCTION_COSTS = {"/": 3.5, "sin": 4.0, "cos": 4.0, "exp": 4.0, "sqrt": 4.0}
 _RARE_FUNCTION_COST = 5.0
@@ -29,7 +29,7 @@ def shape_cost(shape: Shape, arguments: int) -> float:
     """Minus the log prior of a term's shape, where the unknown has this many arguments."""
     arguments = max(arguments, 1)
     plain = Counter(form for form in shape if isinstance(form, Name))
-    cost = -math.log(_MEAN_TERMS)
+    cost = -math.log(MEAN_TERMS)
     for form in (form for form in shape if not isinstance(form, Name)):
         cost += sum(_node_cost(node, arguments) for node in walk(form))
         if (numerator := _saturating(form)) and numerator <= plain:

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from hode.core.data.field import Field, Fields
+from hode.core.fit.bands import Bands
 from hode.core.fit.forecast import Course
 from hode.core.report.scene import Scene
+
+_SOLVER_ERROR = 1e-8  # so that a given initial value lies inside its band of no width
 
 
 def against_data(scene: Scene, forecast: bool) -> dict[str, float]:
@@ -62,11 +65,21 @@ def against_truth(scene: Scene) -> dict[str, Any]:
         with np.errstate(over="ignore"):
             return float(np.sqrt(np.mean((course.series[state] - truth.series[state])[rows] ** 2)))
 
-    return {
+    def inside(bands: Bands, state: str, rows: np.ndarray) -> float:
+        low, true, high = (c.series[state][rows] for c in (bands.lower, truth, bands.upper))
+        margin = _SOLVER_ERROR * np.abs(true).max()
+        return float(np.mean((low - margin <= true) & (true <= high + margin)))
+
+    parts = {part: rows & known for part, rows in parts.items() if (rows & known).any()}
+    covered = {
+        part: {state: inside(bands, state, rows) for state in states}
+        for bands in filter(None, [scene.bands])
+        for part, rows in parts.items()
+    }
+    return ({"inside_band": covered} if covered else {}) | {
         name: {
-            f"{part}_rmse": {state: rmse(course, state, rows & known) for state in states}
+            f"{part}_rmse": {state: rmse(course, state, rows) for state in states}
             for part, rows in parts.items()
-            if (rows & known).any()
         }
         for name, course in scene.fits.items()
     }

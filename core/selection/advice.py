@@ -8,6 +8,7 @@ factors. All of it is linear in the numbers, so no candidate is refitted.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ _EXTENSIONS = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0)  # of the window
 # A longer record also brings rivals that the present one gave no reason to try.
 _MARGIN = 2.0
 _MOST_TIMES = 8  # at which a hidden state is to be measured
-_STARTS = (0.5, 2.0)  # times one initial value
+_START_SHIFT = 2.0  # of one initial value, in spreads of its state
 _NUDGE = 1e-6  # of a prior width
 _FAR = 10.0  # spreads: the difference that a diverging candidate is given
 
@@ -120,18 +121,14 @@ class _Planner:
     def _other_start(self, window: np.ndarray) -> dict[str, Any]:
         """Starts are screened by how far apart they take the candidates as they are."""
         model, fit = self.problem.model, self.candidates[0].refit.fit
+        first = system.initial_state(model, system.split(model, fit.theta)[0], self.first)
         starts = []
-        for index, value in enumerate(fit.nodes[:, 0]):
-            for factor in _STARTS:
-                moved = (
-                    value * factor
-                    if abs(value) > 0.1 * fit.sizes[index]
-                    else factor * fit.sizes[index]
-                )
-                starts.append(
-                    np.where(np.arange(len(model.states)) == index, moved, fit.nodes[:, 0])
-                )
-        starts = [np.array([_rounded(value, 3) for value in start]) for start in starts]
+        for index, shift in product(range(len(first)), (-1, 1)):
+            start = first.astype(float)
+            start[index] += shift * _START_SHIFT * fit.sizes[index]
+            if first[index] >= 0 and not self.problem.has_negatives:
+                start[index] = max(start[index], first[index] / 3)
+            starts.append(np.array([_rounded(value, 3) for value in start]))
 
         def apart(start: np.ndarray) -> float:
             paths = [

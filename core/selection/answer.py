@@ -85,6 +85,7 @@ def describe_fit(problem: Problem, checked: Checked) -> dict[str, Any]:
     misfit = likelihood.neg_log_likelihood(model, problem.record, checked.noise)
     return {
         "noise": dict(zip((q.name for q in model.observed), checked.noise.tolist(), strict=True)),
+        "noise_grows": problem.record.scatter is not None,
         "segments": len(checked.solution.restarts) + 1,
         "scores": {"train_rmse": checked.rmse, "neg_log_likelihood": misfit},
     }

@@ -13,11 +13,10 @@ import numpy as np
 from hode.core.fit import likelihood
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import Fit
-from hode.core.propose.prior import shape_cost
 from hode.core.propose.terms import Candidate, all_terms
+from hode.core.selection.precedent import precedent
 
 _CONSTANT_COST = 1.0  # the order of magnitude of a constant inside a function
-_UNIT_PRIOR = (0.5, 1.0)  # a beta prior on the share of unit coefficients: they come together
 # Where nothing measured or given is negative, the states are probably amounts of something. If they
 # are not, every candidate that fits pays this alike.
 _NEGATIVE_COST = 3.0
@@ -53,19 +52,8 @@ class Evidence:
 
 
 def structure_cost(problem: Problem, candidate: Candidate) -> float:
-    counts = [len(problem.model.vocabulary.plain(u.arguments)) for u in problem.model.unknowns]
-    pairs = zip(counts, candidate, strict=True)
-    return sum(shape_cost(t.shape, count) for count, law in pairs for t in law)
-
-
-def unit_cost(units: int, coefficients: int) -> float:
-    """Of saying which coefficients are exactly 1 or -1, and with which signs."""
-
-    def log_beta(a: float, b: float) -> float:
-        return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-
-    a, b = _UNIT_PRIOR
-    return log_beta(a, b) - log_beta(a + units, b + coefficients - units) + units * math.log(2)
+    known, pairs = precedent(problem.model), zip(problem.model.unknowns, candidate, strict=True)
+    return sum(known.shape_cost(unknown, t.shape) for unknown, law in pairs for t in law)
 
 
 def weigh(
@@ -78,7 +66,8 @@ def weigh(
 ) -> Evidence:
     """`sizes` and the Jacobian in `whitened` cover the estimates and the candidate's numbers."""
     terms, at = all_terms(candidate), len(problem.model.estimates)
-    prior = structure_cost(problem, candidate) + unit_cost(sum(t.unit for t in terms), len(terms))
+    prior = precedent(problem.model).unit_cost(sum(t.unit for t in terms), len(terms))
+    prior += structure_cost(problem, candidate)
     prior += _NEGATIVE_COST * _turns_negative(problem, fit)
     widths, free = sizes.copy(), np.ones(len(sizes), bool)
     for term in terms:

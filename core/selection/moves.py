@@ -19,7 +19,8 @@ from hode.core.propose.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_l
 from hode.core.propose.signed import Prices, best_signed
 from hode.core.propose.subsets import Search, best_subsets
 from hode.core.propose.terms import Candidate, Factor, Term, all_terms, count_numbers, law
-from hode.core.selection.evidence import structure_cost, unit_cost
+from hode.core.selection.evidence import structure_cost
+from hode.core.selection.precedent import precedent
 from hode.core.selection.refit import Refit, Trial, prepare
 from hode.core.selection.units import NATURAL_UNITS
 
@@ -56,7 +57,7 @@ def neighbours(problem: Problem, redundancy: float, parent: Refit) -> list[Move]
 
 class _Regression:
     def __init__(self, problem: Problem, parent: Refit, redundancy: float) -> None:
-        self.problem, self.parent = problem, parent
+        self.problem, self.parent, self.known = problem, parent, precedent(problem.model)
         self.points = problem.record.counts.sum() / redundancy
         self.floor = problem.record.counts @ (problem.floor / parent.fit.noise) ** 2
         occam = np.log1p(parent.evidence.eigenvalues / redundancy) / 2
@@ -83,7 +84,8 @@ class _Regression:
             nudged = system.known_rates(model, estimates, mesh.time, fit.nodes, unknowns + nudge)
             values = np.vstack([library.values, *own[k]])
             response = _respond(problem, found.gains, (nudged - rates) / nudge[k], values)
-            self.libraries.append(library)
+            costs = [self.known.shape_cost(unknown, term.shape) for term in library.terms]
+            self.libraries.append(library._replace(costs=np.array(costs)))
             self.columns.append(response[: len(library.terms)])
             self.natural.append(
                 np.linalg.norm(unknowns[k]) / np.linalg.norm(library.values, axis=1)
@@ -161,7 +163,7 @@ class _Regression:
             [k], search = unknowns, Search(self.points, self.floor, *_SIGNED)
             natural = self.natural[k][index]
             information = np.sum(columns[index] ** 2, axis=1) * natural**2
-            prices = Prices(costs[index], np.log1p(information) / 2, unit_cost)
+            prices = Prices(costs[index], np.log1p(information) / 2, self.known.unit_cost)
             plain = (natural < NATURAL_UNITS) & (natural > 1 / NATURAL_UNITS)
             for subset, free, _ in best_signed(columns[index], target, prices, plain, search):
                 laws = [list(one) for one in kept]
@@ -185,7 +187,9 @@ class _Regression:
     def _cost(self, candidate: Candidate) -> float:
         terms = all_terms(candidate)
         units = sum(term.unit for term in terms)
-        fitted = self.number_cost * (count_numbers(terms) - units) + unit_cost(units, len(terms))
+        fitted = self.number_cost * (count_numbers(terms) - units) + self.known.unit_cost(
+            units, len(terms)
+        )
         return structure_cost(self.problem, candidate) + fitted
 
 

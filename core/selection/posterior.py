@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from hode.core.config.model import Estimate
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import Round
 from hode.core.fit.tasks import Tasks
@@ -18,6 +19,7 @@ from hode.core.selection.refit import prepare
 
 DRAWS = 79  # a further one falls between the second lowest and the second highest 95% of the time
 _ROUNDS = (Round(30, 8, 0.1), Round(1e4, 8, 0.05))
+_TOWARDS_BOUND = 0.8
 _EXACT = 2.0  # times the noise floor
 
 
@@ -39,14 +41,25 @@ def _draw(problem: Problem, redundancy: float, job: tuple[Finalist, list[int]]) 
     noise = fit.noise * np.sqrt(redundancy * count / max(count - len(widths), 1))
     mesh, spare = problem.mesh, (0, len(fit.theta) - len(widths))
     shaken = mesh.target + noise[:, None] / mesh.weight * rng.normal(size=mesh.target.shape)
+    pull = rng.normal(size=len(widths)) / widths
     shooting = shooting._replace(
-        centre=fit.theta + np.pad(widths * rng.normal(size=len(widths)), spare),
+        centre=fit.theta + np.pad(widths**2 * pull, spare),
         precision=np.pad(widths**-2.0, spare),
         target=shaken,
     )
-    fit = fit._replace(noise=noise)
+    # Damped steps would hardly move along a ridge, so they start where the prior would take them.
+    theta = fit.theta + np.pad(finalist.refit.evidence.covariance(redundancy) @ pull, spare)
+    for index, estimate in enumerate(problem.model.estimates):
+        theta[index] = _within(theta[index], fit.theta[index], estimate)
+    fit = fit._replace(theta=theta, noise=noise)
     for plan in _ROUNDS:
         fit, found, _ = shooting.run(fit, plan)
         if not np.isfinite(found.merit):
             return None
     return Solution(shooting.law, fit, finalist.checked.solution.restarts)
+
+
+def _within(value: float, best: float, estimate: Estimate) -> float:
+    """Most of the way to a bound at most, since a product could not recover from a zero."""
+    bounds = best + _TOWARDS_BOUND * (np.array([estimate.lower, estimate.upper]) - best)
+    return float(np.clip(value, *bounds))

@@ -59,6 +59,15 @@ class Pool:
         near = (r for r in others if r.evidence.score() < leader.evidence.score() + _REACH)
         return all(_extends(rival, leader) for rival in near)
 
+    @property
+    def doubtful(self) -> bool:
+        """Whether the leader looks like an approximation."""
+        return self.redundancy > 1 or is_elaborate(self.ranked()[0])
+
+    def closest(self) -> Reference:
+        """The closest fit may miss the law, but it traces it better than any network did."""
+        return of_refit(self.problem, min(self.ranked(), key=lambda r: r.evidence.misfit))
+
     def ranked(self, redundancy: float | None = None) -> list[Refit]:
         redundancy = redundancy or self.redundancy
         return sorted(self.refits.values(), key=lambda r: r.evidence.score(redundancy))
@@ -203,11 +212,9 @@ def decide(
     idle = 0
     for number in range(1, rounds + 1):
         idle = 0 if pool.improve(f"Round {number}") else idle + 1
-        doubtful = pool.redundancy > 1 or is_elaborate(pool.ranked()[0])
+        doubtful = pool.doubtful
         if propose_again and idle == 1 and doubtful:
-            # The closest fit may miss the law, but it traces it better than any network did.
-            closest = of_refit(problem, min(pool.ranked(), key=lambda r: r.evidence.misfit))
-            pool.offer(f"Round {number}", propose_again(closest, number))
+            pool.offer(f"Round {number}", propose_again(pool.closest(), number))
         if idle >= _PATIENCE or (idle and pool.settled and not doubtful):
             break
     return pool

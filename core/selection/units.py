@@ -6,7 +6,7 @@ import numpy as np
 
 from hode.core.fit.problem import Problem
 from hode.core.propose.terms import all_terms
-from hode.core.selection.evidence import unit_cost
+from hode.core.selection.precedent import precedent
 from hode.core.selection.refit import Refit, Trial
 
 # The largest natural size of a coefficient that may be a unit. A term that is negligible with a
@@ -28,7 +28,7 @@ def with_units(problem: Problem, parent: Refit, redundancy: float) -> Trial | No
     # A constant inside the term could make up for any coefficient.
     distances[(np.array(sizes) > 1) | (evidence.widths[places] > NATURAL_UNITS)] = np.inf
     near = [i for i in np.argsort(distances)[:_MOST_UNITS] if distances[i] < _NEAR_UNIT]
-    best, least = (), 0.0
+    best, least, unit_cost = (), 0.0, precedent(problem.model).unit_cost
     for chosen in (c for size in range(len(near)) for c in combinations(near, size + 1)):
         # The Savage-Dickey ratio: the posterior density at the units over the prior density.
         widths = evidence.widths[places[list(chosen)]]

@@ -1,0 +1,161 @@
+"""Standard errors, bands, free directions and advice."""
+
+import numpy as np
+import pytest
+from support import in_turn, monomial, problem_of
+from test_selection import SECTION, TRUE, searched, solution
+
+from hode.core.fit.bands import bands_of
+from hode.core.fit.forecast import Course, follow
+from hode.core.fit.shooting import Fit
+from hode.core.propose.terms import law, structure
+from hode.core.selection.answer import conclude
+from hode.core.selection.noise import reweighted
+from hode.core.selection.ranking import Ranking, solved
+from hode.core.selection.refit import SEARCH, Trial, refit
+from hode.core.selection.verdict import judge, standard_errors
+
+TIMES = np.linspace(0, 4, 41)
+
+
+def ranking_of(problem, candidate=()):
+    nodes = problem.first_nodes(problem.guesses)
+    sizes = problem.scales_along(problem.guesses, nodes).states
+    fit = Fit(problem.guesses, nodes, 0.05 * problem.spread, sizes)
+    [best] = solved(problem, [refit(problem, SEARCH, Trial(candidate, fit))], in_turn)
+    return Ranking([best], np.ones(1), best.refit.evidence.redundancy, [])
+
+
+def concluded(problem, ranking):
+    return conclude(problem, ranking, judge(problem, ranking, None), 0, in_turn)
+
+
+def noisy(values, size, seed=0):
+    return values + size * np.random.default_rng(seed).normal(size=np.shape(values))
+
+
+def test_intervals_cover_the_truth_95_times_in_100():
+    section = (
+        "equations: {x: r*x + loss}, unknown: {loss: x}, parameters: {r: {guess: 1}},"
+        "initial: {x: {guess: 0.3}}, observe: x"
+    )
+    true, covered = np.array([1.7, 0.2, -0.85]), []
+    for seed in range(200):
+        problem = problem_of(section, TIMES, noisy(2 / (1 + 9 * np.exp(-1.7 * TIMES)), 0.03, seed))
+        ranking = ranking_of(problem, ((monomial(-0.7, "x", "x"),),))
+        values = ranking.finalists[0].refit.fit.theta[:3]
+        covered.append(np.abs(values - true) <= 1.96 * standard_errors(problem, ranking))
+    assert np.mean(covered, axis=0) == pytest.approx(0.945, abs=0.045)
+
+
+def test_bands_of_a_straight_line_are_those_of_linear_regression():
+    section = "equations: {x: v}, parameters: {v: {guess: 2}}, initial: {x: {guess: 1}}, observe: x"
+    measured = noisy(1 + 2 * TIMES, 0.1)
+    problem = problem_of(section, TIMES, measured)
+    conclusion, later = concluded(problem, ranking_of(problem)), np.linspace(0, 12, 7)
+    (slope, start), covariance = np.polyfit(TIMES, measured, 1, cov=True)
+    assert conclusion.answer["parameters"]["v"] == pytest.approx(
+        {"value": slope, "stderr": covariance[0, 0] ** 0.5}, 1e-3
+    )
+    courses = [follow(problem, later, draw) for draw in conclusion.draws]
+    deviation = np.sqrt(np.diag(np.vander(later, 2) @ covariance @ np.vander(later, 2).T))
+    assert np.std([course.series["x"] for course in courses], axis=0) == pytest.approx(
+        deviation, 0.25
+    )
+    lower, upper, diverged = bands_of(courses)
+    assert np.all(
+        (lower.series["x"] < start + slope * later) & (start + slope * later < upper.series["x"])
+    )
+    assert not diverged.any()
+    assert conclusion.answer["advice"] == []
+
+
+def test_a_band_holds_a_further_draw_95_times_in_100_and_ends_once_half_diverge():
+    values = np.random.default_rng(0).normal(size=(80, 4000))
+    values[:40, -1] = np.nan
+    lower, upper, diverged = bands_of([Course(np.arange(4000), {"x": row}) for row in values[:79]])
+    inside = (lower.series["x"] < values[79]) & (values[79] < upper.series["x"])
+    assert inside.mean() == pytest.approx(0.95, abs=0.01)
+    assert np.isnan(lower.series["x"][-1])
+    assert diverged[-2:] == pytest.approx([0, 40 / 79])
+
+
+@pytest.mark.parametrize(
+    ("rate", "reason"),
+    [
+        ("-a*b*x", "Only the product of a and b is determined."),
+        ("-a*x/b**2", "For any c, the fit stays the same on multiplying a by c, b by c**(1/2)."),
+        ("-a*x - 3*b*x", "The fit stays the same if these change in the ratio 1 : -0.333: a; b."),
+    ],
+)
+def test_a_free_combination_is_named(rate, reason):
+    section = f"equations: {{x: {rate}}}, parameters: {{a: {{guess: 0.3}}, b: {{guess: 0.8}}}}"
+    problem = problem_of(
+        f"{section}, initial: {{x: 2}}, observe: x", TIMES, noisy(2 * np.exp(-TIMES), 0.01)
+    )
+    answer = concluded(problem, ranking_of(problem)).answer
+    assert (answer["verdict"], answer["reasons"], answer["advice"]) == ("ambiguous", [reason], [])
+
+
+def test_a_free_scale_is_named_banded_and_settled_by_one_measurement():
+    section = (
+        "equations: {x: b*h, h: -h}, parameters: {b: {guess: 1, min: 0}},"
+        "initial: {x: 0, h: {guess: 2, min: 0}}, observe: x"
+    )
+    problem = problem_of(section, TIMES, noisy(3 - 3 * np.exp(-TIMES), 0.02))
+    _, answer, draws = concluded(problem, ranking_of(problem))
+    assert answer["reasons"] == [
+        "The data leave the scale of h free. Only the product of b and h(0) is determined."
+    ]
+    [plan] = answer["advice"]
+    assert (plan["kind"], plan["state"], len(plan["times"]), plan["settles"]) == (
+        "state",
+        "h",
+        1,
+        True,
+    )
+    lower, upper, _ = bands_of([follow(problem, TIMES, draw) for draw in draws])
+    assert upper.series["h"][0] > 2 * lower.series["h"][0]
+    assert np.max(upper.series["x"] - lower.series["x"]) < 0.05
+
+
+def food_chain(stop, relative=0.0):
+    times = np.arange(0, stop + 0.01, 0.05)
+    path = solution(times)
+    draw = np.random.default_rng(0).normal(size=(2, len(times)))
+    problem = problem_of(
+        SECTION, times, *(path[::2] + (relative * path[::2] if relative else 0.02) * draw)
+    )
+    nodes = np.array([np.interp(problem.mesh.time, times, row) for row in path])
+    return problem, Fit(np.zeros(0), nodes, np.full(2, 0.02), nodes.std(axis=1))
+
+
+def test_the_band_includes_the_rivals_and_the_advice_settles_them():
+    problem, fit = food_chain(1.5)
+    _, answer, draws = concluded(
+        problem, searched(problem, fit, law([monomial(-1.2, "y", "z")]))[1]
+    )
+    assert answer["verdict"] == "ambiguous"
+    later = np.linspace(0, 3, 7)
+    lower, upper, _ = bands_of([follow(problem, later, draw) for draw in draws])
+    best = [draw for draw in draws if draw.law.tape.tobytes() == draws[0].law.tape.tobytes()]
+    alone = bands_of([follow(problem, later, draw) for draw in best])
+    widths = [
+        high.series["y"][-1] - low.series["y"][-1] for low, high in [(lower, upper), alone[:2]]
+    ]
+    assert widths[0] > 2 * widths[1]
+    assert len({draw.law.tape.tobytes() for draw in draws}) > 2
+
+    [until] = (plan["until"] for plan in answer["advice"] if plan["kind"] == "longer")
+    problem, fit = food_chain(until)
+    _, ranking = searched(problem, fit, law([monomial(-1.2, "y", "z")]))
+    assert ranking.finalists[0].refit.structure == structure((TRUE,))
+    assert judge(problem, ranking, None).label == "determined"
+
+
+@pytest.mark.parametrize("relative", [0.0, 0.03])
+def test_measurements_are_weighted_only_where_the_noise_grows(relative):
+    problem, fit = food_chain(5, relative)
+    pool = reweighted(searched(problem, fit, TRUE)[0], 1)
+    assert (pool.problem.record.scatter is not None) == bool(relative)
+    assert pool.ranked()[0].structure == structure((TRUE,))
