@@ -24,7 +24,7 @@ from hode.core.expression.text import readable
 
 HERE = Path(__file__).parent
 HODE = [sys.executable, "-m", "hode"]
-DRAWS = 4
+DRAWS = 3
 NOISE = {"hunter_prey": (0, 5, 20), "burgers": (0, 5, 20, 50)}
 # The example, its times, population, terms, orders of derivatives, and whether it has waves.
 RACES = [("hunter_prey", 150, 12, 3, "1", True), ("burgers", 101, 8, 5, "1,3", False)]

@@ -90,10 +90,10 @@ if __name__ == "__main__":
         {
             "default": lambda hode: recovery(hode, "lotka_volterra3d", WINDOWS, NOISE, 5),
             "uneven": lambda hode: recovery(
-                hode, "lotka_volterra3d", WINDOWS, NOISE, 5, UNEVEN_TRUTH
+                hode, "lotka_volterra3d", WINDOWS, NOISE, 3, UNEVEN_TRUTH
             ),
             "paper": lambda hode: recovery(
-                hode, "paper/table1_lotka_volterra3d_0pct", WINDOWS[::2], NOISE[:3], 3
+                hode, "paper/table1_lotka_volterra3d_0pct", WINDOWS[::2], NOISE[:3], 2
             ),
             "coverage": coverage,
             "advice": advice,

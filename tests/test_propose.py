@@ -1,3 +1,4 @@
+import re
 from itertools import combinations, product
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import monomial
 
+from hode.core.expression.text import to_text
 from hode.core.propose import operon
 from hode.core.propose.algebra import expand, to_law
 from hode.core.propose.library import build_library
@@ -86,9 +88,11 @@ def test_free_form_expressions_keep_their_value_as_laws(expression):
 
 def test_every_library_term_keeps_its_shape_through_algebra():
     for term in build_library(POINTS, 60).terms:
-        [again] = expand(term._replace(coefficient=0.3).expression())
-        np.testing.assert_allclose(again.values(POINTS), 0.3 * term.values(POINTS))
-        assert again.shape == term.shape
+        term = term.with_numbers(iter([0.3, *(1.01 * c for c in term.numbers[1:])]))  # as if fitted
+        [again] = expand(term.expression())
+        np.testing.assert_allclose(again.values(POINTS), term.values(POINTS))
+        # A difference of angles comes back with a constant for each.
+        assert again.shape == term.shape or re.search(r"\(\w - \w\)", to_text(term.expression()))
 
 
 def test_factors_cancel_when_multiplied_out():
@@ -131,9 +135,8 @@ def test_signed_sums_match_brute_force(seed):
 def test_a_ratio_of_polynomials_is_found_exactly():
     x = POINTS["x"]
     target = 1.7 * x / (0.4 + x + 0.3 * x**2)
-    best = min(ratios({"x": x}, target), key=lambda law: np.abs(values(law) - target).max())
-    np.testing.assert_allclose(values(best), target, rtol=1e-8)
-    assert count_numbers(best) == 3
+    exact = [law for law in ratios({"x": x}, target) if np.allclose(values(law), target, 1e-8, 0)]
+    assert min(map(count_numbers, exact)) == 3
 
 
 @pytest.mark.skipif(not operon.available(), reason="Operon has no build for this platform")

@@ -121,7 +121,7 @@ def test_a_free_scale_is_named_banded_and_settled_by_one_measurement():
 
 def food_chain(stop, relative=0.0):
     times = np.arange(0, stop + 0.01, 0.05)
-    path = solution(times)
+    path = solution(times, -1, 1, -1)
     draw = np.random.default_rng(0).normal(size=(2, len(times)))
     problem = problem_of(
         SECTION, times, *(path[::2] + (relative * path[::2] if relative else 0.02) * draw)
@@ -131,12 +131,12 @@ def food_chain(stop, relative=0.0):
 
 
 def test_the_band_includes_the_rivals_and_the_advice_settles_them():
-    problem, fit = food_chain(1.5)
+    problem, fit = food_chain(2)
     _, answer, draws = concluded(
         problem, searched(problem, fit, law([monomial(-1.2, "y", "z")]))[1]
     )
     assert answer["verdict"] == "ambiguous"
-    later = np.linspace(0, 3, 7)
+    later = np.linspace(0, 4, 7)
     lower, upper, _ = bands_of([follow(problem, later, draw) for draw in draws])
     best = [draw for draw in draws if draw.law.tape.tobytes() == draws[0].law.tape.tobytes()]
     alone = bands_of([follow(problem, later, draw) for draw in best])
