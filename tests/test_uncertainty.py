@@ -1,5 +1,7 @@
 """Standard errors, bands, free directions and advice."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from support import in_turn, monomial, problem_of
@@ -119,6 +121,14 @@ def test_a_free_scale_is_named_banded_and_settled_by_one_measurement():
     assert np.max(upper.series["x"] - lower.series["x"]) < 0.05
 
 
+def test_no_measurement_is_advised_for_a_value_on_its_bound():
+    section = "equations: {x: -k*h, h: -h}, parameters: {k: {guess: 2, min: 1.01}}"
+    measured = noisy(np.exp(-TIMES), 0.05)
+    problem = problem_of(f"{section}, initial: {{x: 1, h: 1}}, observe: x", TIMES, measured + 0.005)
+    answer = concluded(problem, ranking_of(problem)).answer
+    assert (answer["reasons"], answer["advice"]) == (["k sits on its bound, 1.01."], [])
+
+
 def food_chain(stop, relative=0.0):
     times = np.arange(0, stop + 0.01, 0.05)
     path = solution(times, -1, 1, -1)
@@ -138,13 +148,11 @@ def test_the_band_includes_the_rivals_and_the_advice_settles_them():
     assert answer["verdict"] == "ambiguous"
     later = np.linspace(0, 4, 7)
     lower, upper, _ = bands_of([follow(problem, later, draw) for draw in draws])
-    best = [draw for draw in draws if draw.law.tape.tobytes() == draws[0].law.tape.tobytes()]
-    alone = bands_of([follow(problem, later, draw) for draw in best])
-    widths = [
-        high.series["y"][-1] - low.series["y"][-1] for low, high in [(lower, upper), alone[:2]]
-    ]
-    assert widths[0] > 2 * widths[1]
-    assert len({draw.law.tape.tobytes() for draw in draws}) > 2
+    true = solution(later, -1, 1, -1)[1][1:]
+    assert np.all((lower.series["y"][1:] < true) & (true < upper.series["y"][1:]))
+    tapes = Counter(draw.law.tape.tobytes() for draw in draws)
+    assert len(tapes) > 2
+    assert max(tapes.values()) / len(draws) == pytest.approx(answer["weight"], abs=0.1)
 
     [until] = (plan["until"] for plan in answer["advice"] if plan["kind"] == "longer")
     problem, fit = food_chain(until)

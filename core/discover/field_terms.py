@@ -11,9 +11,7 @@ from hode.core.expression.tree import Name, names
 from hode.core.propose.terms import Factor
 
 _MOST_MONOMIALS = 120
-_FEW_PAIRS = (
-    40  # of a variable and a derivative: up to here, derivatives also get quadratic factors
-)
+_FEW_PAIRS = 40  # of a variable and a derivative, up to which derivatives get quadratic factors
 _WAVE_SPACING = 1.5  # radians over an axis
 _MOST_WAVES = 60
 

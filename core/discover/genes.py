@@ -61,10 +61,8 @@ class Genetics:
             if rng.random() < _MUTATION:
                 mutated, at = list(terms), int(rng.random() * len(terms))
                 mutated[at] = self._mutated(terms[at], rng)
-                log = (
-                    math.log(sparsity) + _SPARSITY_STEP * (self._most - self._least) * rng.normal()
-                )
-                sparsity = math.exp(min(max(log, self._least), self._most))
+                step = _SPARSITY_STEP * (self._most - self._least) * rng.normal()
+                sparsity = math.exp(min(max(math.log(sparsity) + step, self._least), self._most))
                 equations[index] = self._completed(mutated, sparsity, index, rng)
         return tuple(equations)
 

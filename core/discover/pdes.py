@@ -37,9 +37,8 @@ _WORK = 1e9
 
 def discover_field(discovery: Discovery, field: Field, seed: int, tasks: Tasks) -> dict[str, Any]:
     weak = WeakField(discovery, field, seed, tasks)
-    runs = repeats.evolve_all(
-        discovery, field, _features(discovery, field, weak, seed), seed, tasks
-    )
+    features = _features(discovery, field, weak, seed)
+    runs = repeats.evolve_all(discovery, field, features, seed, tasks)
 
     def rank(index: int) -> list[Candidate]:
         met = (relation for run in runs for relation in run.met[index])

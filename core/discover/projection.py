@@ -15,10 +15,8 @@ from hode.core.expression.parse import read_back
 from hode.core.expression.tree import names
 
 _EFFORT = Effort(accuracy=8, tolerance=1e-6, work=3e9)
-_CLOSE = (
-    1.5,
-    0.01,
-)  # times the noise, plus this share of the spread: a solution that needs no rival
+# Times the noise, plus this share of the spread: a solution that needs no rival.
+_CLOSE = (1.5, 0.01)
 
 
 class Projection(NamedTuple):

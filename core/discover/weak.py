@@ -58,10 +58,8 @@ class Bumps:
         The trapezoid rule is all but exact for such bumps on an even grid. On any other, the
         smallest correction that is exact for polynomials makes up for it.
         """
-        matrix, bump = (
-            np.zeros((len(self.starts), len(self.points))),
-            Polynomial([1, 0, -1]) ** self.exponent,
-        )
+        matrix = np.zeros((len(self.starts), len(self.points)))
+        bump = Polynomial([1, 0, -1]) ** self.exponent
         degree = min(_EXACT_DEGREE, self.reach + order)
         moments = [
             (Legendre.basis(d).deriv(order) * bump.convert(kind=Legendre)).coef[0]

@@ -118,10 +118,8 @@ class WeakField:
     def _filter(self, field: Field, seed: int, name: str) -> np.ndarray:
         own = chosen_filter(field, name)
         rng = np.random.default_rng([seed, list(field.arrays).index(name)])
-        self.noise[name], self._shaken[name] = (
-            own.noise,
-            own(own.noise * rng.normal(size=field.shape)),
-        )
+        self.noise[name] = own.noise
+        self._shaken[name] = own(own.noise * rng.normal(size=field.shape))
         return own(field.arrays[name])
 
     def _attempts(self, tasks: Tasks) -> Iterator[tuple[Sequence[Holdout], float]]:
@@ -140,14 +138,10 @@ class WeakField:
     def _regress(
         self, form: WeakForm, column: Callable[[Product], np.ndarray], index: int
     ) -> Holdout:
-        values, order = (
-            self.field.arrays[self.discovery.variables[index]],
-            self.discovery.orders[index],
-        )
+        values = self.field.arrays[self.discovery.variables[index]]
+        order = self.discovery.orders[index] or self.discovery.space_order
         span = np.ptp(next(iter(self.field.axes.values())))
-        least = (
-            _STILL * (np.abs(values).max() or 1.0) / span ** (order or self.discovery.space_order)
-        )
+        least = _STILL * (np.abs(values).max() or 1.0) / span**order
         holdout = Holdout(self.tokens, form, column, least)
         holdout.search(self.leads[index], self.products)
         return holdout

@@ -139,10 +139,8 @@ def solve_lines(
     offset = max(np.abs(start / scale).max(), 1.0)  # must not loosen the tolerance
     options = {"rtol": max(effort.tolerance / offset, 1e-13), "atol": effort.tolerance * scale}
     if lines.space and _is_stiff(rates, start, scale, times):
-        solver, each = (
-            Radau(rates, times[0], start, times[-1], jac=rates.jacobian, **options),
-            5 * each,
-        )
+        solver = Radau(rates, times[0], start, times[-1], jac=rates.jacobian, **options)
+        each *= 5  # for the linear solves
     else:
         solver = RK45(rates, times[0], start, times[-1], **options)
     done, cause = 1, None

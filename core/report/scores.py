@@ -71,12 +71,11 @@ def against_truth(scene: Scene) -> dict[str, Any]:
         return float(np.mean((low - margin <= true) & (true <= high + margin)))
 
     parts = {part: rows & known for part, rows in parts.items() if (rows & known).any()}
-    covered = {
-        part: {state: inside(bands, state, rows) for state in states}
-        for bands in filter(None, [scene.bands])
-        for part, rows in parts.items()
-    }
-    return ({"inside_band": covered} if covered else {}) | {
+    covered = {}
+    if bands := scene.bands:
+        shares = {p: {s: inside(bands, s, rows) for s in states} for p, rows in parts.items()}
+        covered = {"inside_band": shares}
+    return covered | {
         name: {
             f"{part}_rmse": {state: rmse(course, state, rows) for state in states}
             for part, rows in parts.items()

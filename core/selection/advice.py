@@ -48,6 +48,8 @@ class _Prediction(NamedTuple):
 def advise(problem: Problem, ranking: Ranking, tasks: Tasks) -> list[dict[str, Any]]:
     """The plans that should settle it, or else the one that helps most."""
     planner = _Planner(problem, ranking, tasks)
+    if planner.now >= _ENOUGH:
+        return []  # the doubt is not one between these candidates, or about their numbers
     plans = sorted(planner.plans(), key=lambda plan: -plan["expected_weight"])
     plans = [plan | {"settles": plan["expected_weight"] >= _ENOUGH} for plan in plans]
     if enough := [plan for plan in plans if plan["settles"]]:
@@ -58,9 +60,8 @@ def advise(problem: Problem, ranking: Ranking, tasks: Tasks) -> list[dict[str, A
 class _Planner:
     def __init__(self, problem: Problem, ranking: Ranking, tasks: Tasks) -> None:
         self.problem, self.tasks = problem, tasks
-        count = min(
-            int(np.sum(ranking.weights >= _LEAST_WEIGHT * ranking.weights[0])), _MOST_CANDIDATES
-        )
+        plausible = ranking.weights >= _LEAST_WEIGHT * ranking.weights[0]
+        count = min(int(plausible.sum()), _MOST_CANDIDATES)
         self.candidates = ranking.finalists[:count]
         self.weights = ranking.weights[:count] / ranking.weights[:count].sum()
         self.roots = [
@@ -175,15 +176,9 @@ class _Planner:
             theta, steps = candidate.refit.fit.theta, _NUDGE * candidate.refit.evidence.widths
             values = function(candidate, theta)
             nudged = (theta + step * np.eye(len(theta))[i] for i, step in enumerate(steps))
-            slopes = (
-                np.transpose([function(candidate, own) - values for own in nudged]).reshape(
-                    len(values), -1
-                )
-                / steps
-            )
-            return _Prediction(
-                values, np.nan_to_num(slopes, posinf=0, neginf=0) @ self.roots[index]
-            )
+            changes = np.array([function(candidate, own) - values for own in nudged])
+            slopes = np.nan_to_num(changes.reshape(-1, len(values)).T / steps, posinf=0, neginf=0)
+            return _Prediction(values, slopes @ self.roots[index])
 
         return self.tasks("Planning measurements", linearised, range(len(self.candidates)))
 

@@ -157,10 +157,8 @@ def _panel(
         and name in scene.bands.lower.series
         and any(c.course is scene.equations for c in curves)
     ):
-        times, (low, high) = (
-            scene.bands.lower.times,
-            (edge.series[name] for edge in scene.bands[:2]),
-        )
+        lower, upper, _ = scene.bands
+        times, low, high = lower.times, lower.series[name], upper.series[name]
         shown = times <= end
         axes.fill_between(times[shown], *np.clip([low[shown], high[shown]], -1e100, 1e100), **_BAND)
         framed += [low[times <= last], high[times <= last]]
