@@ -1,4 +1,6 @@
+import gc
 import math
+import weakref
 from contextlib import suppress
 
 import numpy as np
@@ -91,3 +93,15 @@ def test_tidy_text(text, tidied):
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_numbers_keep_full_precision(value):
     assert evaluate(parse(to_text(Number(np.float64(value)))), {}) == value
+
+
+def test_evaluating_keeps_no_array_alive():
+    array = np.ones(3)
+    watched = weakref.ref(array)
+    gc.disable()
+    try:
+        evaluate(parse("2*x + 1"), {"x": array})
+        del array
+        assert watched() is None
+    finally:
+        gc.enable()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
+from threading import Semaphore
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from hode.core.propose.terms import Term
 DIFFERENTIATION = Differentiation("weak", "automatic", 0, 0)
 
 _CACHED_COLUMNS = 4000
+_POINTS_AT_ONCE = 25_000_000  # over all tasks, so that memory does not grow with the cores
 _CLOSE = 0.05  # a residual that calls for no wider bumps
 _CLOSER = 0.8  # times: what wider bumps must do to the residual, or it is not noise
 DROWNED = 0.25  # an error at which noise could hide whole terms
@@ -127,8 +129,14 @@ class WeakField:
         discovery, field = self.discovery, self.field
         orders = dict.fromkeys(field.axes, discovery.space_order) | {TIME: max(discovery.orders)}
         signals = Signals(discovery, field)
+        room = Semaphore(max(_POINTS_AT_ONCE // math.prod(field.shape), 1))
+
+        def evaluate(form: WeakForm, product: Product) -> np.ndarray:
+            with room:
+                return form.column(signals, product)
+
         for form in weak_forms(field, {v: self.noise[v] for v in discovery.variables}, orders):
-            column = lru_cache(_CACHED_COLUMNS)(partial(form.column, signals))
+            column = lru_cache(_CACHED_COLUMNS)(partial(evaluate, form))
             tasks("Evaluating terms", column, self.products)
             holdouts = tasks(
                 "Regressing", partial(self._regress, form, column), range(len(self.leads))

@@ -36,15 +36,16 @@ def apply(op: str, args: list[Any], xp: ModuleType) -> Any:
 
 def evaluate(expr: Expr, values: Mapping[str, Any], xp: ModuleType = np) -> Any:
     """The value of `expr`. Outside a function's domain it is NaN or infinite, without a warning."""
-
-    def visit(node: Expr) -> Any:
-        match node:
-            case Number(value):
-                return value
-            case Name(name):
-                return values[name]
-            case Call(op, args):
-                return apply(op, [visit(arg) for arg in args], xp)
-
     with np.errstate(all="ignore"):
-        return visit(expr)
+        return _value(expr, values, xp)
+
+
+def _value(node: Expr, values: Mapping[str, Any], xp: ModuleType) -> Any:
+    """As a recursive closure, this would hold large `values` until the next garbage collection."""
+    match node:
+        case Number(value):
+            return value
+        case Name(name):
+            return values[name]
+        case Call(op, args):
+            return apply(op, [_value(arg, values, xp) for arg in args], xp)
