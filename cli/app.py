@@ -87,9 +87,10 @@ for _name, _help in _STAGES.items():
 @app.command()
 def check(config: Config, overrides: Set = None, as_json: Json = False) -> None:
     """Validate a config and its data, and show what was read."""
-    from hode.cli.summary import show_inputs
+    from hode.cli.understood import show_inputs
     from hode.core.pipeline.cells import plan_cells
-    from hode.core.pipeline.inputs import Inputs, describe_inputs, read_inputs
+    from hode.core.pipeline.inputs import Inputs, read_inputs
+    from hode.core.pipeline.understood import describe_inputs
     from hode.core.store.files import to_json
 
     inputs = read_inputs(config, overrides or ())
@@ -103,7 +104,7 @@ def check(config: Config, overrides: Set = None, as_json: Json = False) -> None:
 @app.command()
 def init(example: Annotated[str | None, typer.Argument(metavar="[EXAMPLE]")] = None) -> None:
     """List the bundled examples, or copy one here."""
-    from hode.cli.summary import columns
+    from hode.cli.layout import columns
     from hode.core.store.examples import copy_example, list_examples
 
     if example is None:

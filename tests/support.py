@@ -10,12 +10,19 @@ from hode.core.config.document import read_document
 from hode.core.config.load import load_study
 from hode.core.config.resolve import resolve_model
 from hode.core.config.schema import validate
-from hode.core.data.record import Record
+from hode.core.data.record import Experiment, Record
+from hode.core.distill.conclude import Plan, distill
+from hode.core.dynamics.network import Architecture
+from hode.core.dynamics.points import Points
 from hode.core.expression.tree import Name
+from hode.core.fit.ensemble import gather
 from hode.core.fit.problem import Problem
+from hode.core.fit.train import Settings, train
+from hode.core.pipeline.inputs import read_inputs
 from hode.core.propose.terms import Factor, term
 
 CONFIGS = Path(__file__).parent.parent / "configs"
+SETTINGS = Settings(Architecture((24,)), 0.5, 25)
 
 
 def model_of(section):
@@ -23,7 +30,7 @@ def model_of(section):
         path = Path(folder, "model.yaml")
         path.write_text(f"model: {{{section}}}", encoding="utf-8")
         document = read_document(path)
-    return resolve_model(document, validate(document).model)
+    return resolve_model(document, validate(document))[0].model
 
 
 def study_of(text, *overrides):
@@ -45,7 +52,27 @@ def integrate(field, start, times):
 
 
 def problem_of(section, times, *columns):
-    return Problem(model_of(section), Record(times[0], times, np.column_stack(columns)))
+    return Problem(model_of(section), Record.single(times[0], times, np.column_stack(columns)))
+
+
+def inputs_of(folder, config, table, *overrides):
+    (folder / "study.yaml").write_text(config, encoding="utf-8")
+    (folder / "table.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
+    return read_inputs(folder / "study.yaml", overrides)
+
+
+def csv_of(header, rows):
+    cells = (["" if cell is None or cell != cell else str(cell) for cell in row] for row in rows)
+    return "\n".join([header, *map(",".join, cells), ""])
+
+
+def points_at(times, start=0.0):
+    return Points.of([Experiment(start)], [np.asarray(times, float)])
+
+
+def fit_parameters(problem, members=2):
+    ensemble = gather(problem, [train(problem, SETTINGS, 0, i) for i in range(members)])
+    return distill(problem, ensemble, Plan(), in_turn)
 
 
 def monomial(coefficient, *names):

@@ -43,7 +43,7 @@ def load(folder, text, *overrides):
         ("[prey, fox]", "[prey, a]", r"yaml:7: model.unknown.growth: 'a' is not a state"),
         ("[prey]", "[pray]", r"yaml:10: .* Did you mean 'prey'"),
         (", fox: 2", "", r"yaml:9: model.initial: the state 'fox' needs an initial value"),
-        ("fox: 2", "fox: prey", "may use only parameters, but 'prey' is a state"),
+        ("fox: 2", "fox: prey", "may use only parameters and columns, but 'prey' is a state"),
         ("fox: 2", "fox: 2,5", "yaml:9: the comma before '5'"),
         ("fox: 2", "fox: 1/0", "infinite or undefined"),
         ("fox: 2", "fox: ", "model.initial.fox: the value is missing"),

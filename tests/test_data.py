@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import inputs_of
 
 from hode.core.data.numbers import to_number
 from hode.core.errors import InputError
-from hode.core.pipeline.inputs import read_inputs
 
 CONFIG = """\
 data: {file: table.csv}
@@ -16,9 +16,7 @@ DATED = "t,x,y\n{},1,2\n{},1,3\n{},4,5\n"
 
 
 def read(folder, table, *overrides):
-    (folder / "study.yaml").write_text(CONFIG)
-    (folder / "table.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
-    return read_inputs(folder / "study.yaml", overrides).dataset
+    return inputs_of(folder, CONFIG, table, *overrides).dataset
 
 
 @pytest.mark.parametrize(
@@ -89,13 +87,13 @@ def test_what_cannot_be_read_for_sure_is_refused(tmp_path, table, overrides, mes
 )
 def test_dates_count_in_days(tmp_path, dates, overrides, days):
     record = read(tmp_path, DATED.format(*dates), *overrides).train
-    assert (record.start, record.times.tolist()) == (0, days)
+    assert (record.starts[0], record.times.tolist()) == (0, days)
 
 
 def test_the_window_is_inclusive_and_later_rows_validate(tmp_path):
     rows = "".join(f"{0.1 * k!r},{k},{k},{k % 2}\n" for k in range(10))
     dataset = read(tmp_path, "t,x,y,odd\n" + rows, "data.train=[0.1,0.3]")
-    assert dataset.train.start == 0
+    assert dataset.train.starts[0] == 0
     assert dataset.train.values[:, 0].tolist() == [1, 2, 3]  # 0.1 * 3 is just above 0.3
     assert dataset.validation.values[:, 0].tolist() == [4, 5, 6, 7, 8, 9]
     odd = read(tmp_path, "t,x,y,odd\n" + rows, "data.where={odd: 1.0}", "data.time={step: 4}").train

@@ -114,6 +114,6 @@ def test_a_fast_oscillation_is_not_taken_for_noise():
 def test_noise_that_grows_with_the_values_is_told_from_noise_that_does_not():
     times, rng = np.linspace(0, 4, 200), np.random.default_rng(0)
     level, draw = np.exp(-times)[:, None], 0.05 * rng.normal(size=(200, 1))
-    assert rescattered(Record(0, times, level + draw), level) is None
-    scatter = rescattered(Record(0, times, level * (1 + draw)), level).scatter
+    assert rescattered(Record.single(0, times, level + draw), level) is None
+    scatter = rescattered(Record.single(0, times, level * (1 + draw)), level).scatter
     assert scatter == pytest.approx(level / np.exp(np.log(level).mean()), rel=0.3)

@@ -1,15 +1,19 @@
+from functools import partial
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
-from support import integrate, model_of
+from support import integrate, model_of, points_at
 
 from hode.core.dynamics.network import Architecture, Network, groups_of
 from hode.core.dynamics.program import TooLarge, assemble, weight_capacity, weight_name
-from hode.core.dynamics.solve import solve
-from hode.core.dynamics.step import advance
+from hode.core.dynamics.solve import Solver, solve
+from hode.core.dynamics.step import Intervals, advance
+from hode.core.dynamics.system import Setting
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import parse
 from hode.core.expression.tree import Call, Name, Number, chain, substitute, walk
@@ -19,7 +23,14 @@ MODEL = model_of(
     "parameters: {a: {guess: 1}}, initial: {x: 1, y: 0}, observe: [x]"
 )
 WEIGHTS = {name: Name(weight_name(i)) for i, name in enumerate("pq")}
-advance = jax.jit(advance, static_argnums=0)
+NONE = np.zeros(0)
+
+
+@partial(jax.jit, static_argnums=0)
+def cross(implicit, law, numbers, t, length, start, steps):
+    at = Setting(jnp.full(1, t), jnp.zeros((0, 1)), numbers[:1, None])
+    intervals = Intervals(at, jnp.full(1, length), jnp.zeros((4, 0, 1)))
+    return advance(MODEL, implicit, law, numbers[1:], intervals, start, steps)
 
 
 def program(*laws):
@@ -30,30 +41,30 @@ def theta(*numbers):
     return np.pad(np.array(numbers, float), (0, 1 + weight_capacity(2) - len(numbers)))
 
 
-def test_fixed_steps_converge_at_fifth_order():
+@pytest.mark.parametrize("implicit", [False, True])
+def test_fixed_steps_converge_at_fifth_order(implicit):
     law, start = program("p*sin(x) - cos(0*x)*y", "q"), np.array([[1.0], [0.5]])
     exact = integrate(
         lambda x, y, t: [0.8 * y - 0.1 * x, -2 * np.sin(x) - y + np.cos(t), 1], [1, 0.5, 0], [0, 2]
     )[:2, -1:]
     errors = [
-        np.abs(
-            advance(MODEL, law, theta(0.8, -2, -0.1), np.zeros(1), np.full(1, 2.0), start, n).end
-            - exact
-        ).max()
+        np.abs(cross(implicit, law, theta(0.8, -2, -0.1), 0.0, 2.0, start, n).end - exact).max()
         for n in (4, 64)
     ]
     assert 4.7 < np.log2(errors[0] / errors[1]) / 4 < 6.3
     assert errors[1] < 1e-8
 
 
-@pytest.mark.parametrize("kind", ["program", "network"])
-def test_step_derivatives_match_finite_differences(kind):
+@pytest.mark.parametrize(
+    ("kind", "implicit"), [("program", False), ("network", False), ("program", True)]
+)
+def test_step_derivatives_match_finite_differences(kind, implicit):
     rng = np.random.default_rng(0)
     if kind == "program":
         law, numbers = program("p*x*y - x**3", "exp(q*y)"), theta(0.8, -2, 0.3)
     else:
-        law = Network(
-            groups_of(MODEL),
+        law = Network.of(
+            MODEL,
             Architecture((4, 3)),
             np.array([0.1, 0.2]),
             np.array([1.0, 2]),
@@ -62,13 +73,13 @@ def test_step_derivatives_match_finite_differences(kind):
         numbers = rng.normal(size=1 + len(law.random_weights(rng)))
 
     def flow(start, numbers):
-        return advance(MODEL, law, numbers, np.ones(1), np.full(1, 0.4), start[:, None], 3)
+        return cross(implicit, law, numbers, 1.0, 0.4, start[:, None], 3)
 
     start = np.array([0.7, -0.4])
     by_start = approx_fprime(start, lambda x: np.array(flow(x, numbers).end[:, 0]))
     by_theta = approx_fprime(numbers, lambda v: np.array(flow(start, v).end[:, 0]))
     np.testing.assert_allclose(flow(start, numbers).by_start[..., 0], by_start, atol=1e-6)
-    np.testing.assert_allclose(flow(start, numbers).by_theta[0], by_theta, atol=1e-6)
+    np.testing.assert_allclose(flow(start, numbers).by_fitted[0], by_theta, atol=1e-6)
 
 
 def test_unknowns_with_the_same_arguments_share_a_network():
@@ -115,9 +126,12 @@ def test_a_program_that_does_not_fit_is_refused():
         assemble([chain("+", map(Name, map(weight_name, range(40))))], [])
 
 
-def test_adaptive_solves_agree_with_scipy_across_chunks():
-    times = np.linspace(0, 30, 700)
-    path = solve(MODEL, program("p*sin(x)", "q"), theta(0.8, -2, -0.1), 0, times, np.ones(2))
+@pytest.mark.parametrize("implicit", [False, True])
+def test_adaptive_solves_agree_with_scipy_across_chunks(implicit):
+    times, solver = np.linspace(0, 30, 1500), Solver(np.ones(2), implicit)
+    path = solve(
+        MODEL, program("p*sin(x)", "q"), theta(0.8, -2, -0.1), NONE, points_at(times), solver
+    )
     exact = integrate(
         lambda x, y, t: [0.8 * y - 0.1 * x, -2 * np.sin(x) + np.cos(t), 1], [1, 0, 0], times
     )
@@ -126,12 +140,20 @@ def test_adaptive_solves_agree_with_scipy_across_chunks():
     np.testing.assert_allclose(path.unknowns[0], -2 * np.sin(exact[0]), atol=1e-6)
 
 
+def test_one_leg_may_take_thousands_of_steps():
+    times = np.linspace(200, 400, 5)
+    law, points = program("p*x", "0"), points_at(times)
+    path = solve(MODEL, law, theta(1, -4), NONE, points, Solver(np.ones(2)))
+    exact = np.cos(times) / 3 + 2 / 3 * np.cos(2 * times)  # of x'' = -4 x + cos(t)
+    np.testing.assert_allclose(path.states[0], exact, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("g", "where", "why"),
     [("x", "t = 1:", "x grows without bound"), ("log(x - 2)", "t = 0:", "undefined")],
 )
 def test_a_failed_solve_says_where_and_why(g, where, why):
-    path = solve(MODEL, program("0", g), theta(0), 0, np.array([0.5, 2.0]), np.ones(2))
+    path = solve(MODEL, program("0", g), theta(0), NONE, points_at([0.5, 2]), Solver(np.ones(2)))
     assert where in path.failure
     assert why in path.failure
     assert np.isnan(path.states[:, 1]).all()

@@ -4,21 +4,18 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.optimize import curve_fit
-from support import in_turn, integrate, problem_of
+from support import SETTINGS, fit_parameters, in_turn, integrate, problem_of
 
+from hode.core.data.roughness import roughness
 from hode.core.distill.conclude import Plan, distill
-from hode.core.dynamics.network import Architecture
 from hode.core.errors import ComputationError
-from hode.core.fit import scales, smoother
+from hode.core.fit import smoother
 from hode.core.fit.ensemble import gather
-from hode.core.fit.train import Settings, train
-
-SETTINGS = Settings(Architecture((24,)), 0.5, 25)
+from hode.core.fit.train import train
 
 
-def fit_parameters(problem, members=2):
-    ensemble = gather(problem, [train(problem, SETTINGS, 0, i) for i in range(members)])
-    return distill(problem, ensemble, Plan(), in_turn).answer
+def answer_of(problem, members=2):
+    return fit_parameters(problem, members).answer
 
 
 def test_the_smoother_solves_the_dense_least_squares_problem():
@@ -47,7 +44,7 @@ def test_roughness_finds_the_noise_under_a_signal_at_irregular_times():
     rng = np.random.default_rng(1)
     times = np.sort(rng.uniform(0, 10, 2000))
     noisy = 50 * np.sin(times) + 0.3 * rng.normal(size=2000)
-    assert scales.roughness(times, noisy) == pytest.approx(0.3, rel=0.1)
+    assert roughness(times, noisy) == pytest.approx(0.3, rel=0.1)
 
 
 LOGISTIC = (
@@ -73,7 +70,7 @@ def test_a_parameter_fit_matches_scipy_on_the_closed_form(noise):
     best, covariance = curve_fit(
         lambda *a: link(logistic(*a)), times, link(values), [0.8, 5000, 60]
     )
-    answer = fit_parameters(problem_of(LOGISTIC % ("min: 0", noise), times, values))
+    answer = answer_of(problem_of(LOGISTIC % ("min: 0", noise), times, values))
     entries = [*answer["parameters"].values(), answer["initial"]["x"]]
     np.testing.assert_allclose([entry["value"] for entry in entries], best, rtol=1e-4)
     errors = [entry["stderr"] for entry in entries]
@@ -92,7 +89,7 @@ def test_a_parameter_fit_matches_scipy_on_the_closed_form(noise):
 
 def test_a_bound_holds_and_is_reported():
     times, values = logistic_data()
-    answer = fit_parameters(problem_of(LOGISTIC % ("max: 4900", "lognormal"), times, values))
+    answer = answer_of(problem_of(LOGISTIC % ("max: 4900", "lognormal"), times, values))
     (rate, _), _ = curve_fit(
         lambda t, r, x: np.log(logistic(t, r, 4900, x)), times, np.log(values), [1, 60]
     )
@@ -105,7 +102,7 @@ def test_a_bound_holds_and_is_reported():
 def test_a_wrong_model_is_a_poor_fit():
     times, values = logistic_data()
     wavy = values * (1 + 0.4 * np.sin(times))
-    answer = fit_parameters(problem_of(LOGISTIC % ("min: 0", "lognormal"), times, wavy))
+    answer = answer_of(problem_of(LOGISTIC % ("min: 0", "lognormal"), times, wavy))
     assert answer["verdict"] == "poor-fit"
 
 
@@ -115,7 +112,7 @@ def test_a_product_of_parameters_leaves_both_undetermined():
         "equations: {x: -a*b*x}, parameters: {a: {guess: 1}, b: {guess: 2}},"
         "initial: {x: 1}, observe: x"
     )
-    answer = fit_parameters(problem_of(section, times, np.exp(-0.7 * times)))
+    answer = answer_of(problem_of(section, times, np.exp(-0.7 * times)))
     a, b = answer["parameters"].values()
     assert a["value"] * b["value"] == pytest.approx(0.7)
     assert (answer["verdict"], a["stderr"], b["stderr"]) == ("ambiguous", np.inf, np.inf)
@@ -130,7 +127,7 @@ def test_a_chaotic_record_is_fitted_and_scored_in_segments():
         "equations: {x: 10*(y - x), y: x*(rho - z) - y, z: x*y - 8/3*z}, observe: [x, z],"
         "parameters: {rho: {guess: 20}}, initial: {x: {guess: -8}, y: {guess: 5}, z: {guess: 27}}"
     )
-    answer = fit_parameters(
+    answer = answer_of(
         problem_of(section, times, *(path[::2] + 0.2 * rng.normal(size=(2, 1001)))), 1
     )
     assert answer["parameters"]["rho"]["value"] == pytest.approx(28, rel=2e-3)
@@ -150,7 +147,7 @@ def oscillator():
 
 def test_training_finds_the_hidden_state_and_leaves_the_noise(oscillator):
     problem, path, member = oscillator
-    x, v = member.checked.solution.at(problem, problem.record.times).states
+    x, v = member.checked.solution.at(problem, problem.rows).states
     assert member.checked.rmse > 0.04  # the noise is 0.05
     assert np.sqrt(np.mean((x - path[0]) ** 2)) < 0.025
     assert np.sqrt(np.mean((v - path[1]) ** 2)) < 0.06 * path[1].std()
@@ -173,3 +170,18 @@ def test_undefined_equations_fail_with_the_place():
     )
     with pytest.raises(ComputationError, match="dx/dt is undefined at t = 0, where x = 0, y = -1"):
         train(problem_of(section, times, times), SETTINGS, 0, 0)
+
+
+def test_a_cycle_is_not_mistaken_for_its_alias():
+    times, rng = np.arange(20.0), np.random.default_rng(5)
+    section = (
+        "equations: {x: -w*y, y: w*x}, parameters: {w: {guess: %s, min: 0}},"
+        "initial: {x: 1, y: 0}, observe: [x, y]"
+    )
+    values = [f(0.6 * times) + 0.05 * rng.normal(size=20) for f in (np.cos, np.sin)]
+    starts = [problem_of(section % w, times, *values) for w in (0.6 + 2 * np.pi, 0.6)]
+    members = [train(problem, SETTINGS, 0, 0) for problem in starts]
+    assert members[0].fit.theta[0] == pytest.approx(0.6 + 2 * np.pi, abs=0.01)
+    answer = distill(starts[0], gather(starts[0], members), Plan(), in_turn).answer
+    assert answer["parameters"]["w"]["value"] == pytest.approx(0.6, abs=0.01)
+    assert answer["verdict"] == "determined"

@@ -13,8 +13,8 @@ from hode.core.distill.recipe import by_recipe
 from hode.core.dynamics.network import Architecture
 from hode.core.expression.parse import parse
 from hode.core.expression.tree import Number
+from hode.core.fit.problem import Fit
 from hode.core.fit.recipe import Recipe, train_by_recipe
-from hode.core.fit.shooting import Fit
 from hode.core.propose import native
 from hode.core.propose.front import Row, Target, highest_scoring, pareto, scores
 from hode.core.selection.reference import Reference

@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from support import CONFIGS
+from support import CONFIGS, points_at
 
 from hode.core.errors import InputError
 from hode.core.expression.parse import parse
@@ -14,11 +14,11 @@ from hode.core.report import sliding
 from hode.core.report.recovery import coefficient_error
 
 TIMES = np.arange(50.0)
-REFERENCE = {"x": (TIMES, np.sin(TIMES))}
+REFERENCE = {"x": (np.arange(50), np.sin(TIMES))}
 
 
 def scored(values):
-    return sliding.score(Course(TIMES, {"x": values}), REFERENCE, 20)
+    return sliding.score(Course(points_at(TIMES), {"x": values}), REFERENCE, 20)
 
 
 def test_errors_are_summed_as_the_window_slides():

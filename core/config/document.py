@@ -27,9 +27,11 @@ class Document:
     path: Path
     data: dict[str, Any] = field(default_factory=dict)
     places: dict[Key, str] = field(default_factory=dict)
+    moved: dict[Key, Key] = field(default_factory=dict)  # keys for which others stand
 
     def describe(self, key: Key, cause: str) -> str:
         """A message that names the place of `key`, or of its nearest parent that has one."""
+        key = (*self.moved.get(key[:2], key[:2]), *key[2:])
         known = (key[:size] for size in range(len(key), 0, -1) if key[:size] in self.places)
         place = self.places.get(next(known, ()), str(self.path))
         return f"{place}: {dotted(key)}: {cause}" if key else f"{place}: {cause}"

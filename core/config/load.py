@@ -3,17 +3,18 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from hode.core.config.discovery import Discovery
-from hode.core.config.document import Document, read_document
+from hode.core.config.document import Document, Key, dotted, read_document
 from hode.core.config.methods import complete, forget_defaults
 from hode.core.config.model import TIME, Model
-from hode.core.config.resolve import resolve_model
-from hode.core.config.resolve_discovery import resolve_discovery, unknown_model
+from hode.core.config.resolve import Resolved, resolve_model
+from hode.core.config.resolve_discovery import resolve_discovery, unknown_model, with_initial
 from hode.core.config.schema import Config
 from hode.core.config.truth import (
     FieldTruth,
@@ -27,6 +28,7 @@ from hode.core.expression.tree import names
 
 # What can name one folder on every common file system.
 _FOLDER_NAME = re.compile(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,79}')
+_TABLES_ONLY = ("experiment", "long", "sd", "validation")
 
 
 @dataclass(frozen=True)
@@ -34,72 +36,139 @@ class Study:
     document: Document
     config: Config
     name: str
-    model: Model  # that of `model` or `discover`; for `simulate` without them, that of the truth
+    source: Resolved  # of `model` or `discover`; for `simulate` without them, of the truth
     truth: Truth | None
     data_path: Path | None
     discovery: Discovery | None = None
     field_truth: FieldTruth | None = None
+    held_out: "Study | None" = None  # as this one, with the keys of `data.validation` in force
+
+    @property
+    def model(self) -> Model:
+        return self.source.model
 
     @property
     def columns(self) -> list[str]:
         """All that is read from the data besides time and space, the observed quantities first."""
-        found = self.discovery
-        others = (*found.measured, *found.external) if found else ()
-        return list(dict.fromkeys([*dict(self.model.observed), *others]))
+        model, found = self.model, self.discovery
+        others = [*(found.measured if found else ()), *model.inputs, *model.covariates]
+        others += [name for schedule in self.source.schedules for name in schedule.row_columns]
+        return list(dict.fromkeys([*dict(model.observed), *others]))
 
     @property
     def start(self) -> str | None:
         return self.config.model.start if self.config.model else None
 
-    def resolved(self, data_file: str | None) -> str:
-        """The config as YAML, with every default spelled out, reading its data from `data_file`."""
+    def resolved(self, data_file: str | None, held_out_file: str | None = None) -> str:
+        """The config as YAML, with every default spelled out, reading its data from these files."""
         content: dict[str, Any] = self.config.model_dump(exclude_none=True) | {"name": self.name}
         if data_file:
-            content["data"] = content["data"] | {"file": data_file}
+            content["data"]["file"] = data_file
+        if held_out_file:
+            content["data"]["validation"]["file"] = held_out_file
         content = {key: content[key] for key in Config.model_fields if key in content}
         return yaml.safe_dump(_plain(content), sort_keys=False, allow_unicode=True, width=100)
 
 
 def load_study(path: Path, overrides: Sequence[str] = (), stored: bool = False) -> Study:
     """`stored` says that the config is the resolved one of a run directory."""
-    document, folder = read_document(path), path.parent
+    document = read_document(path)
     changed = {assignment.partition("=")[0].strip() for assignment in overrides}
     if stored and "method" in changed:
         forget_defaults(document)
-    if stored and changed & {"data", "data.file"}:
-        folder = Path()  # nobody keeps new data inside a finished run
     for assignment in overrides:
         document.override(assignment)
+
+    def locate(file: str | None, *keys: str) -> Path | None:
+        replaced = stored and changed.intersection(keys)  # nobody keeps new data in a finished run
+        return (Path() if replaced else path.parent) / expanduser(file) if file else None  # noqa: PTH111
+
     config = complete(document)
     name = path.stem if config.name is None else config.name
     if not _FOLDER_NAME.fullmatch(name):
         cause = 'it names a folder: up to 80 characters, no leading dot, none of / \\ : * ? " < > |'
         raise document.error(("name",), cause)
     config = _with_space(document, config)
+    _require_table(document, config)
     discovery = resolve_discovery(document, config) if config.discover else None
-    model = resolve_model(document, config.model) if config.model else None
-    model = unknown_model(discovery) if discovery else model
+    source, other = resolve_model(document, config) if config.model else (None, None)
+    if discovery:
+        source = other = Resolved(unknown_model(discovery, config))
     truth, field_truth = None, None
     if config.truth and config.data.space:
         field_truth = resolve_field_truth(document, config.truth)
     elif config.truth:
-        truth = resolve_truth(document, config.truth, model)
-    if not (model := model or (truth.model if truth else None)):
+        truth = resolve_truth(
+            document, config.truth, source.model if source else None, config.solver
+        )
+    if not (source := source or (Resolved(truth.model) if truth else None)):
         cause = "this section is required, or discover where no equation is known"
         raise document.error(("model",), cause)
-    file = config.data.file
-    data_path = folder / Path(file).expanduser() if file else None
-    study = Study(document, config, name, model, truth, data_path, discovery, field_truth)
-    if not file:
+    data_path = locate(config.data.file, "data", "data.file")
+    study = Study(document, config, name, source, truth, data_path, discovery, field_truth)
+    if not data_path:
         require_truth(study)
-    readable = [*study.columns, *config.data.space]
-    for mapped in config.data.columns:
-        if mapped not in readable:
-            cause = f"'{mapped}' is not observed; the form is {{name in the model: column}}"
-            raise document.error(
-                ("data", "columns", mapped), f"{cause}. {suggestion(mapped, readable)}"
-            )
+    _check_names(study, other.model.covariates if other else ())
+    if (validation := config.data.validation) and other:
+        own_path = locate(validation.file, "data", "data.validation", "data.validation.file")
+        study = replace(study, held_out=_held_out(study, other, own_path or data_path))
     return study
+
+
+def _held_out(study: Study, source: Resolved, path: Path | None) -> Study:
+    config, key = study.config, ("data", "validation")
+    assert config.data.validation is not None
+    given = {name: value for name, value in config.data.validation if value is not None}
+    if study.discovery and (initial := given.get("initial")):
+        source = Resolved(with_initial(study.document, source.model, initial))
+    sections: dict[str, Any] = {"data": config.data.model_copy(update=given | {"train": None})}
+    if config.model and "start" in given:
+        sections["model"] = config.model.model_copy(update={"start": given["start"]})
+    moved: dict[Key, Key] = {("data", name): (*key, name) for name in given}
+    moved |= {("model", "start"): (*key, "start")} if "start" in given else {}
+    moved.setdefault(("data", "file"), key)
+    other = replace(
+        study,
+        document=replace(study.document, moved=moved),
+        config=config.model_copy(update=sections),
+        source=source,
+        truth=None,
+        data_path=path,
+    )
+    _check_names(other, study.model.covariates)
+    return other
+
+
+def _check_names(study: Study, also: Sequence[str]) -> None:
+    """The names that `data.columns` and `data.sd` map."""
+    data, observed = study.config.data, list(dict(study.model.observed))
+    readable = list(dict.fromkeys([*study.columns, *data.space, *also]))
+    for part, mapping, known in (("columns", data.columns, readable), ("sd", data.sd, observed)):
+        for name in mapping if isinstance(mapping, dict) else ():
+            if name not in known:
+                cause = f"'{name}' is not observed; the form is {{name in the model: column}}"
+                hint = suggestion(name, known)
+                raise study.document.error(("data", part, name), f"{cause}. {hint}")
+    if isinstance(data.sd, str) and len(observed) > 1 and not data.long:
+        cause = f"name a column for each quantity that has one, as in {{{observed[0]}: {data.sd}}}"
+        raise study.document.error(("data", "sd"), cause)
+
+
+def _require_table(document: Document, config: Config) -> None:
+    """Some keys describe a table of measurements in time."""
+    data = config.data
+    keys: list[Key] = [("data", key) for key in _TABLES_ONLY if getattr(data, key)]
+    keys += [("model", key) for key in ("inputs", "doses") if getattr(config.model, key, None)]
+    for key in keys:
+        if data.space:
+            raise document.error(key, "this is for tables, and cannot go with data.space")
+        if not data.file:
+            raise document.error(key, "it needs a table in data.file")
+        if config.truth and key[1] in ("experiment", "inputs", "doses"):
+            cause = (
+                f"it describes one experiment left to itself, so it cannot go with {dotted(key)}"
+            )
+            raise document.error(("truth",), cause)
 
 
 def without_time(study: Study) -> Study:

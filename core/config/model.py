@@ -17,6 +17,8 @@ FAMILIES = (
     "coordinates",
     "free-form",
 )
+OPERATORS = ("/", "**", "sin", "cos", "exp", "log", "sqrt", "tanh", "abs")  # besides + - *
+Solver = Literal["automatic", "explicit", "implicit"]
 
 
 class Estimate(NamedTuple):
@@ -33,9 +35,31 @@ class Estimate(NamedTuple):
         return self.name.removesuffix("(0)") if self.name.endswith("(0)") else None
 
 
+class Vocabulary(NamedTuple):
+    """What proposed laws are made of."""
+
+    families: tuple[str, ...] = FAMILIES  # without `coordinates`, the time enters only in waves
+    power: int = 4  # the highest of one argument
+    ready: tuple[str, ...] = ()  # arguments that are the user's tokens, and enter no function
+    operators: tuple[str, ...] = OPERATORS
+    zeros: tuple[tuple[str, ...], ...] = ()  # arguments that vanish together, and the law with them
+
+    def plain(self, arguments: Iterable[str]) -> list[str]:
+        """The arguments that may stand as factors."""
+        return [name for name in arguments if name != TIME or "coordinates" in self.families]
+
+    def completed(self, factors: tuple[str, ...]) -> tuple[str, ...]:
+        """With the further arguments that make their product vanish wherever the law must."""
+        for group in self.zeros:
+            factors += group[:1] if set(group).isdisjoint(factors) else ()
+        return factors
+
+
 class Unknown(NamedTuple):
     name: str
     arguments: tuple[str, ...]
+    vocabulary: Vocabulary = Vocabulary()
+    sign: int = 0  # 1 if it is never negative, -1 if never positive
 
 
 class Quantity(NamedTuple):
@@ -43,29 +67,20 @@ class Quantity(NamedTuple):
     formula: Expr
 
 
-class Input(NamedTuple):
-    """A measured function of time, as cubic pieces between its samples."""
+class Dose(NamedTuple):
+    """Each experiment has its own times and sizes, which `factor` multiplies."""
 
-    name: str
-    times: tuple[float, ...]
-    pieces: tuple[tuple[float, ...], ...]  # (4, intervals), from the highest power
-
-
-class Vocabulary(NamedTuple):
-    """What proposed laws are made of."""
-
-    families: tuple[str, ...] = FAMILIES  # without `coordinates`, the time enters only in waves
-    power: int = 4  # the highest of one argument
-    ready: tuple[str, ...] = ()  # arguments that are the user's tokens, and enter no function
-
-    def plain(self, arguments: Iterable[str]) -> list[str]:
-        """The arguments that may stand as factors."""
-        return [name for name in arguments if name != TIME or "coordinates" in self.families]
+    state: str
+    factor: Expr
 
 
 def initial_name(state: str) -> str:
     """The name of a state's estimated initial value. No declared name can equal it."""
     return f"{state}(0)"
+
+
+def infusion_name(dose: int) -> str:
+    return f"dose({dose})"
 
 
 @dataclass(frozen=True)
@@ -78,11 +93,23 @@ class Model:
     observed: tuple[Quantity, ...]
     unknowns: tuple[Unknown, ...] = ()
     arguments: tuple[Quantity, ...] = ()  # all that any unknown may depend on
-    estimates: tuple[Estimate, ...] = ()
+    estimates: tuple[Estimate, ...] = ()  # that all experiments share
+    own: tuple[Estimate, ...] = ()  # of which each experiment has its own value
     fixed: tuple[tuple[str, float], ...] = ()
     noise: Literal["normal", "lognormal"] = "normal"
-    inputs: tuple[Input, ...] = ()
-    vocabulary: Vocabulary = Vocabulary()  # noqa: RUF009 - it is a tuple
+    covariates: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    doses: tuple[Dose, ...] = ()
+    solver: Solver = "automatic"
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        """What the data supply at every time. The last are the doses' rates of infusion."""
+        return *self.covariates, *self.inputs, *map(infusion_name, range(len(self.doses)))
+
+    @property
+    def estimated(self) -> tuple[Estimate, ...]:
+        return *self.estimates, *self.own
 
     @property
     def argument_names(self) -> tuple[str, ...]:

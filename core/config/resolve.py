@@ -1,25 +1,40 @@
 """From the `model` section to a `Model`, with every name and expression checked."""
 
 import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 from hode.core.config.document import Document, Key
-from hode.core.config.model import TIME, Estimate, Model, Quantity, Unknown, initial_name
-from hode.core.config.schema import Estimated, ModelSection
+from hode.core.config.doses import Schedule, resolve_dose
+from hode.core.config.model import TIME, Estimate, Model, Quantity, initial_name
+from hode.core.config.schema import Config, Estimated, ModelSection
 from hode.core.config.scope import Scope, one_for_each_state
-from hode.core.errors import suggestion
+from hode.core.config.unknowns import resolve_unknown
+from hode.core.errors import InputError, suggestion
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Expr, Name, Number, names
 
+_INITIAL_RULE = "an initial value may use only parameters and columns"
 
-def resolve_model(document: Document, section: ModelSection) -> Model:
-    scope = _declare(document, section)
-    states = list(section.equations)
-    estimates = [
-        _estimate(scope, ("model", "parameters", name), name, value)
-        for name, value in section.parameters.items()
-        if isinstance(value, Estimated)
-    ]
-    free = [estimate.name for estimate in estimates]
+
+@dataclass(frozen=True)
+class Resolved:
+    """A model, and what reading its data takes."""
+
+    model: Model
+    schedules: tuple[Schedule, ...] = ()
+    columns: Mapping[str, Key] = field(default_factory=dict)  # undeclared names, and their place
+    declared: tuple[str, ...] = ()
+
+
+def resolve_model(document: Document, config: Config) -> tuple[Resolved, Resolved]:
+    """For the training data, and for a held-out record, whose initial values may differ."""
+    section, data = config.model, config.data
+    assert section is not None
+    scope, states = _declare(document, section, bool(data.file)), list(section.equations)
+    shared, own = _estimates(scope, section, bool(data.experiment))
+    free = [estimate.name for estimate in (*shared, *own)]
     fixed = []
     for name, value in section.parameters.items():
         if not isinstance(value, Estimated):
@@ -29,42 +44,91 @@ def resolve_model(document: Document, section: ModelSection) -> Model:
     for name, text in section.definitions.items():
         scope.read(("model", "definitions", name), text)
 
-    one_for_each_state(document, ("model", "initial"), section.initial, states)
-    initial: list[Expr] = []
-    for state in states:
-        key, value = ("model", "initial", state), section.initial[state]
+    def start(key: Key, state: str, value: str | Estimated) -> Expr:
         if isinstance(value, Estimated):
-            estimates.append(_estimate(scope, key, initial_name(state), value))
-            initial.append(Name(initial_name(state)))
-        else:
-            rule = "an initial value may use only parameters"
-            initial.append(scope.restricted(key, value, free, rule))
+            return Name(initial_name(state))
+        return scope.restricted((*key, state), value, free, _INITIAL_RULE)
 
-    measurable = [*states, *free, *([] if TIME in scope.kinds else [TIME])]
+    measurable = [*states, *free, *section.inputs, *([] if TIME in scope.kinds else [TIME])]
+    unknowns = [resolve_unknown(scope, *entry, measurable) for entry in section.unknown.items()]
+    formulas = {name: formula for _, used in unknowns for name, formula in used.items()}
+    order = dict.fromkeys([*states, *section.definitions, *section.inputs, TIME, *formulas])
+    doses = [
+        resolve_dose(scope, ("model", "doses", index), entry, states, free)
+        for index, entry in enumerate(section.doses)
+    ]
     model = Model(
         states=tuple(states),
         equations=tuple(
             scope.read(("model", "equations", s), text) for s, text in section.equations.items()
         ),
-        initial=tuple(initial),
+        initial=tuple(start(("model", "initial"), s, section.initial[s]) for s in states),
         observed=_observed(scope, section, measurable),
-        unknowns=tuple(Unknown(n, tuple(dict.fromkeys(a))) for n, a in section.unknown.items()),
-        arguments=_arguments(scope, section, measurable),
-        estimates=tuple(estimates),
+        unknowns=tuple(unknown for unknown, _ in unknowns),
+        arguments=tuple(Quantity(name, formulas[name]) for name in order if name in formulas),
+        estimates=tuple(shared),
+        own=tuple(own),
         fixed=tuple(fixed),
         noise=section.noise,
+        inputs=tuple(section.inputs),
+        doses=tuple(dose for dose, _ in doses),
+        solver=config.solver,
     )
-    _check_reach(document, model)
+    _check_reach(document, model, scope)
     _check_start(document, model)
-    return model
+
+    key, given = ("data", "validation", "initial"), data.validation and data.validation.initial
+    initial = dict(zip(states, model.initial, strict=True))
+    for state, text in (given or {}).items():
+        if state not in states:
+            cause = f"'{state}' has no equation. {suggestion(state, states)}"
+            raise document.error((*key, state), cause)
+        initial[state] = start(key, state, text)
+    schedules = tuple(schedule for _, schedule in doses)
+    held_out = replace(model, initial=tuple(initial.values()))
+    return _with_covariates(scope, model, schedules), _with_covariates(scope, held_out, schedules)
 
 
-def _declare(document: Document, section: ModelSection) -> Scope:
-    scope = Scope(document)
+def _with_covariates(scope: Scope, model: Model, schedules: tuple[Schedule, ...]) -> Resolved:
+    formulas: Iterable[Expr] = (
+        *model.equations,
+        *model.initial,
+        *(formula for _, formula in (*model.observed, *model.arguments, *model.doses)),
+        *(formula for schedule in schedules for formula in schedule.formulas),
+    )
+    used = {name for formula in formulas for name in names(formula)}
+    model = replace(model, covariates=tuple(name for name in scope.columns if name in used))
+    return Resolved(model, schedules, scope.columns, tuple(scope.kinds))
+
+
+def _estimates(
+    scope: Scope, section: ModelSection, several: bool
+) -> tuple[list[Estimate], list[Estimate]]:
+    """Those that the experiments share, and those of which each has its own value."""
+    document, states = scope.document, list(section.equations)
+    one_for_each_state(document, ("model", "initial"), section.initial, states)
+    entries = [("parameters", name, name, value) for name, value in section.parameters.items()]
+    entries += [("initial", state, initial_name(state), section.initial[state]) for state in states]
+    shared: list[Estimate] = []
+    own: list[Estimate] = []
+    for part, written, name, value in entries:
+        if isinstance(value, Estimated):
+            key = ("model", part, written)
+            if value.per_experiment and not several:
+                cause = "it needs data.experiment, the column that tells experiments apart"
+                raise document.error((*key, "per_experiment"), cause)
+            each = part == "initial" if value.per_experiment is None else value.per_experiment
+            (own if each and several else shared).append(_estimate(scope, key, name, value))
+    return shared, own
+
+
+def _declare(document: Document, section: ModelSection, with_columns: bool) -> Scope:
+    scope = Scope(document, with_columns)
     scope.declare(("model", "equations"), section.equations, "a state")
     scope.declare(("model", "parameters"), section.parameters, "a parameter")
     scope.declare(("model", "definitions"), section.definitions, "a definition")
     scope.declare(("model", "unknown"), section.unknown, "an unknown")
+    scope.declare(("model", "inputs"), section.inputs, "an input")
     for name, value in section.parameters.items():
         if not isinstance(value, Estimated):
             scope.alias(("model", "parameters", name), value)
@@ -98,7 +162,7 @@ def _observed(scope: Scope, section: ModelSection, allowed: list[str]) -> tuple[
             if observe.count(name) > 1:
                 raise scope.document.error(key, f"'{name}' is listed twice")
         observe = {name: name for name in observe}
-    rule = "an observed formula may use only states, parameters and the time"
+    rule = "an observed formula may not hold an unknown"
     quantities = []
     for name, text in observe.items():
         formula = scope.restricted((*key, name), text, allowed, rule)
@@ -109,21 +173,7 @@ def _observed(scope: Scope, section: ModelSection, allowed: list[str]) -> tuple[
     return tuple(quantities)
 
 
-def _arguments(scope: Scope, section: ModelSection, allowed: list[str]) -> tuple[Quantity, ...]:
-    choices = [*section.equations, *section.definitions, *([] if TIME in scope.kinds else [TIME])]
-    rule = "an unknown may not depend on an unknown"
-    arguments = {}
-    for unknown, listed in section.unknown.items():
-        key = ("model", "unknown", unknown)
-        for name in listed:
-            if name not in choices:
-                cause = f"'{name}' is not a state, a definition or the time"
-                raise scope.document.error(key, f"{cause}. {suggestion(name, choices)}")
-            arguments[name] = scope.restricted(key, name, allowed, rule)
-    return tuple(Quantity(name, arguments[name]) for name in choices if name in arguments)
-
-
-def _check_reach(document: Document, model: Model) -> None:
+def _check_reach(document: Document, model: Model, scope: Scope) -> None:
     """Refuse to learn what cannot affect any measurement: the answer would be arbitrary."""
     uses = {
         state: names(equation) + names(initial)
@@ -131,23 +181,34 @@ def _check_reach(document: Document, model: Model) -> None:
             model.states, model.equations, model.initial, strict=True
         )
     }
+    for state, factor in model.doses:
+        uses[state] += names(factor)
     formulas = dict(model.arguments)
     uses |= {u.name: [n for a in u.arguments for n in names(formulas[a])] for u in model.unknowns}
     reached = {name for quantity in model.observed for name in names(quantity.formula)}
     while more := {name for user in reached for name in uses.get(user, [])} - reached:
         reached |= more
     cause = "nothing that is observed depends on it, so the data cannot determine it"
+
+    def refuse(key: Key, name: str) -> InputError:
+        """A misspelt name passes for a column, and leaves the intended one unused."""
+        for typed, place in scope.columns.items():
+            for meant in get_close_matches(typed, scope.kinds, n=1):
+                hint = f"'{typed}' is not declared. Did you mean '{meant}'?"
+                return document.error(place, f"{hint} As it is, no measurement depends on {name}")
+        return document.error(("model", *key), cause)
+
     for unknown in model.unknowns:
         if unknown.name not in reached:
-            raise document.error(("model", "unknown", unknown.name), cause)
-    for estimate in model.estimates:
+            raise refuse(("unknown", unknown.name), unknown.name)
+    for estimate in model.estimated:
         if estimate.name not in reached:
             key = ("initial", estimate.state) if estimate.state else ("parameters", estimate.name)
-            raise document.error(("model", *key), cause)
+            raise refuse(key, estimate.name)
 
 
 def _check_start(document: Document, model: Model) -> None:
-    guesses = {estimate.name: estimate.guess for estimate in model.estimates}
+    guesses = {estimate.name: estimate.guess for estimate in model.estimated}
     for state, initial in zip(model.states, model.initial, strict=True):
-        if not math.isfinite(evaluate(initial, guesses)):
+        if set(names(initial)) <= set(guesses) and not math.isfinite(evaluate(initial, guesses)):
             raise document.error(("model", "initial", state), "it is undefined at the guesses")

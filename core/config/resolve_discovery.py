@@ -1,6 +1,7 @@
 """From the `discover` section to a `Discovery`, and to the model whose every rate is unknown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from hode.core.config.calculus import Calculus
 from hode.core.config.discovery import Breeding, Differentiation, Discovery
@@ -17,10 +18,10 @@ from hode.core.config.model import (
 )
 from hode.core.config.schema import MOST_ORDER, Config, DiscoverSection
 from hode.core.config.scope import Scope
+from hode.core.config.unknowns import token_name
 from hode.core.errors import suggestion
 from hode.core.expression.parse import NAME
-from hode.core.expression.text import to_text
-from hode.core.expression.tree import FUNCTIONS, Call, Name, names
+from hode.core.expression.tree import FUNCTIONS, Name, Number, names
 
 _FOR_TABLES = tuple(family for family in FAMILIES if family != "coordinates")
 _FOR_FIELDS = ("polynomial", "trigonometric")
@@ -51,6 +52,8 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     if section.derivatives == "polynomial" and section.window <= highest:
         cause = f"a derivative of order {highest} needs more than {highest} points"
         raise document.error(("discover", "window"), cause)
+    if section.error == "solution" and config.data.experiment:
+        raise document.error(("discover", "error"), "solution is for one experiment; use residual")
     return Discovery(
         calculus,
         orders,
@@ -66,23 +69,40 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     )
 
 
-def unknown_model(discovery: Discovery) -> Model:
+def unknown_model(discovery: Discovery, config: Config) -> Model:
     """An ODE with an unknown for each variable's highest derivative, and a free start."""
     states, families = discovery.states, discovery.vocabulary.families
     timed = [TIME] * ("trigonometric" in families or "coordinates" in families)
     plain = [Quantity(name, Name(name)) for name in (*states, *discovery.external, *timed)]
     arguments = (*plain, *discovery.own)
     observed = [s for s in states if s in (*discovery.variables, *discovery.measured)]
+    starts = tuple(Estimate(initial_name(state), 0.0) for state in states)
+    listed = tuple(dict(arguments))
     return Model(
         states=states,
         equations=tuple(Name(discovery.rate_of(state)) for state in states),
         initial=tuple(Name(initial_name(state)) for state in states),
         observed=tuple(Quantity(state, Name(state)) for state in observed),
-        unknowns=tuple(Unknown(rate, tuple(dict(arguments))) for rate in discovery.rates),
+        unknowns=tuple(Unknown(rate, listed, discovery.vocabulary) for rate in discovery.rates),
         arguments=arguments,
-        estimates=tuple(Estimate(initial_name(state), 0.0) for state in states),
-        vocabulary=discovery.vocabulary,
+        estimates=() if config.data.experiment else starts,
+        own=starts if config.data.experiment else (),
+        inputs=discovery.external,
+        solver=config.solver,
     )
+
+
+def with_initial(document: Document, model: Model, given: Mapping[str, str]) -> Model:
+    """With the constants of `data.validation.initial` in place of the free start."""
+    key, initial = (
+        ("data", "validation", "initial"),
+        dict(zip(model.states, model.initial, strict=True)),
+    )
+    for state, text in given.items():
+        if state not in initial:
+            raise document.error((*key, state), f"it is not a state. {suggestion(state, initial)}")
+        initial[state] = Number(Scope(document).constant((*key, state), text))
+    return replace(model, initial=tuple(initial.values()))
 
 
 def check_spelling(document: Document, calculus: Calculus, external: Sequence[str] = ()) -> None:
@@ -148,9 +168,7 @@ def _tokens(
             if found and found.along.count(TIME) >= highest.get(found.variable, 1):
                 cause = f"a token may not hold {name}, since equations are solved for the highest"
                 raise scope.document.error(key, f"{cause} time derivatives")
-        bare = isinstance(formula, Name) or (isinstance(formula, Call) and formula.op in FUNCTIONS)
         state = isinstance(formula, Name) and scope.calculus.split(formula.name)
         if not state or set(state.along) - {TIME}:
-            name = to_text(formula) if bare and formula != Name(TIME) else f"({to_text(formula)})"
-            own.append(Quantity(name, formula))
+            own.append(Quantity(token_name(formula), formula))
     return families, list(dict.fromkeys(own))

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from hode.core.config.document import Document, Key
+from hode.core.config.model import Solver
 from hode.core.errors import InputError, suggestion
 
 
@@ -34,6 +35,10 @@ Moment = str  # a number or a date; `hode.core.data` reads it
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0)]
 
+# Compile time grows with the square of these.
+MOST_STATES = 100
+MOST_ESTIMATES = 500
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -52,6 +57,7 @@ class Estimated(Section):
     guess: Formula
     min: Formula | None = None
     max: Formula | None = None
+    per_experiment: bool | None = None
 
 
 Value = Annotated[Annotated[Formula, Tag("-")] | Annotated[Estimated, Tag("{}")], _FORM]
@@ -70,7 +76,7 @@ class TruthAxis(Section):
 
 
 class TruthSection(Section):
-    equations: dict[str, Formula] = Field(min_length=1)
+    equations: dict[str, Formula] = Field(min_length=1, max_length=MOST_STATES)
     parameters: dict[str, Formula] = {}
     initial: dict[str, Formula]
     time: TruthTime
@@ -82,23 +88,81 @@ class EvenTime(Section):
     step: float = Field(gt=0)
 
 
-class DataSection(Section):
+class LongForm(Section):
+    name: str
+    value: str
+
+
+Time = Annotated[Annotated[str, Tag("-")] | Annotated[EvenTime, Tag("{}")], _FORM]
+Deviations = Annotated[Annotated[str, Tag("-")] | Annotated[dict[str, str], Tag("{}")], _FORM]
+
+
+class TableKeys(Section):
+    """The keys that a held-out record shares with the training data."""
+
     file: str | None = None
-    time: Annotated[Annotated[str, Tag("-")] | Annotated[EvenTime, Tag("{}")], _FORM] = "t"
-    space: Names = Field(default=[], max_length=3)
-    axes: Names | None = None
+    sheet: str | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
+    experiment: str | None = None
+    long: LongForm | None = None
+    sd: Deviations | None = None
+
+
+class ValidationSection(TableKeys):
+    time: Time | None = None
+    columns: dict[str, str] | None = None
+    where: dict[str, Names] | None = None
+    start: Moment | None = None
+    initial: dict[str, Formula] | None = None
+
+
+class DataSection(TableKeys):
+    time: Time = "t"
+    space: Names = Field(default=[], max_length=3)
+    axes: Names | None = None
     columns: dict[str, str] = {}
-    where: dict[str, str] = {}
+    where: dict[str, Names] = {}
     train: Annotated[list[Moment], Field(min_length=2, max_length=2)] | None = None
+    validation: ValidationSection | None = None
+
+
+class UnknownSection(Section):
+    of: Names
+    never: Literal["negative", "positive"] | None = None
+    zero_when: Names = []
+    tokens: Names | None = Field(default=None, max_length=50)
+    operators: Names | None = None
+    power: int | None = Field(default=None, ge=1, le=6)
+
+
+class DoseSection(Section):
+    state: str
+    amount: Formula | None = None
+    at: Names | None = Field(default=None, min_length=1)
+    every: float | None = Field(default=None, gt=0)
+    count: int | None = Field(default=None, ge=1, le=10_000)
+    column: str | None = None
+    duration: Formula | None = None
+    scale: Formula | None = None
+
+
+Interpolation = Literal["held", "linear", "cubic"]
 
 
 class ModelSection(Section):
-    equations: dict[str, Formula] = Field(min_length=1)
-    unknown: dict[str, Names] = {}
+    equations: dict[str, Formula] = Field(min_length=1, max_length=MOST_STATES)
+    unknown: dict[
+        str, Annotated[Annotated[Names, Tag("-")] | Annotated[UnknownSection, Tag("{}")], _FORM]
+    ] = Field(default={}, max_length=MOST_STATES)
     definitions: dict[str, Formula] = {}
-    parameters: dict[str, Value] = {}
+    parameters: dict[str, Value] = Field(default={}, max_length=MOST_ESTIMATES)
+    inputs: Annotated[
+        Annotated[Names, Tag("-")] | Annotated[dict[str, Interpolation], Tag("{}")], _FORM
+    ] = []
+    doses: Annotated[
+        list[DoseSection], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)
+    ] = Field(default=[], max_length=MOST_STATES)
     initial: dict[str, Value]
     start: Moment | None = None
     observe: Annotated[Annotated[Names, Tag("-")] | Annotated[dict[str, Formula], Tag("{}")], _FORM]
@@ -190,6 +254,7 @@ class Config(Section):
     name: str | None = None
     seed: int = Field(default=0, ge=0)
     method: Literal["default", "paper"] = "default"
+    solver: Solver = "automatic"
     truth: TruthSection | None = None
     data: DataSection = DataSection()
     model: ModelSection | None = None
@@ -229,6 +294,8 @@ def _explain(document: Document, error: Any) -> str:
         cause = "this key is required"
     elif error["input"] is None:
         cause = "the value is missing"
+    elif error["type"] == "too_long":
+        cause = "expected at most {max_length} entries, not {actual_length}".format(**error["ctx"])
     elif error["type"] in _EXPECTED:
         cause = f"expected {_EXPECTED[error['type']]}"
     else:
@@ -246,6 +313,6 @@ def _keys_beside(key: Key) -> list[str]:
 
     section: type[Section] = Config
     for part in key[:-1]:
-        if section is not Estimated and part in section.model_fields:
+        if section not in (Estimated, UnknownSection) and part in section.model_fields:
             section = sections(section.model_fields[str(part)].annotation)[0]
     return list(section.model_fields)

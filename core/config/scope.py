@@ -19,8 +19,10 @@ MAX_NODES = 20_000  # of one expression, with its definitions written out
 class Scope:
     """Reads expressions, writing out each name that merely stands for another expression."""
 
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, with_columns: bool = False) -> None:
+        """`with_columns` takes a name that is not declared for a column of the table."""
+        self.document, self._with_columns = document, with_columns
+        self.columns: dict[str, Key] = {}  # with the place of the first use
         self.kinds: dict[str, str] = {}
         self.calculus: Calculus | None = None  # gives a meaning to the names of derivatives
         self._aliases: dict[str, tuple[Key, str]] = {}
@@ -56,15 +58,19 @@ class Scope:
         return expr
 
     def restricted(self, key: Key, text: str, allowed: Collection[str], rule: str) -> Expr:
+        """Columns are always allowed."""
         expr = self.read(key, text)
         for name in names(expr):
-            if name not in allowed:
+            if name not in allowed and name not in self.columns:
                 kind = self.kinds.get(name, "the time" if name == TIME else "a derivative")
                 raise self.document.error(key, f"{rule}, but '{name}' is {kind}")
         return expr
 
     def constant(self, key: Key, text: str) -> float:
-        return float(evaluate(self.restricted(key, text, (), "expected a constant"), {}))
+        expr = self.restricted(key, text, (), "expected a constant")
+        for name in names(expr):
+            raise self.document.error(key, f"expected a constant, but '{name}' is not declared")
+        return float(evaluate(expr, {}))
 
     def _meaning(self, key: Key, name: str) -> Expr:
         if name in self._aliases:
@@ -75,6 +81,9 @@ class Scope:
             return parse(name)
         if self.calculus and (found := self.calculus.split(name)):
             return Name(self.calculus.name(found.variable, *found.along))
+        if self._with_columns:
+            self.columns.setdefault(name, key)
+            return Name(name)
         hint = suggestion(name, dict.fromkeys([*self.kinds, TIME]))
         raise self.document.error(key, f"'{name}' is not declared. {hint}")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hode.core.config.calculus import Calculus
 from hode.core.config.document import Document
-from hode.core.config.model import TIME, Model, Quantity
+from hode.core.config.model import TIME, Model, Quantity, Solver
 from hode.core.config.schema import TruthSection
 from hode.core.config.scope import Scope, one_for_each_state
 from hode.core.expression.tree import Expr, Name, Number, names, substitute
@@ -34,7 +34,9 @@ class FieldTruth:
     noise: float
 
 
-def resolve_truth(document: Document, section: TruthSection, measured: Model | None) -> Truth:
+def resolve_truth(
+    document: Document, section: TruthSection, measured: Model | None, solver: Solver
+) -> Truth:
     """It observes every state, or those quantities of `measured` that it has the names for."""
     scope = _declare(document, section)
     constants = {
@@ -53,6 +55,7 @@ def resolve_truth(document: Document, section: TruthSection, measured: Model | N
             Number(scope.constant(("truth", "initial", s), section.initial[s])) for s in states
         ),
         observed=tuple(q for q in observed if set(names(q.formula)) <= {*states, TIME}),
+        solver=solver,
     )
     return Truth(model, _times(document, section), section.noise)
 

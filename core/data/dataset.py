@@ -1,15 +1,19 @@
-"""From a config's `data` section and its table to a training record and a validation record."""
+"""From a config's `data` section and its tables to the records that train and validate."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
 from hode.core.config.document import Key
 from hode.core.config.load import Study
 from hode.core.data.arrays import is_array_file
-from hode.core.data.record import Record
-from hode.core.data.rows import ROUNDING, Clock, key_of, read_rows, window_of
+from hode.core.data.clock import DAY, ROUNDING, Clock, window_of
+from hode.core.data.experiments import Series, Sorted, sort_rows
+from hode.core.data.measurements import as_record
+from hode.core.data.record import Experiment, Record
+from hode.core.data.rows import Rows, key_of, read_rows
 
 _LEAST_MEASUREMENTS = 3  # of each quantity, in the training window
 _DEFAULT_HORIZON = 0.5  # of the window: how far to forecast when no later rows exist
@@ -18,57 +22,47 @@ _DEFAULT_HORIZON = 0.5  # of the window: how far to forecast when no later rows 
 @dataclass(frozen=True)
 class Dataset:
     train: Record
-    validation: Record  # the rows after the window, up to `until`; may have none
+    validation: Record  # the rows after the window, up to the forecast's end; may have none
     whole: Record  # every row from the window's start
-    until: float  # the end of the forecast
+    ends: np.ndarray  # of each experiment's forecast
     origin: datetime | None = None  # the date of time 0, where the table has dates
-    # The times and values of what `discover` reads but does not fit, such as external variables.
-    given: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    series: tuple[dict[str, Series], ...] = ({},)  # of each experiment, as `Sorted` has them
+    held_out: "Dataset | None" = None  # its `train` is the whole held-out record
+    layout: dict[str, Any] = field(default_factory=dict)  # how the file was read
+
+    @property
+    def until(self) -> float:
+        return float(self.ends.max())
+
+    def of(self, index: int) -> "Dataset":
+        """One experiment by itself."""
+        train, later, whole = (one.of(index) for one in (self.train, self.validation, self.whole))
+        return Dataset(train, later, whole, self.ends[[index]], self.origin)
 
 
-def from_table(study: Study, content: bytes) -> Dataset:
-    section, names, count = study.config.data, study.columns, len(study.model.observed)
-    if study.data_path and is_array_file(study.data_path):
-        cause = "this file holds arrays. Name the coordinates of its grid, or give a text table"
-        raise study.document.error(("data", "space"), cause)
-    table, clock, times, values = read_rows(study, content, names)
-    assert times is not None
-    for row in np.flatnonzero(np.isnan(times) & ~np.isnan(values).all(axis=1))[:1]:
-        raise table.error(row, str(section.time), "this row has measurements but no time")
-    if study.model.noise == "lognormal":
-        for row, j in np.argwhere(values <= 0)[:1]:
-            cause = f"{values[row, j]:g} is not positive, as model.noise: lognormal requires"
-            raise table.error(row, section.columns.get(names[j], names[j]), cause)
-    times, values = times[~np.isnan(times)], values[~np.isnan(times)]
-    dataset = _split(clock, times, values[:, :count])
-    for name, column in zip(names[count:], values.T[count:], strict=True):
-        dataset = _with_series(
-            study, dataset, name, times[~np.isnan(column)], column[~np.isnan(column)]
-        )
-    return dataset
-
-
-def _with_series(
-    study: Study, dataset: Dataset, name: str, times: np.ndarray, values: np.ndarray
-) -> Dataset:
-    """Replicates are averaged. No forecast goes past the end of an external variable."""
-    times, row = np.unique(times, return_inverse=True)
-    first, last = dataset.train.start, dataset.train.times[-1]
-    if len(times) < _LEAST_MEASUREMENTS or times[0] > first or times[-1] < last:
-        cause = f"{name} must be measured from t = {first:g} to {last:g}, where training runs"
-        raise study.document.error(key_of(study, name), f"{cause}; data.train can narrow that")
-    given = dataset.given | {name: (times, np.bincount(row, values) / np.bincount(row))}
-    if not study.discovery or name not in study.discovery.external or dataset.until <= times[-1]:
-        return replace(dataset, given=given)
-    if study.config.extrapolate.until:
-        cause = f"{name} is known only until t = {times[-1]:g}"
-        raise study.document.error(("extrapolate", "until"), cause)
-    validation = dataset.validation.rows(dataset.validation.times <= times[-1])
-    return replace(dataset, validation=validation, until=times[-1], given=given)
+def from_table(study: Study, content: bytes, held_out: bytes | None = None) -> Dataset:
+    """`held_out` is the content of the file of `data.validation`."""
+    rows, other = _rows(study, content), study.held_out
+    if other is None or held_out is None:
+        return _with_common(study, _dataset(study, rows))
+    theirs, count = _rows(other, held_out), len(study.model.observed)
+    if content == held_out and rows.table.sheet == theirs.table.sheet:
+        if set(_sources(study)[:count]) & set(_sources(other)[:count]):
+            rows = rows.without(set(theirs.table.lines))
+        if not len(rows.values):
+            cause = "it takes every row that would train; give it its own file, columns or where"
+            raise study.document.error(("data", "validation"), cause)
+    if (origin := rows.clock.origin) and theirs.clock.origin and theirs.times is not None:
+        times = theirs.times + (theirs.clock.origin - origin) / DAY
+        theirs = theirs._replace(times=times, clock=replace(theirs.clock, origin=origin))
+    dataset = replace(_dataset(study, rows), held_out=_dataset(other, theirs, to_fit=False))
+    return _with_common(study, dataset)
 
 
 def from_arrays(study: Study, times: np.ndarray, values: np.ndarray) -> Dataset:
-    return _split(Clock(study), times, values)
+    clock = Clock(study)
+    start = clock.read(("model", "start"), study.start) if study.start else float(times[0])
+    return _split(clock, Record.single(start, times, values))
 
 
 def read_time(study: Study, dataset: Dataset, key: Key, text: str) -> float:
@@ -79,47 +73,143 @@ def with_window(study: Study, dataset: Dataset, key: Key, last: float) -> Datase
     """The same rows, with the training window ending at `last`."""
     whole = dataset.whole
     margin = ROUNDING * np.ptp(whole.times)
-    if last > whole.times[-1] + margin:
-        raise study.document.error(key, f"{last:g} lies after the last row, {whole.times[-1]:g}")
+    if last > whole.times.max() + margin:
+        raise study.document.error(key, f"{last:g} lies after the last row, {whole.times.max():g}")
     inside = whole.times <= last + margin
     _require_enough(study, key, whole.rows(inside), whole.times)
     return replace(dataset, train=whole.rows(inside), validation=whole.rows(~inside))
 
 
+def _rows(study: Study, content: bytes) -> Rows:
+    if study.data_path and is_array_file(study.data_path):
+        cause = "this file holds arrays. Name the coordinates of its grid, or give a table"
+        raise study.document.error(("data", "space"), cause)
+    return read_rows(study, content, study.columns)
+
+
+def _sources(study: Study) -> list[str]:
+    section = study.config.data
+    value = section.long.value if section.long else ""
+    return [value + section.columns.get(name, name).casefold() for name in study.columns]
+
+
+def _dataset(study: Study, rows: Rows, to_fit: bool = True) -> Dataset:
+    if not (found := sort_rows(study, rows)):
+        raise study.document.error(("data", "file"), "the table holds no measurements")
+    whole = as_record(study, rows, found)
+    if to_fit:
+        dataset = _split(rows.clock, whole)
+    else:
+        whole = _started(study, whole)
+        dataset = Dataset(whole, whole.rows(slice(0)), whole, whole.ends, rows.clock.origin)
+    table = rows.table
+    layout = {
+        "sheet": table.sheet,
+        "header_line": table.header_line,
+        "delimiter": table.delimiter or None,
+        "decimal": rows.decimal,
+        "rows": len(table.lines),
+        "rows_without_measurements": int(
+            np.isnan(rows.values[:, : whole.values.shape[1]]).all(axis=1).sum()
+        ),
+    }
+    dataset = replace(dataset, series=tuple(one.series for one in found), layout=layout)
+    return _within_inputs(study, dataset, found, to_fit)
+
+
+def _within_inputs(study: Study, dataset: Dataset, found: list[Sorted], to_fit: bool) -> Dataset:
+    """Inputs must be known wherever the equations are solved, so no forecast goes past them."""
+    model, train, ends = study.model, dataset.train, dataset.ends.copy()
+    for index, (experiment, one) in enumerate(zip(train.experiments, found, strict=True)):
+        first, last = experiment.start, train.ends[index]
+        signals = dict(zip(model.given, experiment.given, strict=True))
+        spans = {name: (signals[name].times[0], end) for name, end in one.known_until.items()}
+        spans |= {name: (times[0], times[-1]) for name, (times, _) in one.series.items()}
+        for name, (begin, end) in spans.items():
+            if begin > first or end < last:
+                cause = f"{name} must be known from t = {first:g} to {last:g}{_within(experiment)}"
+                raise study.document.error(
+                    key_of(study, name), f"{cause}, but its values run from {begin:g} to {end:g}"
+                )
+        for name, end in one.known_until.items():
+            if end < ends[index] and to_fit and study.config.extrapolate.until:
+                cause = f"{name} is known only until t = {end:g}{_within(experiment)}"
+                raise study.document.error(("extrapolate", "until"), cause)
+            ends[index] = min(ends[index], end)
+    later = dataset.validation
+    if not model.inputs:
+        return dataset
+    return replace(dataset, validation=later.rows(later.times <= ends[later.experiment]), ends=ends)
+
+
+def _with_common(study: Study, dataset: Dataset) -> Dataset:
+    seen: dict[str, set[float]] = {name: set() for name in study.model.covariates}
+    parts = [(study.model, dataset)]
+    if study.held_out and dataset.held_out:
+        parts.append((study.held_out.model, dataset.held_out))
+    for model, part in parts:
+        for experiment in part.train.experiments:
+            for name, given in zip(model.covariates, experiment.given, strict=False):
+                seen.get(name, set()).add(float(given.pieces[0, 0]))
+    common = {name: values.pop() for name, values in seen.items() if len(values) == 1}
+    train, whole = (replace(record, common=common) for record in (dataset.train, dataset.whole))
+    return replace(dataset, train=train, whole=whole)
+
+
+def _within(experiment: Experiment) -> str:
+    return f" in experiment '{experiment.name}'" * bool(experiment.name)
+
+
 def _require_enough(study: Study, key: Key, train: Record, times: np.ndarray) -> None:
+    error, span = study.document.error, f"the data run from t = {times.min():g} to {times.max():g}"
     for quantity, count in zip(study.model.observed, train.counts, strict=True):
         if count < _LEAST_MEASUREMENTS:
-            raise study.document.error(
-                key,
-                f"{quantity.name} has {count} measurements to train on, and needs at least "
-                f"{_LEAST_MEASUREMENTS}; the data run from t = {times.min():g} to {times.max():g}",
-            )
-    if train.times[-1] == train.times[0]:
-        raise study.document.error(key, f"every training row has the same time, {train.times[0]:g}")
-
-
-def _split(clock: Clock, times: np.ndarray, values: np.ndarray) -> Dataset:
-    study, window_key = clock.study, ("data", "train")
-    error, window = study.document.error, study.config.data.train
-    if not len(times):
-        raise error(("data", "file"), "the table holds no measurements")
-    order = np.lexsort([*values.T[::-1], times])  # also replicates, so that row order never matters
-    start = clock.read(("model", "start"), study.start) if study.start else float(times.min())
-    whole = Record(start, times[order], values[order])
-    whole = whole.rows(whole.measured.sum(axis=1) > 0)
-    margin = ROUNDING * np.ptp(times)
-    train = whole.rows(window_of(clock, times[order])[~np.isnan(values[order]).all(axis=1)])
-    _require_enough(study, window_key if window else ("data", "file"), train, times)
+            cause = f"{quantity.name} has {count} measurements to train on"
+            raise error(key, f"{cause}, and needs at least {_LEAST_MEASUREMENTS}; {span}")
+    for experiment, rows in zip(train.experiments, train.slices, strict=True):
+        if rows.start == rows.stop:
+            cause = f"there is no row to train on{_within(experiment)}"
+            raise error(key, f"{cause}; data.where leaves it out, and data.validation holds it out")
+    if np.ptp(train.times) == 0 and len(train.experiments) == 1:
+        raise error(key, f"every training row has the same time, {train.times[0]:g}")
     if study.discovery:
-        start = train.times[0]  # its initial values are all estimated
-    if train.times[0] < start - margin:
-        cause = f"it lies after the first training row, at t = {train.times[0]:g}"
-        raise error(("model", "start"), f"{cause}; start earlier, or narrow data.train")
-    train = replace(train, start=float(min(start, train.times[0])))
-    end = train.times[-1]
-    whole = replace(whole.rows(whole.times >= train.times[0]), start=train.start)
-    validation = whole.rows(whole.times > end)
-    until = whole.times[-1] if len(validation.times) else end + _DEFAULT_HORIZON * (end - start)
-    until = clock.until(end, until)
-    validation = validation.rows(validation.times <= until + margin)
-    return Dataset(train, validation, whole, until, clock.origin)
+        for own in train:
+            for j, name in enumerate(dict(study.model.observed)):
+                if len(np.unique(own.series(j)[0])) < _LEAST_MEASUREMENTS:
+                    cause = f"{name} needs {_LEAST_MEASUREMENTS} times to train on"
+                    raise error(key, cause + _within(own.experiments[0]))
+
+
+def _started(study: Study, train: Record) -> Record:
+    """With every start at or before its first row. `discover` estimates its values on that row."""
+    experiments, margin = [], ROUNDING * np.ptp(train.times)
+    for experiment, rows in zip(train.experiments, train.slices, strict=True):
+        first = float(train.times[rows.start])
+        if first < experiment.start - margin:
+            cause = f"it lies after the first training row, at t = {first:g}{_within(experiment)}"
+            raise study.document.error(
+                ("model", "start"), f"{cause}; start earlier, or narrow data.train"
+            )
+        start = first if study.discovery else min(first, experiment.start)
+        experiments.append(replace(experiment, start=start))
+    if all(one.start == end for one, end in zip(experiments, train.ends, strict=True)):
+        cause = "every measurement is at the start of its experiment, so none shows any dynamics"
+        raise study.document.error(("data", "file"), cause)
+    return replace(train, experiments=tuple(experiments))
+
+
+def _split(clock: Clock, record: Record) -> Dataset:
+    study, times, index = clock.study, record.times, record.experiment
+    train = record.rows(window_of(clock, times))
+    _require_enough(study, ("data", "train" if study.config.data.train else "file"), train, times)
+    train = _started(study, train)
+    record = replace(record, experiments=train.experiments)
+    firsts = train.times[[rows.start for rows in train.slices]]
+    whole, later = record.rows(times >= firsts[index]), record.rows(times > train.ends[index])
+    ends = whole.ends
+    if not len(later.times):
+        ends = ends + _DEFAULT_HORIZON * (ends - train.starts)
+    if study.config.extrapolate.until:
+        ends = np.full(len(ends), clock.until(train.ends.max(), ends.max()))
+    later = later.rows(later.times <= ends[later.experiment] + ROUNDING * np.ptp(times))
+    return Dataset(train, later, whole, ends, clock.origin)

@@ -1,35 +1,117 @@
-"""The measurements of one experiment."""
+"""Measurements, and the experiments that they come from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+
+from hode.core.data.signal import Signal
+
+
+@dataclass(frozen=True)
+class Experiment:
+    start: float  # the time of the initial values, at or before the first row
+    name: str = ""
+    given: tuple[Signal, ...] = ()  # for each name of `Model.given`
+    boluses: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # each dose's distinct times and sizes
+
+    @cached_property
+    def bolus_times(self) -> np.ndarray:
+        return np.unique(np.concatenate([np.zeros(0), *(times for times, _ in self.boluses)]))
+
+    def breaks(self, first: float, last: float) -> np.ndarray:
+        """The times strictly between these two that no step of a solver may cross."""
+        times = np.unique(np.concatenate([self.bolus_times, *(one.times for one in self.given)]))
+        return times[(times > first) & (times < last)]
+
+    def drive(self, times: np.ndarray) -> np.ndarray:
+        """(4, given, times): the cubics that hold from each time to the next break."""
+        pieces = [one.about(times) for one in self.given]
+        return np.stack(pieces, axis=1) if pieces else np.zeros((4, 0, len(times)))
+
+    def boluses_at(self, times: np.ndarray) -> np.ndarray:
+        """(doses, times)"""
+        found = np.zeros((len(self.boluses), len(times)))
+        for row, (when, sizes) in zip(found, self.boluses, strict=True):
+            hit = np.isin(times, when)
+            row[hit] = sizes[np.searchsorted(when, times[hit])]
+        return found
 
 
 @dataclass(frozen=True)
 class Record:
-    """Rows in order of time. Times may repeat, and NaN marks what a row did not measure."""
+    """Rows by experiment, then by time. Times may repeat; NaN marks what a row did not measure."""
 
-    start: float  # the time of the initial values, at or before the first row
+    experiments: tuple[Experiment, ...]
+    experiment: np.ndarray  # (rows,)
     times: np.ndarray  # (rows,)
     values: np.ndarray  # (rows, observed quantities)
-    scatter: np.ndarray | None = None  # like `values`: each one's noise, relative to the typical
+    scatter: np.ndarray | None = None  # like `values`: in proportion to each one's noise
+    stated: tuple[int, ...] = ()  # the quantities whose scatter is their standard deviation
+    common: dict[str, float] = field(default_factory=dict)  # covariates that never differ
 
-    @property
+    @classmethod
+    def single(cls, start: float, times: np.ndarray, values: np.ndarray) -> "Record":
+        return cls((Experiment(start),), np.zeros(len(times), int), times, values)
+
+    @cached_property
     def measured(self) -> np.ndarray:
         return ~np.isnan(self.values)
 
-    @property
+    @cached_property
     def counts(self) -> np.ndarray:
         return self.measured.sum(axis=0)
 
-    def rows(self, keep: np.ndarray) -> "Record":
-        scatter = None if self.scatter is None else self.scatter[keep]
-        return replace(self, times=self.times[keep], values=self.values[keep], scatter=scatter)
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.array([one.start for one in self.experiments])
 
-    @property
+    @cached_property
+    def slices(self) -> list[slice]:
+        """The rows of each experiment."""
+        edges = np.searchsorted(self.experiment, np.arange(len(self.experiments) + 1)).tolist()
+        return list(map(slice, edges, edges[1:]))
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """The time of each experiment's last row."""
+        return self.times[[rows.stop - 1 for rows in self.slices]]
+
+    def rows(self, keep: np.ndarray | slice) -> "Record":
+        arrays = {
+            name: getattr(self, name) for name in ("experiment", "times", "values", "scatter")
+        }
+        return replace(self, **{name: x[keep] for name, x in arrays.items() if x is not None})
+
+    def of(self, index: int) -> "Record":
+        """One experiment by itself."""
+        own = self.rows(self.slices[index])
+        return replace(own, experiments=(self.experiments[index],), experiment=0 * own.experiment)
+
+    def __iter__(self) -> Iterator["Record"]:
+        return map(self.of, range(len(self.experiments)))
+
+    @cached_property
+    def typical(self) -> np.ndarray:
+        """The geometric mean of each quantity's scatter."""
+        if self.scatter is None:
+            return np.ones(self.values.shape[1])
+        logs = np.log(np.where(self.measured, self.scatter, 1.0))
+        return np.exp(logs.sum(axis=0) / np.maximum(self.counts, 1))
+
+    @cached_property
     def weights(self) -> np.ndarray:
         """Of the residuals. Their geometric mean over each quantity's measurements is 1."""
-        return np.ones(self.values.shape) if self.scatter is None else 1 / self.scatter
+        if self.scatter is None:
+            return np.ones(self.values.shape)
+        return self.typical / np.where(self.measured, self.scatter, self.typical)
+
+    def assumed(self, noise: np.ndarray) -> np.ndarray:
+        """The standard deviations to fit with: those stated, and for the rest `noise`."""
+        if not self.stated:
+            return noise
+        return np.where(np.isin(np.arange(len(noise)), self.stated), self.typical, noise)
 
     def series(self, quantity: int) -> tuple[np.ndarray, np.ndarray]:
         """The times and values at which one quantity was measured."""

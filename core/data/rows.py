@@ -1,8 +1,9 @@
-"""The rows of a table that a config asks for, as numbers, and the times that it names."""
+"""The rows of a table that a config asks for, as numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -10,54 +11,14 @@ import numpy as np
 from hode.core.config.document import Key
 from hode.core.config.load import Study
 from hode.core.config.schema import EvenTime
-from hode.core.data import dates, numbers
-from hode.core.data.table import MissingColumn, Table, read_table
+from hode.core.data import numbers
+from hode.core.data.clock import Clock, holds_dates, read_days
+from hode.core.data.table import MissingColumn, Table, WhichSheet, fold, read_table
 from hode.core.errors import InputError, suggestion
-
-ROUNDING = 1e-9  # of the record's length: how far outside the window a row still counts as inside
-_DAY = timedelta(days=1)
 
 
 class NoTimes(InputError):
     """The table has no column of times."""
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Reads the times that a config gives, which are numbers or, like the table's, dates."""
-
-    study: Study
-    origin: datetime | None = None
-    order: str | None = None
-
-    def read(self, key: Key, text: str) -> float:
-        if (
-            "," not in text
-            and (number := numbers.to_number(text)) is not None
-            and np.isfinite(number)
-        ):
-            return number
-        if (date := self.date(key, text)) is None:
-            raise self.study.document.error(key, f"'{text}' is neither a number nor a date")
-        if self.origin is None:
-            raise self.study.document.error(
-                key, f"'{text}' is a date, but the data's times are not"
-            )
-        return (date - self.origin) / _DAY
-
-    def date(self, key: Key, text: str) -> datetime | None:
-        if self.order is None and dates.is_ambiguous(text):
-            raise self.study.document.error(key, f"'{text}' is ambiguous; write it as YYYY-MM-DD")
-        return None if numbers.to_number(text) is not None else dates.to_date(text, self.order)
-
-    def until(self, end: float, default: float) -> float:
-        """The end of the forecast, where training ends at `end`."""
-        key, text = ("extrapolate", "until"), self.study.config.extrapolate.until
-        if text and (default := self.read(key, text)) <= end:
-            raise self.study.document.error(
-                key, f"it must lie after the last training row, {end:g}"
-            )
-        return default
 
 
 class Rows(NamedTuple):
@@ -65,30 +26,65 @@ class Rows(NamedTuple):
     clock: Clock
     times: np.ndarray | None
     values: np.ndarray  # (rows, names)
+    columns: list[str]  # that each name's values stand in
+    deviations: dict[str, np.ndarray]  # by name, where they are stated
+    decimal: str
+
+    def without(self, lines: Collection[int]) -> "Rows":
+        keep = [row for row, line in enumerate(self.table.lines) if line not in lines]
+        return self._replace(
+            table=self.table.rows(keep),
+            times=None if self.times is None else self.times[keep],
+            values=self.values[keep],
+            deviations={name: column[keep] for name, column in self.deviations.items()},
+        )
 
 
 def read_rows(study: Study, content: bytes, names: Sequence[str], timed: bool = True) -> Rows:
-    """`names` are the config's; `data.columns` may map them to others."""
-    section = study.config.data
-    columns = [section.columns.get(name, name) for name in names]
+    """`names` are the config's; `data.columns` may map them to others.
+
+    In a long table, a name that is not observed may have a column of its own.
+    """
+    section, observed = study.config.data, dict(study.model.observed)
+    sources = {name: section.columns.get(name, name) for name in names}
     time = [section.time] if timed and isinstance(section.time, str) else []
+    stated = (
+        dict.fromkeys(observed, section.sd) if isinstance(section.sd, str) else section.sd or {}
+    )
     keys: dict[str, Key] = dict.fromkeys(time, ("data", "time"))
-    keys |= {column: key_of(study, name) for name, column in zip(names, columns, strict=True)}
-    table = _select(study, content, keys)
-    dated = bool(time) and _holds_dates(table, *time)
-    decimal = section.decimal or numbers.decimal_mark(table, columns + time * (not dated))
-    values = np.column_stack([numbers.read_numbers(table, column, decimal) for column in columns])
-    clock, times = Clock(study), None
+    keys |= {column: ("data", "sd", name) for name, column in stated.items()}
+    if long := section.long:
+        keys |= {column: ("data", "long", part) for part, column in long}
+        table = _select(study, content, keys, [c for n, c in sources.items() if n not in observed])
+        entries = {
+            name: _entries(study, table, name, source)
+            for name, source in sources.items()
+            if name in observed or source not in table.columns
+        }
+        columns = [long.value if name in entries else source for name, source in sources.items()]
+        used = np.any(list(entries.values()), axis=0)
+        for column in {long.value, *stated.values()}:  # other quantities' rows may hold anything
+            table.columns[column] = np.where(used, table.columns[column], "").tolist()
+    else:
+        keys |= {source: key_of(study, name) for name, source in sources.items()}
+        table, entries, columns = _select(study, content, keys), {}, list(sources.values())
+    dated = bool(time) and holds_dates(table, *time)
+    numeric = list(dict.fromkeys([*columns, *stated.values(), *time * (not dated)]))
+    decimal = section.decimal or numbers.decimal_mark(table, numeric)
+    read = {column: numbers.read_numbers(table, column, decimal) for column in numeric}
+    values = np.column_stack(
+        [
+            np.where(entries.get(n, True), read[c], np.nan)
+            for n, c in zip(names, columns, strict=True)
+        ]
+    )
+    clock, times = Clock(study), read.get(time[0]) if time else None
     if isinstance(section.time, EvenTime):
-        if table.blank_lines:
-            cause = f"{table.path}:{table.blank_lines[0]} is empty, so later rows have no sure time"
-            raise study.document.error(("data", "time"), f"{cause}; delete it or write NA there")
-        times = section.time.step * np.arange(len(values))
+        times = section.time.step * _row_numbers(study, table)
     elif dated:
-        clock, times = _days(study, table, section.time)
-    elif time:
-        times = numbers.read_numbers(table, section.time, decimal)
-    return Rows(table, clock, times, values)
+        clock, times = read_days(study, table, section.time)
+    deviations = {name: read[column] for name, column in stated.items()}
+    return Rows(table, clock, times, values, columns, deviations, decimal)
 
 
 def key_of(study: Study, name: str) -> Key:
@@ -97,63 +93,97 @@ def key_of(study: Study, name: str) -> Key:
         return "data", "columns", name
     if name in study.config.data.space:
         return "data", "space"
-    listed = study.config.discover
-    if listed is None:
+    if listed := study.config.discover:
+        return "discover", next(
+            k for k in ("variables", "external", "measured") if name in getattr(listed, k)
+        )
+    if name in dict(study.model.observed):
         return "model", "observe"
-    return "discover", next(
-        k for k in ("variables", "external", "measured") if name in getattr(listed, k)
-    )
+    doses = {one.column: (*one.key, "column") for one in study.source.schedules}
+    return doses.get(name) or study.source.columns.get(name, ("model", "inputs"))
 
 
-def window_of(clock: Clock, times: np.ndarray) -> np.ndarray:
-    """Which times lie within `data.train`."""
-    key, window = ("data", "train"), clock.study.config.data.train
-    first, last = [clock.read(key, end) for end in window] if window else (-np.inf, np.inf)
-    if first >= last:
-        raise clock.study.document.error(key, "the window must end after it begins")
-    margin = ROUNDING * np.ptp(times)
-    return (times >= first - margin) & (times <= last + margin)
-
-
-def _select(study: Study, content: bytes, keys: dict[str, Key]) -> Table:
+def _select(
+    study: Study, content: bytes, keys: dict[str, Key], optional: Sequence[str] = ()
+) -> Table:
     """The rows that `data.where` keeps. `keys` has each column, with the key that asks for it."""
     section, document = study.config.data, study.document
-    keys = {column: ("data", "where", column) for column in section.where} | keys
+    labels: dict[str, Key] = {column: ("data", "where", column) for column in section.where}
+    labels |= {section.experiment: ("data", "experiment")} if section.experiment else {}
+    keys = labels | keys
     assert study.data_path is not None
     try:
-        table = read_table(study.data_path, content, list(keys))
+        table = read_table(study.data_path, content, [*keys], optional, [*labels], section.sheet)
+    except WhichSheet as error:
+        raise document.error(("data", "sheet"), str(error)) from None
     except MissingColumn as missing:
         key = keys[missing.name]
+        if key == study.source.columns.get(missing.name):
+            raise _undeclared(study, missing.name, missing.place, missing.header) from None
         advice = " data.columns maps a name to its column." * (key[0] != "data")
         kind = NoTimes if key == ("data", "time") else InputError
         raise kind(document.describe(key, f"{missing}{advice}")) from None
-    for column, wanted in section.where.items():
+    for column, listed in section.where.items():
         cells = table.columns[column]
-        number = numbers.to_number(wanted)
-        keep = [
-            row
-            for row, cell in enumerate(cells)
-            if cell == wanted or (number is not None and numbers.to_number(cell) == number)
-        ]
-        if not keep:
-            hint = suggestion(wanted, list(dict.fromkeys(cells))[:20])
-            raise document.error(keys[column], f"no row has the value '{wanted}'. {hint}")
-        columns = {name: [cells[row] for row in keep] for name, cells in table.columns.items()}
-        table = replace(table, lines=[table.lines[row] for row in keep], columns=columns)
+        distinct, chosen = list(dict.fromkeys(cells)), set()
+        for wanted in listed:
+            if not (matching := _matching(distinct, wanted)):
+                hint = suggestion(wanted, distinct[:20])
+                raise document.error(labels[column], f"no row has the value '{wanted}'. {hint}")
+            chosen |= matching
+        table = table.rows([row for row, cell in enumerate(cells) if cell in chosen])
     return table
 
 
-def _holds_dates(table: Table, column: str) -> bool:
-    first = next((cell for cell in table.columns[column] if not numbers.is_missing(cell)), "0")
-    numeric = any(numbers.to_number(first, mark) is not None for mark in ("point", "comma"))
-    return not numeric and dates.to_date(first) is not None
+def _matching(cells: Collection[str], wanted: str) -> set[str]:
+    """The cells that spell `wanted`: as the same number, or as the same text in any case."""
+    if (number := numbers.to_number(wanted)) is None:
+        return {cell for cell in cells if fold(cell) == fold(wanted)}
+    return {
+        cell
+        for cell in cells
+        if numbers.to_number(cell, "comma" if "," in cell else "point") == number or cell == wanted
+    }
 
 
-def _days(study: Study, table: Table, column: str) -> tuple[Clock, np.ndarray]:
-    """Time 0 is `model.start` if that is a date, and else the earliest row."""
-    clock = Clock(study, None, study.config.data.date_order or dates.date_order(table, column))
-    found = dates.read_dates(table, column, clock.order)
-    start = study.start and clock.date(("model", "start"), study.start)
-    origin = start or min(filter(None, found))
-    days = np.array([(date - origin) / _DAY if date else np.nan for date in found])
-    return replace(clock, origin=origin), days
+def _entries(study: Study, table: Table, name: str, label: str) -> np.ndarray:
+    """Which rows of a long table hold one quantity. Case counts if it tells two of them apart."""
+    section = study.config.data
+    assert section.long is not None
+    cells = table.columns[section.long.name]
+    distinct = list(dict.fromkeys(cells))
+    others = {section.columns.get(other, other) for other in study.columns} - {label}
+    matching = _matching(distinct, label) - others
+    if len(matching) > 1 and label in matching:
+        cause = f"'{label}' and '{min(matching - {label})}' may be one quantity or two; spell one "
+        cause += "quantity in one way, and two quantities more differently"
+        raise table.error(cells.index(min(matching - {label})), section.long.name, cause)
+    if not matching:
+        if name in study.source.columns and name not in section.columns:
+            raise _undeclared(study, name, table.path, distinct[:50])
+        cause = f"no row of {table.path} has '{label}' as its {section.long.name}"
+        raise study.document.error(
+            key_of(study, name), f"{cause}. {suggestion(label, distinct[:50])}"
+        )
+    return np.array([cell in matching for cell in cells])
+
+
+def _undeclared(study: Study, name: str, place: str, header: Sequence[str]) -> InputError:
+    hint = suggestion(name, dict.fromkeys([*study.source.declared, *header]))
+    cause = f"'{name}' is not declared, and {place} has no such column. {hint}"
+    return study.document.error(study.source.columns[name], cause)
+
+
+def _row_numbers(study: Study, table: Table) -> np.ndarray:
+    """Of each row within its experiment."""
+    section, key = study.config.data, ("data", "time")
+    if section.long:
+        raise study.document.error(key, "a long table needs a column of times")
+    labels = table.columns[section.experiment] if section.experiment else [""] * len(table.lines)
+    for line in table.blank_lines:
+        after = bisect(table.lines, line)
+        if 0 < after < len(labels) and labels[after - 1] == labels[after]:
+            cause = f"{table.path}:{line} is empty, so later rows have no sure time"
+            raise study.document.error(key, f"{cause}; delete it or write NA there")
+    counters: dict[str, Iterator[int]] = defaultdict(count)
+    return np.array([next(counters[label]) for label in labels], float)

@@ -5,6 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from hode.core.discover.series import Series
+from hode.core.dynamics.program import TooLarge
+from hode.core.fit.problem import Problem
+from hode.core.fit.stiffness import is_stiff
 from hode.core.fit.tasks import Tasks
 from hode.core.propose import operon
 from hode.core.propose.rational import ratios
@@ -12,7 +15,7 @@ from hode.core.propose.terms import Law, count_numbers
 from hode.core.propose.tuned import Regression, tune, tuned_laws
 from hode.core.selection.noise import reweighted
 from hode.core.selection.reference import Reference, combine
-from hode.core.selection.refit import Trial
+from hode.core.selection.refit import Trial, prepare
 from hode.core.selection.search import Pool, decide
 
 _PROPOSALS, _FEW_PROPOSALS = 24, 6  # for one equation, besides the best of each length
@@ -43,7 +46,21 @@ def choose(series: Series, evolved: Sequence[Sequence[Law]], seed: int, tasks: T
         exact = Series(series.discovery, series.problem, exact=True)
         jobs = [_Job(regression, (), _FEW_PROPOSALS) for regression in exact.regressions()]
         trials = propose(exact.reference, jobs) + trials
+    if (
+        trials
+        and series.problem.model.solver == "automatic"
+        and _is_stiff(series.problem, trials[0])
+    ):
+        trials = [Trial(trial.candidate, trial.fit._replace(implicit=True)) for trial in trials]
     return reweighted(decide(series.problem, trials, rounds, tasks, again), rounds)
+
+
+def _is_stiff(problem: Problem, trial: Trial) -> bool:
+    try:
+        shooting, fit = prepare(problem, trial)
+    except TooLarge:
+        return False
+    return is_stiff(problem, shooting.law, fit)
 
 
 def _proposals(seed: int, job: _Job) -> list[Law]:

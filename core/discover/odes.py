@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from hode.core.config.discovery import Discovery
-from hode.core.config.model import Input, Model
+from hode.core.config.model import TIME
+from hode.core.data.field import Field
 from hode.core.discover import evolution, repeats
 from hode.core.discover.choice import choose
 from hode.core.discover.evolution import Evolved, System
@@ -23,7 +22,6 @@ from hode.core.discover.tokens import named
 from hode.core.errors import ComputationError
 from hode.core.expression.tree import names
 from hode.core.fit.problem import Problem
-from hode.core.fit.scales import roughness
 from hode.core.fit.tasks import Tasks
 from hode.core.propose.algebra import expand
 from hode.core.propose.terms import Candidate, Law, spell
@@ -32,21 +30,6 @@ from hode.core.selection.audit import audited
 from hode.core.selection.ranking import rank
 from hode.core.selection.refit import SEARCH, Refit, Trial, refit
 from hode.core.selection.verdict import judge
-
-_SMOOTH = 1e-3  # of its spread: the roughness up to which an input is a spline, which could ring
-_STEPPED = 0.5  # of its samples equal the one before, where an input is held between them
-
-
-def with_inputs(discovery: Discovery, model: Model, given: Given) -> Model:
-    inputs = []
-    for name in discovery.external:
-        times, values = given[name]
-        smooth = roughness(times, values) <= _SMOOTH * values.std()
-        pieces = (CubicSpline if smooth else PchipInterpolator)(times, values).c
-        if not smooth and np.mean(np.diff(values) == 0) > _STEPPED:
-            pieces = np.outer([0, 0, 0, 1], values[:-1])
-        inputs.append(Input(name, tuple(times.tolist()), tuple(map(tuple, pieces.tolist()))))
-    return replace(model, inputs=tuple(inputs))
 
 
 def discover_table(
@@ -74,19 +57,30 @@ def discover_table(
 
 
 def _evolve(series: Series, given: Given, seed: int, tasks: Tasks) -> list[Evolved]:
-    discovery, measured = series.discovery, series.measured(given)
+    discovery, each = series.discovery, series.measured(given)
     derivatives, smoothing, _, _ = discovery.differentiation
     if smoothing == "automatic":
-        field = series.smooth(given, with_derivatives=derivatives == "weak")
+        fields = series.smooth(given, with_derivatives=derivatives == "weak")
     else:
-        field = smoothed(discovery, measured, seed)
-    signals = Signals(discovery, field)
+        fields = [smoothed(discovery, field, seed) for field in each]
+    experiment = np.repeat(np.arange(len(fields)), [len(field.times) for field in fields])
+    signals = Signals(discovery, _joined(discovery, fields))
     features = (
-        partial(series.features, signals)
+        partial(series.features, signals, experiment)
         if derivatives == "weak"
         else partial(pointwise, signals, seed)
     )
-    return repeats.evolve_all(discovery, measured, features, seed, tasks)
+    return repeats.evolve_all(discovery, _joined(discovery, each), features, seed, tasks)
+
+
+def _joined(discovery: Discovery, fields: Sequence[Field]) -> Field:
+    """The experiments end to end, with their derivatives, so that none is taken across a seam."""
+    if len(fields) == 1:
+        return fields[0]
+    names = dict.fromkeys([*fields[0].arrays, *discovery.states, *discovery.rates])
+    parts = [Signals(discovery, field) for field in fields]
+    arrays = {name: np.concatenate([part[name] for part in parts]) for name in names}
+    return Field({TIME: np.concatenate([field.times for field in fields])}, arrays)
 
 
 def _explicit(discovery: Discovery, system: System) -> Candidate | None:

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter, uniform_filter
 from hode.core.config.discovery import Discovery
 from hode.core.config.model import TIME
 from hode.core.data.field import Field
-from hode.core.fit.scales import roughness
+from hode.core.data.roughness import roughness
 
 _LINES = 40  # along each axis, from which the noise is estimated
 _NEIGHBOURS = {

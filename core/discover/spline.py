@@ -8,8 +8,8 @@ from scipy.interpolate import BSpline, make_interp_spline
 from scipy.linalg import LinAlgError, cho_solve_banded, cholesky_banded
 from scipy.ndimage import uniform_filter1d
 
+from hode.core.data.roughness import roughness
 from hode.core.dynamics.stencils import stencil
-from hode.core.fit.scales import roughness
 
 _DEGREE = 5
 _PENALISED = 3  # the derivative whose square is penalised

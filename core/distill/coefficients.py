@@ -4,6 +4,7 @@ This is Appendix C of Grigorian, George and Arridge.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from hode.core.expression.text import to_text
 from hode.core.expression.tree import Expr
 from hode.core.fit.problem import Problem
 from hode.core.propose.algebra import expand
-from hode.core.propose.front import Engine, highest_scoring
+from hode.core.propose.allowed import best_allowed
+from hode.core.propose.front import Engine
 from hode.core.propose.terms import Factor, Term, spell
 from hode.core.selection.reference import Reference, targets
 
@@ -22,7 +24,8 @@ def across_members(
 ) -> dict[str, Any]:
     model = problem.model
     wanted = [t for member in members.values() for t in targets(problem, member, rows_only=True)]
-    picks = list(map(highest_scoring, engine("Regressing on each member", wanted, seed)))
+    fronts = engine("Regressing on each member", wanted, seed)
+    picks = list(map(best_allowed, cycle(model.unknowns), wanted, fronts))
     found = {}
     for k, unknown in enumerate(model.unknowns):
         own = picks[k :: len(model.unknowns)]

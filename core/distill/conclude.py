@@ -3,10 +3,9 @@
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from hode.core.distill import references
 from hode.core.distill.coefficients import across_members
+from hode.core.distill.parameters import fit_parameters
 from hode.core.distill.recipe import by_recipe
 from hode.core.distill.search import search
 from hode.core.fit.ensemble import Ensemble
@@ -15,8 +14,7 @@ from hode.core.fit.tasks import Tasks
 from hode.core.propose import native
 from hode.core.propose.front import Engine
 from hode.core.selection.answer import Conclusion, conclude
-from hode.core.selection.ranking import Ranking, rank, solved
-from hode.core.selection.refit import SEARCH, Trial, refit
+from hode.core.selection.ranking import rank
 from hode.core.selection.verdict import judge
 
 
@@ -30,7 +28,7 @@ class Plan(NamedTuple):
 
 def distill(problem: Problem, ensemble: Ensemble, plan: Plan, tasks: Tasks) -> Conclusion:
     if not problem.model.unknowns:
-        return _parameter_fit(problem, ensemble, plan.seed, tasks)
+        return fit_parameters(problem, ensemble, plan.seed, tasks)
     members = {i: references.of_member(problem, m) for i, m in ensemble.members.items()}
     engine, paths = plan.pysr or partial(native.fronts, tasks), list(members.values())
     if plan.refit:
@@ -43,13 +41,3 @@ def distill(problem: Problem, ensemble: Ensemble, plan: Plan, tasks: Tasks) -> C
     if plan.per_member:
         conclusion.answer["per_member"] = across_members(problem, members, engine, plan.seed)
     return conclusion
-
-
-def _parameter_fit(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks) -> Conclusion:
-    """Without unknowns, the members are the starts."""
-    starts = [Trial((), member.fit) for member in ensemble.members.values()]
-    refits = tasks("Refitting each start", partial(refit, problem, SEARCH), starts)
-    optima = solved(problem, list(filter(None, refits)), tasks)
-    best = min(optima, key=lambda optimum: optimum.refit.evidence.misfit)
-    ranking = Ranking([best], np.ones(1), best.refit.evidence.redundancy, [])
-    return conclude(problem, ranking, judge(problem, ranking, None, optima), seed, tasks)

@@ -38,12 +38,10 @@ def free_form(problem: Problem, tasks: Tasks, reference: Reference, seed: int) -
 
 def with_tuned_constants(problem: Problem, reference: Reference) -> list[Trial]:
     """Tuning needs rates more accurate than a network's."""
-    vocabulary, ranked = problem.model.vocabulary, []
-    for target in targets(problem, reference):
-        rows = sparse.eye_array(len(target.values), format="csr")[
-            :: 1 + len(target.values) // _MOST_ROWS
-        ]
-        regression = Regression(*target, rows, _INDEPENDENT, NOISE_FLOOR, vocabulary)
+    ranked = []
+    for arguments, values, vocabulary in targets(problem, reference):
+        rows = sparse.eye_array(len(values), format="csr")[:: 1 + len(values) // _MOST_ROWS]
+        regression = Regression(arguments, values, rows, _INDEPENDENT, NOISE_FLOOR, vocabulary)
         ranked.append(sorted(tuned_laws(regression), key=regression.length)[:_TUNED])
     return combine(reference, ranked)
 
@@ -53,10 +51,11 @@ def from_engine(problem: Problem, engine: Engine, reference: Reference, seed: in
     wanted = targets(problem, reference)
     scaled = [
         Target({name: x / _unit(x) for name, x in arguments.items()}, values / _unit(values))
-        for arguments, values in wanted
+        for arguments, values, _ in wanted
     ]
     fronts = []
-    for (arguments, values), front in zip(wanted, engine("Regressing", scaled, seed), strict=True):
+    found = engine("Regressing", scaled, seed)
+    for (arguments, values, _), front in zip(wanted, found, strict=True):
         inputs = {name: call("/", Name(name), _unit(x)) for name, x in arguments.items()}
         trees = (call("*", _unit(values), substitute(row.expression, inputs)) for row in front)
         fronts.append([r._replace(expression=tree) for r, tree in zip(front, trees, strict=True)])

@@ -13,7 +13,8 @@ from hode.core.expression.text import to_text
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.propose.algebra import expand
-from hode.core.propose.front import Engine, Front, highest_scoring, scores
+from hode.core.propose.allowed import best_allowed
+from hode.core.propose.front import Engine, Front, scores
 from hode.core.propose.terms import spell
 from hode.core.selection import answer
 from hode.core.selection.audit import audited
@@ -32,8 +33,9 @@ def by_recipe(
     tasks: Tasks,
 ) -> answer.Conclusion:
     model, mean = problem.model, references.mean(members)
-    fronts = engine("Regressing on the mean", targets(problem, mean, True), seed)
-    trees = [highest_scoring(front) for front in fronts]
+    wanted = targets(problem, mean, rows_only=True)
+    fronts = engine("Regressing on the mean", wanted, seed)
+    trees = list(map(best_allowed, model.unknowns, wanted, fronts))
     laws = [expand(tree) for tree in trees]
     names = model.argument_names
     trees = [spell(law, names) if law else tree for law, tree in zip(laws, trees, strict=True)]

@@ -9,18 +9,20 @@ from hode.core.fit.member import Member
 from hode.core.fit.problem import Problem
 from hode.core.selection.reference import Reference
 
+_AVERAGED = ("theta", "nodes", "noise", "sizes", "own")
+
 
 def of_member(problem: Problem, member: Member) -> Reference:
-    path = member.checked.solution.at(problem, problem.mesh.time)
+    path = member.checked.solution.at(problem, problem.nodes)
     estimates = system.split(problem.model, member.fit.theta)[0]
     return Reference(member.fit._replace(theta=estimates, nodes=path.states), path.unknowns)
 
 
 def mean(references: Sequence[Reference]) -> Reference:
-    theta, nodes, noise, sizes = (
-        np.mean(arrays, axis=0) for arrays in zip(*(r.fit[:4] for r in references), strict=True)
-    )
-    fit = references[0].fit._replace(theta=theta, nodes=nodes, noise=noise, sizes=sizes)
+    fits = [reference.fit for reference in references]
+    means = {key: np.mean([getattr(fit, key) for fit in fits], axis=0) for key in _AVERAGED}
+    usual = 2 * sum(fit.implicit for fit in fits) > len(fits)
+    fit = next(fit for fit in fits if fit.implicit == usual)._replace(**means)
     return Reference(fit, np.mean([r.unknowns for r in references], axis=0))
 
 

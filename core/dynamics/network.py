@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hode.core.config.model import Model
+from hode.core.config.model import Model, Unknown
 from hode.core.dynamics.system import Array
 
 Group = tuple[tuple[int, ...], tuple[int, ...]]  # indices of the arguments, and of the unknowns
+Rule = tuple[int, tuple[int, ...]]  # an unknown's sign, and the arguments with which it vanishes
 
 
 class Architecture(NamedTuple):
@@ -34,21 +35,33 @@ def groups_of(model: Model) -> tuple[Group, ...]:
     return tuple((inputs, tuple(outputs)) for inputs, outputs in shared.items())
 
 
+def _rules(model: Model) -> tuple[Rule, ...]:
+    def factors(unknown: Unknown) -> tuple[int, ...]:
+        return tuple(map(model.argument_names.index, unknown.vocabulary.completed(())))
+
+    return tuple((unknown.sign, factors(unknown)) for unknown in model.unknowns)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Network:
-    """Perceptrons between scaled inputs and scaled outputs."""
+    """Perceptrons between scaled inputs and scaled outputs. Any weights keep the `rules`."""
 
     groups: tuple[Group, ...] = field(metadata={"static": True})
+    rules: tuple[Rule, ...] = field(metadata={"static": True})
     architecture: Architecture = field(metadata={"static": True})
     centre: Array  # (arguments,)
     spread: Array  # (arguments,)
     size: Array  # (unknowns,)
 
     @classmethod
+    def of(cls, model: Model, architecture: Architecture, *scaling: Array) -> "Network":
+        return cls(groups_of(model), _rules(model), architecture, *scaling)
+
+    @classmethod
     def unscaled(cls, model: Model, architecture: Architecture) -> "Network":
         inputs, outputs = np.ones(len(model.arguments)), np.ones(len(model.unknowns))
-        return cls(groups_of(model), architecture, 0 * inputs, inputs, outputs)
+        return cls.of(model, architecture, 0 * inputs, inputs, outputs)
 
     def _layers(self, group: Group) -> list[tuple[int, int]]:
         """The shape of each layer's matrix. Its last column is the bias."""
@@ -89,4 +102,10 @@ class Network:
                 norm = math.sqrt(max(len(signal), 1)) if self.architecture.normalised else 1
                 signal = matrix[:, :-1] @ signal / norm + matrix[:, -1]
             outputs |= {unknown: signal[k] for k, unknown in enumerate(group[1])}
+        for unknown, (sign, factors) in enumerate(self.rules):
+            if sign:
+                outputs[unknown] = sign * jax.nn.softplus(2 * outputs[unknown]) / 2
+            for i in factors:
+                share = arguments[i] / jnp.hypot(self.centre[i], self.spread[i])
+                outputs[unknown] *= jnp.abs(share) if sign else share
         return jnp.array([outputs[k] for k in sorted(outputs)]) * self.size

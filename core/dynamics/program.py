@@ -131,6 +131,9 @@ def _lower(node: Expr) -> Expr:
             return call("*", -1, operand)
         case Call("-", (left, right)):
             return call("+", left, call("*", -1, right))
+        case Call("max" | "min" as op, (operand, Number(0.0))):
+            half = call("*", 0.5 if op == "max" else -0.5, call("abs", operand))
+            return call("+", call("*", 0.5, operand), half)
         case Call("**", (base, Number(power))) if power in (2, 3, 4, 5, 6):
             return call("*", base if power == 2 else call("**", base, power - 1), base)
     return node

@@ -1,4 +1,7 @@
-"""Fixed Tsit5 steps across many intervals at once, with their exact derivatives."""
+"""Fixed steps across many intervals at once, with their exact derivatives.
+
+They are Tsit5's or, for stiff systems, those of Radau IIA with three stages. Both are of order 5.
+"""
 
 from typing import NamedTuple
 
@@ -8,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hode.core.config.model import Model
-from hode.core.dynamics import system
-from hode.core.dynamics.system import Array, Law, pointwise_slopes, product
+from hode.core.dynamics import radau, system
+from hode.core.dynamics.system import Array, Law, Setting, pointwise_slopes, product
 
 _TABLEAU = diffrax.Tsit5.tableau
 _STAGES = 6  # the seventh serves only the error estimate
@@ -18,62 +21,99 @@ _A = np.array(
 )
 _B = np.array(_TABLEAU.b_sol[:_STAGES])
 _C = np.array([0.0, *_TABLEAU.c[:-1]])
-_INSIDE = np.clip(_C, 1e-7, 1 - 1e-7)  # an input may jump at either end of a step
+
+_MOST_NEWTON_STEPS = 30
+_CONVERGED, _ASTRAY = 1e-7, 1e-3  # the last relative correction; the error left is its square
+
+
+class Intervals(NamedTuple):
+    start: Setting
+    length: Array  # (intervals,)
+    drive: Array  # (4, given, intervals)
 
 
 class Flow(NamedTuple):
-    """Where each interval ends, and how that depends on where it began and on `theta`."""
+    """Where each interval ends, and how that depends on where it began and on what is fitted."""
 
     end: Array  # (states, intervals)
     by_start: Array  # (states, states, intervals)
-    by_theta: Array  # (intervals, states, theta)
+    by_fitted: Array  # (intervals, states, theta + model.own)
+
+
+class _Field(NamedTuple):
+    model: Model
+    law: Law
+    weights: Array
+    intervals: Intervals
+
+    def at(self, elapsed: Array) -> Setting:
+        """For (stages, intervals), flattened."""
+        start, _, drive = self.intervals
+        start, drive = jax.tree.map(lambda x: jnp.tile(x, len(elapsed)), (start, drive))
+        return start.after(drive, elapsed.ravel())
+
+    def rates(self, at: Setting, x: Array) -> tuple[Array, Array]:
+        """With the unknowns."""
+        unknowns = system.unknown_values(self.model, self.law, self.weights, at, x)
+        return system.known_rates(self.model, at, x, unknowns, jnp), unknowns
+
+    def slopes(self, at: Setting, x: Array, unknowns: Array, stages: int) -> list[Array]:
+        """Rates by states, by estimates and by unknowns, and unknowns by weights, by stage."""
+        model = self.model
+        u_arguments, u_weights = self.law.slopes(self.weights, system.arguments(model, at, x, jnp))
+
+        def linearised(x: Array, estimates: Array, unknowns: Array) -> Array:
+            here = at._replace(estimates=estimates)
+            arguments = system.arguments(model, here, x, jnp)
+            change = arguments - jax.lax.stop_gradient(arguments)
+            unknowns += product(u_arguments, change[:, None])[:, 0]
+            return system.known_rates(model, here, x, unknowns, jnp)
+
+        by_inputs = pointwise_slopes(linearised, x, at.estimates, unknowns)
+        u_weights = u_weights.reshape(stages, len(u_weights) // stages, *u_weights.shape[1:])
+        return [*(_staged(slopes, stages) for slopes in by_inputs), u_weights]
 
 
 def advance(
-    model: Model, law: Law, theta: Array, t: Array, length: Array, start: Array, substeps: Array
+    model: Model,
+    implicit: bool,
+    law: Law,
+    weights: Array,
+    intervals: Intervals,
+    start: Array,
+    substeps: Array,
 ) -> Flow:
     """Cross each interval in `substeps` equal steps. Refining needs no new compilation."""
-    h = length / substeps
+    h, field = intervals.length / substeps, _Field(model, law, weights, intervals)
 
     def substep(index: Array, flow: Flow) -> Flow:
-        step = _step(model, law, theta, t + index * h, h, flow.end)
-        by_theta = jnp.einsum("ijk,kjp->kip", step.by_start, flow.by_theta) + step.by_theta
-        return Flow(step.end, product(step.by_start, flow.by_start), by_theta)
+        step = (_radau if implicit else _tsit5)(field, index * h, h, flow.end)
+        by_fitted = jnp.einsum("ijk,kjp->kip", step.by_start, flow.by_fitted) + step.by_fitted
+        return Flow(step.end, product(step.by_start, flow.by_start), by_fitted)
 
-    n, intervals = start.shape
-    identity = jnp.broadcast_to(jnp.eye(n)[..., None], (n, n, intervals))
-    still = Flow(start, identity, jnp.zeros((intervals, n, len(theta))))
+    n, count = start.shape
+    identity = jnp.broadcast_to(jnp.eye(n)[..., None], (n, n, count))
+    still = Flow(start, identity, jnp.zeros((count, n, len(model.estimated) + len(weights))))
     return jax.lax.fori_loop(0, substeps, substep, still)
 
 
-def _step(model: Model, law: Law, theta: Array, t: Array, h: Array, x: Array) -> Flow:
+def _tsit5(field: _Field, elapsed: Array, h: Array, x: Array) -> Flow:
     """One step, differentiated by its discrete adjoint.
 
     With stage slopes k_s = f(X_s) and F_s = df/dx at X_s, the end's derivative by k_s is
     L_s = h (b_s I + sum over j > s of a_js L_j F_j). The derivative by the start is then
     I + sum L_s F_s, and the one by theta is sum L_s df/dtheta.
     """
-    n, intervals = x.shape
-    a, c = jnp.asarray(_A), jnp.asarray(_INSIDE if model.inputs else _C)
+    n, a, c = len(x), jnp.asarray(_A), jnp.asarray(_C)
 
     def stage(slopes: Array, s: Array) -> tuple[Array, tuple[Array, Array]]:
         point = x + h * sum(a[s, j] * slopes[j] for j in range(_STAGES - 1))
-        unknowns = system.unknown_values(model, law, theta, t + c[s] * h, point)
-        slope = system.known_rates(model, estimates, t + c[s] * h, point, unknowns, jnp)
+        slope, unknowns = field.rates(field.at((elapsed + c[s] * h)[None]), point)
         return jax.lax.dynamic_update_index_in_dim(slopes, slope, s, 0), (point, unknowns)
 
-    def flat(stacked: Array) -> Array:
-        return jnp.swapaxes(stacked, 0, 1).reshape(stacked.shape[1], _STAGES * intervals)
-
-    def staged(slopes: Array) -> Array:
-        return jnp.moveaxis(slopes.reshape(*slopes.shape[:2], _STAGES, intervals), 2, 0)
-
-    estimates, weights = system.split(model, theta)
-    slopes, visited = jax.lax.scan(stage, jnp.zeros((_STAGES, n, intervals)), jnp.arange(_STAGES))
-    times, (points, unknowns) = (t + c[:, None] * h).ravel(), map(flat, visited)
-    *by_inputs, u_weights = _rate_slopes(model, law, estimates, weights, times, points, unknowns)
-    f_x, f_estimates, f_u = map(staged, by_inputs)
-    u_weights = u_weights.reshape(_STAGES, intervals, *u_weights.shape[1:])
+    slopes, visited = jax.lax.scan(stage, jnp.zeros((_STAGES, *x.shape)), jnp.arange(_STAGES))
+    points, unknowns = map(_flat, visited)
+    f_x, *others = field.slopes(field.at(elapsed + c[:, None] * h), points, unknowns, _STAGES)
 
     def adjoint(pulled: Array, s: Array) -> tuple[Array, Array]:
         later = sum(a[j, s] * pulled[j] for j in range(1, _STAGES))
@@ -82,24 +122,62 @@ def _step(model: Model, law: Law, theta: Array, t: Array, h: Array, x: Array) ->
         return pulled, by_slope
 
     pulled, by_slope = jax.lax.scan(adjoint, jnp.zeros_like(f_x), jnp.arange(_STAGES), reverse=True)
+    end = x + h * sum(b * slope for b, slope in zip(_B, slopes, strict=True))
+    return Flow(end, jnp.eye(n)[..., None] + sum(pulled), _by_fitted(field, by_slope, *others))
+
+
+def _radau(field: _Field, elapsed: Array, h: Array, x: Array) -> Flow:
+    """One step: Newton's method on the stages X = x + h A f(X), of which the last is the end.
+
+    With M = I - h A F, and the last block row R of its inverse, the end's derivative by the start
+    is the sum of the blocks of R, and the one by the stage slopes is h R A.
+    """
+    (n, count), stages = x.shape, len(radau.C)
+    at = field.at(elapsed + radau.C[:, None] * h)
+
+    def linearise(points: Array) -> tuple[Array, Array, Array, list[Array]]:
+        """The sizes, the defect and M, for each interval in units of those sizes."""
+        rates, unknowns = field.rates(at, _flat(points))
+        f_x, *others = field.slopes(at, _flat(points), unknowns, stages)
+        defect = x + h * jnp.einsum("ij,jak->iak", radau.A, _staged(rates, stages)) - points
+        sizes = jnp.abs(points).max(axis=0) + jnp.abs(x).mean(axis=1, keepdims=True)
+        sizes = jnp.where(sizes > 0, sizes, 1.0)
+        coupling = jnp.einsum("ij,jabk->kiajb", radau.A, h * f_x * sizes / sizes[:, None])
+        matrix = jnp.eye(stages * n) - coupling.reshape(count, stages * n, stages * n)
+        return sizes, (defect / sizes).reshape(-1, count).T, matrix, others
+
+    def newton(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        points, _, done = carry
+        sizes, defect, matrix, _ = linearise(points)
+        change = jnp.linalg.solve(matrix, defect[..., None])[..., 0].T.reshape(points.shape)
+        return points + change * sizes, jnp.abs(change).max(axis=(0, 1)), done + 1
+
+    points, last, _ = jax.lax.while_loop(
+        lambda carry: (carry[1].max() > _CONVERGED) & (carry[2] < _MOST_NEWTON_STEPS),
+        newton,
+        (jnp.broadcast_to(x, (stages, n, count)), jnp.ones(count), 0),
+    )
+    sizes, _, matrix, others = linearise(points)
+    wanted = jnp.broadcast_to(jnp.eye(stages * n)[:, -n:], (count, stages * n, n))
+    row = jnp.linalg.solve(jnp.swapaxes(matrix, 1, 2), wanted).reshape(count, stages, n, n)
+    row = jnp.transpose(row, (1, 3, 2, 0)) * sizes[:, None] / sizes
+    by_slope = h * jnp.einsum("iabk,ij->jabk", row, radau.A)
+    end = jnp.where(last < _ASTRAY, points[-1], jnp.nan)
+    return Flow(end, row.sum(axis=0), _by_fitted(field, by_slope, *others))
+
+
+def _by_fitted(field: _Field, by_slope: Array, *slopes: Array) -> Array:
+    (f_estimates, f_u, u_weights), shared = slopes, len(field.model.estimates)
     by_estimates = jnp.einsum("sijk,sjpk->kip", by_slope, f_estimates)
     by_weights = jnp.einsum("siuk,skup->kip", jax.vmap(product)(by_slope, f_u), u_weights)
-    end = x + h * sum(b * slope for b, slope in zip(_B, slopes, strict=True))
-    by_theta = jnp.concatenate([by_estimates, by_weights], axis=2)
-    return Flow(end, jnp.eye(n)[..., None] + sum(pulled), by_theta)
+    return jnp.concatenate([by_estimates[..., :shared], by_weights, by_estimates[..., shared:]], 2)
 
 
-def _rate_slopes(
-    model: Model, law: Law, estimates: Array, weights: Array, t: Array, x: Array, unknowns: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Rates by states, by estimates and by unknowns, and unknowns by weights."""
-    u_arguments, u_weights = law.slopes(weights, system.arguments(model, estimates, t, x, jnp))
+def _flat(stacked: Array) -> Array:
+    """(stages, rows, intervals) to (rows, points)."""
+    stages, rows, count = stacked.shape
+    return jnp.swapaxes(stacked, 0, 1).reshape(rows, stages * count)
 
-    def linearised(x: Array, estimates: Array, unknowns: Array) -> Array:
-        arguments = system.arguments(model, estimates, t, x, jnp)
-        change = arguments - jax.lax.stop_gradient(arguments)
-        unknowns += product(u_arguments, change[:, None])[:, 0]
-        return system.known_rates(model, estimates, t, x, unknowns, jnp)
 
-    f_x, f_estimates, f_u = pointwise_slopes(linearised, x, estimates, unknowns)
-    return f_x, f_estimates, f_u, u_weights
+def _staged(flat: Array, stages: int) -> Array:
+    return jnp.moveaxis(flat.reshape(*flat.shape[:-1], stages, flat.shape[-1] // stages), -2, 0)

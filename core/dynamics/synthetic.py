@@ -1,6 +1,7 @@
 """Data made from a config's `truth`."""
 
 from collections.abc import Sequence
+from functools import partial
 from zlib import crc32
 
 import numpy as np
@@ -8,10 +9,12 @@ import numpy as np
 from hode.core.config.model import TIME
 from hode.core.config.truth import FieldTruth, Truth
 from hode.core.data.field import Field
+from hode.core.data.record import Experiment
 from hode.core.dynamics import system
 from hode.core.dynamics.lines import Effort, Lines, solve_lines
 from hode.core.dynamics.network import Architecture, Network
-from hode.core.dynamics.solve import Trajectory, solve
+from hode.core.dynamics.points import Points
+from hode.core.dynamics.solve import Solver, Trajectory, solve
 from hode.core.errors import ComputationError
 from hode.core.expression.evaluate import evaluate
 
@@ -22,11 +25,25 @@ _NOTHING = np.zeros(0)
 
 def true_path(truth: Truth, times: np.ndarray) -> Trajectory:
     """At sorted `times`, none of them before the truth's start."""
-    start = float(truth.times[0])
-    sizes = np.abs(system.initial_state(truth.model, _NOTHING, start))
+    model, points = truth.model, _points(truth, times)
+    sizes = np.abs([evaluate(initial, {}) for initial in model.initial])
     sizes = np.where(sizes > 0, sizes, sizes[sizes > 0].min() if sizes.any() else 1.0)
-    no_law = Network.unscaled(truth.model, Architecture())
-    return solve(truth.model, no_law, _NOTHING, start, times, sizes, tolerance=_TOLERANCE)
+    solved = partial(
+        solve, model, Network.unscaled(model, Architecture()), _NOTHING, _NOTHING, points
+    )
+    path = solved(Solver(sizes, model.solver == "implicit", _TOLERANCE))
+    if path.stuck is not None and model.solver == "automatic":
+        return solved(Solver(sizes, implicit=True))
+    return path
+
+
+def true_observed(truth: Truth, path: Trajectory) -> np.ndarray:
+    at = system.setting(truth.model, _points(truth, path.times), _NOTHING, _NOTHING)
+    return system.observe(truth.model, at, path.states)
+
+
+def _points(truth: Truth, times: np.ndarray) -> Points:
+    return Points.of([Experiment(float(truth.times[0]))], [times])
 
 
 def simulate(truth: Truth, seed: int) -> tuple[Trajectory, np.ndarray]:
@@ -38,7 +55,7 @@ def simulate(truth: Truth, seed: int) -> tuple[Trajectory, np.ndarray]:
     if path.failure:
         raise ComputationError(f"truth: {path.failure}")
     columns = []
-    clean = system.observe(truth.model, _NOTHING, truth.times, path.states)
+    clean = true_observed(truth, path)
     for quantity, values in zip(truth.model.observed, clean, strict=True):
         for t in truth.times[~np.isfinite(values)][:1]:
             raise ComputationError(f"truth: {quantity.name} is undefined at t = {t:.6g}")

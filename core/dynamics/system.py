@@ -6,13 +6,13 @@ Arrays hold their points along the last axis, so that one pass serves a whole re
 from collections.abc import Callable, Iterable
 from functools import reduce
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hode.core.config.model import TIME, Input, Model
+from hode.core.config.model import TIME, Model
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Expr
 
@@ -29,67 +29,86 @@ class Law(Protocol):
         """Derivatives, as (unknowns, arguments, points) and (points, unknowns, weights)."""
 
 
-def input_values(given: Input, t: Array, xp: ModuleType = np) -> Array:
-    """Outside its samples, an input keeps its first or last value."""
-    times, pieces = xp.asarray(given.times), xp.asarray(given.pieces)
-    t = xp.clip(t, times[0], times[-1])
-    piece = xp.clip(xp.searchsorted(times, t, side="right") - 1, 0, len(times) - 2)
-    return reduce(lambda value, row: value * (t - times[piece]) + row[piece], pieces, 0.0)
+class Setting(NamedTuple):
+    """All that expressions use at some points, besides states and unknowns."""
+
+    t: Array  # (points,)
+    given: Array  # (model.given, points)
+    estimates: Array  # (model.estimated, points)
+
+    def at(self, index: Any) -> "Setting":
+        return Setting(*(array[..., index] for array in self))
+
+    def after(self, drive: Array, elapsed: Array) -> "Setting":
+        """`drive` has the cubics that what is given follows from here."""
+        given = reduce(lambda value, row: value * elapsed + row, drive[::-1])
+        return Setting(self.t + elapsed, given, self.estimates)
 
 
-def _evaluate(
-    model: Model, exprs: Iterable[Expr], xp: ModuleType, t: Array, **groups: Array
-) -> Array:
-    names = {
-        "states": model.states,
-        "estimates": [estimate.name for estimate in model.estimates],
-        "unknowns": [unknown.name for unknown in model.unknowns],
-    }
-    scope = {TIME: t} | {given.name: input_values(given, t, xp) for given in model.inputs}
-    for group, values in groups.items():
-        scope |= {name: values[i] for i, name in enumerate(names[group])}
-    rows = [xp.broadcast_to(evaluate(expr, scope, xp), xp.shape(t)) for expr in exprs]
-    return xp.stack(rows) if rows else xp.zeros((0, *xp.shape(t)))
-
-
-def initial_state(model: Model, estimates: Array, t: Array, xp: ModuleType = np) -> Array:
-    return _evaluate(model, model.initial, xp, t, estimates=estimates)
-
-
-def observe(model: Model, estimates: Array, t: Array, states: Array, xp: ModuleType = np) -> Array:
-    formulas = [quantity.formula for quantity in model.observed]
-    return _evaluate(model, formulas, xp, t, states=states, estimates=estimates)
-
-
-def arguments(
-    model: Model, estimates: Array, t: Array, states: Array, xp: ModuleType = np
-) -> Array:
-    formulas = [quantity.formula for quantity in model.arguments]
-    return _evaluate(model, formulas, xp, t, states=states, estimates=estimates)
-
-
-def known_rates(
-    model: Model, estimates: Array, t: Array, states: Array, unknowns: Array, xp: ModuleType = np
-) -> Array:
-    """The right-hand side, given the values of the unknowns."""
-    return _evaluate(
-        model, model.equations, xp, t, states=states, estimates=estimates, unknowns=unknowns
-    )
+def setting(model: Model, places: Any, theta: Array, own: Array, xp: ModuleType = np) -> Setting:
+    """`places` has `experiment`, `time` and `given`. `own` is (model.own, experiments)."""
+    shared = split(model, theta)[0]
+    estimates = xp.broadcast_to(shared[:, None], (len(shared), len(places.time)))
+    if model.own:
+        estimates = xp.concatenate([estimates, own[:, places.experiment]])
+    return Setting(places.time, places.given, estimates)
 
 
 def split(model: Model, theta: Array) -> tuple[Array, Array]:
-    """`theta` is all that is fitted: the model's estimates, then the law's weights."""
+    """`theta` is all that the experiments share: the model's estimates, then the law's weights."""
     return theta[: len(model.estimates)], theta[len(model.estimates) :]
 
 
-def unknown_values(model: Model, law: Law, theta: Array, t: Array, states: Array) -> Array:
-    estimates, weights = split(model, theta)
-    return law.values(weights, arguments(model, estimates, t, states, jnp))
+def _evaluate(
+    model: Model, exprs: Iterable[Expr], xp: ModuleType, at: Setting, **groups: Array
+) -> Array:
+    names = {
+        "given": model.given,
+        "estimates": [estimate.name for estimate in model.estimated],
+        "states": model.states,
+        "unknowns": [unknown.name for unknown in model.unknowns],
+    }
+    scope = {TIME: at.t}
+    for group, values in ({"given": at.given, "estimates": at.estimates} | groups).items():
+        scope |= {name: values[i] for i, name in enumerate(names[group])}
+    rows = [xp.broadcast_to(evaluate(expr, scope, xp), xp.shape(at.t)) for expr in exprs]
+    return xp.stack(rows).astype(float) if rows else xp.zeros((0, *xp.shape(at.t)))
 
 
-def rates(model: Model, law: Law, theta: Array, t: Array, states: Array) -> Array:
-    unknowns = unknown_values(model, law, theta, t, states)
-    return known_rates(model, split(model, theta)[0], t, states, unknowns, jnp)
+def initial_state(model: Model, at: Setting, xp: ModuleType = np) -> Array:
+    return _evaluate(model, model.initial, xp, at)
+
+
+def observe(model: Model, at: Setting, states: Array, xp: ModuleType = np) -> Array:
+    return _evaluate(model, [formula for _, formula in model.observed], xp, at, states=states)
+
+
+def arguments(model: Model, at: Setting, states: Array, xp: ModuleType = np) -> Array:
+    return _evaluate(model, [formula for _, formula in model.arguments], xp, at, states=states)
+
+
+def dosed(model: Model, at: Setting, sizes: Array, xp: ModuleType = np) -> Array:
+    """What doses of these `sizes`, (doses, points), add to each state."""
+    into = np.array(
+        [[dose.state == state for dose in model.doses] for state in model.states], float
+    )
+    return into @ (_evaluate(model, [dose.factor for dose in model.doses], xp, at) * sizes)
+
+
+def known_rates(
+    model: Model, at: Setting, states: Array, unknowns: Array, xp: ModuleType = np
+) -> Array:
+    """The right-hand side with any infusions, given the values of the unknowns."""
+    rates = _evaluate(model, model.equations, xp, at, states=states, unknowns=unknowns)
+    return rates + dosed(model, at, at.given[-len(model.doses) :], xp) if model.doses else rates
+
+
+def unknown_values(model: Model, law: Law, weights: Array, at: Setting, states: Array) -> Array:
+    return law.values(weights, arguments(model, at, states, jnp))
+
+
+def rates(model: Model, law: Law, weights: Array, at: Setting, states: Array) -> Array:
+    return known_rates(model, at, states, unknown_values(model, law, weights, at, states), jnp)
 
 
 def pointwise_slopes(function: Callable[..., Array], *inputs: Array) -> list[Array]:

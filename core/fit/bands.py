@@ -15,14 +15,19 @@ class Bands(NamedTuple):
 
     lower: Course
     upper: Course
-    diverged: np.ndarray  # their share at each time
+    diverged: np.ndarray  # their share at each point
+
+    def of(self, index: int) -> "Bands":
+        """One experiment by itself."""
+        keep = self.lower.points.experiment == index
+        return Bands(self.lower.of(index), self.upper.of(index), self.diverged[keep])
 
 
 def bands_of(courses: Sequence[Course]) -> Bands:
     """Of n draws, the k-th lowest lies above a further one with the chance k/(n + 1)."""
-    times, lower, upper = courses[0].times, {}, {}
+    points, lower, upper = courses[0].points, {}, {}
     alive = np.array([np.isfinite(list(course.series.values())).all(axis=0) for course in courses])
-    count, columns = alive.sum(axis=0), np.arange(len(times))
+    count, columns = alive.sum(axis=0), np.arange(len(points.time))
     rank = np.maximum(np.floor(_TAIL * (count + 1) + 1e-9).astype(int), 1)
     for name in courses[0].series:
         ordered = np.sort(
@@ -30,4 +35,4 @@ def bands_of(courses: Sequence[Course]) -> Bands:
         )
         ordered[:, 2 * count <= len(courses)] = np.nan
         lower[name], upper[name] = ordered[rank - 1, columns], ordered[count - rank, columns]
-    return Bands(Course(times, lower), Course(times, upper), 1 - count / len(courses))
+    return Bands(Course(points, lower), Course(points, upper), 1 - count / len(courses))

@@ -1,5 +1,6 @@
 """Damped Gauss-Newton on theta and the nodes together: the one compiled program of a fit."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 
 from hode.core.config.model import Model
 from hode.core.dynamics import system
-from hode.core.dynamics.step import advance
+from hode.core.dynamics.step import Intervals, advance
 from hode.core.dynamics.system import Array, Law
 from hode.core.fit import smoother
 from hode.core.fit.mesh import Mesh
@@ -16,10 +17,14 @@ from hode.core.fit.mesh import Mesh
 _FIRST_DAMPING = 1e-4  # of the largest curvature
 _LEAST_DAMPING = 1e-15
 _SHORTEST_STEP = 1e-3
+_LONGEST_LEAP = 2.0  # of a logarithm, in one step
 
 
 class Objective(NamedTuple):
-    """What is minimised: weighted residuals, gaps between intervals, and a penalty on theta."""
+    """What is minimised: weighted residuals, gaps between intervals, and a penalty on theta.
+
+    In this module, theta ends with every experiment's own values, as `Fit.flat` does.
+    """
 
     noise: Array  # (quantities,): standard deviations
     slack: Array  # (states, nodes): the variance allowed to each gap
@@ -29,6 +34,7 @@ class Objective(NamedTuple):
     scale: Array  # (theta,): typical sizes; 0 holds an entry fixed
     lower: Array
     upper: Array
+    geometric: Array  # (theta,): positive entries that step in their logarithm
     substeps: Array
     negligible: Array  # a sum of squares that counts as zero
 
@@ -38,39 +44,50 @@ class Linearised(NamedTuple):
     nodes: Array  # (states, nodes)
     merit: Array
     gains: smoother.Gains
-    whitened: Array  # (nodes, quantities, 1 + theta): the innovations, then their Jacobian
+    whitened: Array  # (nodes, quantities, columns): the innovations, then their Jacobian
     predicted: Array
+
+
+class _Task(NamedTuple):
+    """Each own estimate has one column, which at every node means that node's experiment."""
+
+    model: Model
+    implicit: bool
+    law: Law
+    mesh: Mesh
+    objective: Objective
+    shared: int  # entries of theta
+
+    def parts(self, theta: Array) -> tuple[Array, Array]:
+        return theta[: self.shared], theta[self.shared :].reshape(len(self.model.own) or 1, -1)
 
 
 def _penalty(objective: Objective, theta: Array) -> Array:
     return objective.precision @ (theta - objective.centre) ** 2
 
 
-def _evaluate(
-    model: Model, law: Law, mesh: Mesh, objective: Objective, theta: Array, nodes: Array
-) -> Linearised:
+def _evaluate(task: _Task, theta: Array, nodes: Array) -> Linearised:
     """Linearise at one point.
 
     The penalised sum of squares exceeds that of the innovations by what a correction of the nodes
     alone would remove. With little slack that excess would veto all but tiny steps, so the merit
     counts only the share `trust` of it, in the manner of Fletcher's penalty function.
     """
-    estimates, weights = system.split(model, theta)
-    flow = advance(
-        model,
-        law,
-        theta,
-        mesh.time - mesh.length,
-        mesh.length,
-        jnp.roll(nodes, 1, axis=1).at[:, 0].set(nodes[:, 0]),
-        objective.substeps,
-    )
+    model, implicit, law, mesh, objective, shared = task
+    at = system.setting(model, mesh, *task.parts(theta), jnp)
+    estimates, weights = at.estimates, theta[len(model.estimates) : shared]
+    intervals = Intervals(at._replace(t=mesh.time - mesh.length), mesh.length, mesh.drive)
+    before = jnp.where(mesh.restart, nodes, jnp.roll(nodes, 1, axis=1))
+    flow = advance(model, implicit, law, weights, intervals, before, objective.substeps)
 
-    def initial(_: Array, estimates: Array) -> Array:
-        return system.initial_state(model, estimates, mesh.time, jnp)
+    def initial(states: Array, estimates: Array) -> Array:
+        return system.initial_state(model, at._replace(estimates=estimates), jnp) - states
+
+    def dosed(_: Array, estimates: Array) -> Array:
+        return system.dosed(model, at._replace(estimates=estimates), mesh.boluses, jnp)
 
     def residuals(states: Array, estimates: Array) -> Array:
-        predicted = system.observe(model, estimates, mesh.time, states, jnp)
+        predicted = system.observe(model, at._replace(estimates=estimates), states, jnp)
         predicted = jnp.where(mesh.measured, predicted, 1.0)
         predicted = jnp.log(predicted) if model.noise == "lognormal" else predicted
         misses = jnp.where(mesh.measured, predicted - mesh.target, 0.0)
@@ -79,21 +96,25 @@ def _evaluate(
     def by_node(array: Array) -> Array:
         return jnp.moveaxis(array, -1, 0)
 
-    def columns(value: Array, by_estimates: Array) -> Array:
-        joined = by_node(jnp.concatenate([value[:, None], by_estimates], axis=1))
-        return jnp.pad(joined, ((0, 0), (0, 0), (0, len(weights))))
+    def linear(function: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
+        """The slopes by the states, and the columns: the value, then its slopes by theta."""
+        by_states, by_estimates = system.pointwise_slopes(function, nodes, estimates)
+        joined = by_node(jnp.concatenate([function(nodes, estimates)[:, None], by_estimates], 1))
+        gap, cut = jnp.zeros((*joined.shape[:2], len(weights))), 1 + len(model.estimates)
+        return by_states, jnp.concatenate([joined[..., :cut], gap, joined[..., cut:]], axis=2)
 
-    fresh = columns(
-        initial(nodes, estimates) - nodes, system.pointwise_slopes(initial, nodes, estimates)[1]
-    )
-    carried = jnp.concatenate([(flow.end - nodes).T[..., None], flow.by_theta], axis=2)
-    forcing = jnp.where(mesh.restart[:, None, None], fresh, carried)
-    residual = residuals(nodes, estimates)
-    observation, direct = system.pointwise_slopes(residuals, nodes, estimates)
+    carried = jnp.concatenate([(flow.end - nodes).T[..., None], flow.by_fitted], axis=2)
+    carried += linear(dosed)[1] if model.doses else 0
+    forcing = jnp.where(mesh.restart[:, None, None], linear(initial)[1], carried)
+    observation, direct = linear(residuals)
+    # Where nothing is measured, a formula may be undefined, as a ratio is before anything is there.
+    observation = jnp.where(mesh.measured[:, None], observation, 0.0)
+    direct = jnp.where(mesh.measured.T[..., None], direct, 0.0)
+    residual = direct[..., 0]
 
     transition = jnp.where(mesh.restart, 0.0, flow.by_start)
     gains = smoother.gains(by_node(transition), by_node(observation), objective.slack.T)
-    whitened, predicted = smoother.innovations(gains, forcing, columns(residual, direct))
+    whitened, predicted = smoother.innovations(gains, forcing, direct)
     least = jnp.sum(whitened[..., 0] ** 2)
     full = jnp.sum(residual**2) + jnp.sum(forcing[..., 0].T ** 2 / objective.slack)
     merit = least + objective.trust * jnp.abs(full - least) + _penalty(objective, theta)
@@ -101,24 +122,56 @@ def _evaluate(
     return Linearised(theta, nodes, merit, gains, whitened, predicted)
 
 
-def _propose(at: Linearised, objective: Objective, damping: Array) -> tuple[Array, Array, Array]:
+def _propose(task: _Task, at: Linearised, damping: Array) -> tuple[Array, Array, Array]:
     """The damped step in theta and in the nodes, and the merit that it should reach."""
+    objective, theta, geometric = task.objective, at.theta, task.objective.geometric
     table = at.whitened.reshape(-1, at.whitened.shape[-1])
-    residual, jacobian = table[:, 0], table[:, 1:]
-    pull = objective.precision * (at.theta - objective.centre)
-    uphill = residual @ jacobian + pull
-    blocked = (at.theta <= objective.lower) & (uphill > 0)
-    blocked |= (at.theta >= objective.upper) & (uphill < 0)
-    scale = jnp.where(blocked, 0.0, objective.scale)
-    curvature = jnp.max(jnp.sum((jacobian * scale) ** 2, axis=0), initial=1e-100)
-    ridge = objective.precision * scale**2 + damping * curvature
-    scale /= jnp.sqrt(ridge)
-    step = scale * _ridge(jacobian * scale, residual, pull * scale)
-    step = jnp.clip(at.theta + step, objective.lower, objective.upper) - at.theta
-    mix = jnp.concatenate([jnp.ones(1), step])
-    whitened = at.whitened @ mix
-    shift = smoother.corrections(at.gains, whitened, at.predicted @ mix)
-    return step, shift.T, jnp.sum(whitened**2) + _penalty(objective, at.theta + step)
+    residual, jacobian, local = table[:, 0], *jnp.split(table[:, 1:], [task.shared], axis=1)
+    experiment = jnp.repeat(task.mesh.experiment, at.whitened.shape[1])
+    total = partial(jax.ops.segment_sum, segment_ids=experiment, indices_are_sorted=True)
+    total = partial(total, num_segments=task.parts(theta)[1].shape[1])
+
+    def summed(shared: Array, own: Array) -> Array:
+        sums = shared.sum(axis=0)
+        return jnp.concatenate([sums, total(own).T.ravel()]) if task.model.own else sums
+
+    pull = objective.precision * (theta - objective.centre)
+    uphill = summed(residual[:, None] * jacobian, residual[:, None] * local) + pull
+    slip = jnp.where(geometric, 1e-12 * theta, 0.0)
+    blocked = (theta - slip <= objective.lower) & (uphill > 0)
+    blocked |= (theta + slip >= objective.upper) & (uphill < 0)
+    scale = jnp.where(blocked, 0.0, jnp.where(geometric, theta, objective.scale))
+    curvature = jnp.max(summed(jacobian**2, local**2) * scale**2, initial=1e-100)
+    scale /= jnp.sqrt(objective.precision * scale**2 + damping * curvature)
+    (size, own_size), (offset, own_offset) = task.parts(scale), task.parts(pull * scale)
+    if task.model.own:
+        local *= own_size.T[experiment]
+        residual -= jnp.sum(local * own_offset.T[experiment], axis=1)
+        joined = jnp.column_stack([residual, jacobian * size])
+        shared, own = _arrow(joined, local, offset, experiment, total)
+        step = scale * jnp.concatenate([shared, (own.T - own_offset).ravel()])
+    else:
+        step = scale * _ridge(jacobian * size, residual, offset)
+    lower, upper = objective.lower, objective.upper
+    leaps = [jnp.clip(jnp.log(b / theta), -_LONGEST_LEAP, _LONGEST_LEAP) for b in (lower, upper)]
+    linear = jnp.clip(theta + step, lower, upper) - theta
+    step = jnp.where(geometric, theta * jnp.clip(step / theta, *leaps), linear)
+    shared, own = task.parts(step)
+
+    def mixed(columns: Array) -> Array:
+        mix = columns[..., : 1 + task.shared] @ jnp.concatenate([jnp.ones(1), shared])
+        if task.model.own:
+            mix += jnp.sum(columns[..., 1 + task.shared :] * own.T[task.mesh.experiment, None], 2)
+        return mix
+
+    whitened = mixed(at.whitened)
+    shift = smoother.corrections(at.gains, whitened, mixed(at.predicted))
+    return step, shift.T, jnp.sum(whitened**2) + _penalty(objective, theta + step)
+
+
+def _moved(objective: Objective, theta: Array, step: Array) -> Array:
+    leapt = jnp.clip(theta * jnp.exp(step / theta), objective.lower, objective.upper)
+    return jnp.where(objective.geometric, leapt, theta + step)
 
 
 def _ridge(matrix: Array, residual: Array, offset: Array) -> Array:
@@ -132,6 +185,21 @@ def _ridge(matrix: Array, residual: Array, offset: Array) -> Array:
     return -jax.scipy.linalg.cho_solve(factor, residual @ matrix) - offset
 
 
+def _arrow(
+    joined: Array, local: Array, offset: Array, experiment: Array, total: Callable
+) -> tuple[Array, Array]:
+    """As `_ridge` on [residual, matrix], with further unknowns for each experiment.
+
+    They are eliminated one experiment at a time, so the work is linear in the experiments.
+    """
+    gram = total(local[:, :, None] * local[:, None]) + jnp.eye(local.shape[1])
+    follows = jnp.linalg.solve(gram, total(local[:, :, None] * joined[:, None]))
+    left = joined - jnp.sum(local[:, :, None] * follows[experiment], axis=1)
+    reduced = jnp.concatenate([left, follows.reshape(-1, joined.shape[1])])
+    shared = _ridge(reduced[:, 1:], reduced[:, 0], offset)
+    return shared, -follows @ jnp.concatenate([jnp.ones(1), shared])
+
+
 class _Search(NamedTuple):
     best: Linearised
     theta: Array  # the trial point
@@ -143,13 +211,15 @@ class _Search(NamedTuple):
     done: Array
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=(0, 1))
 def descend(
     model: Model,
+    implicit: bool,
     law: Law,
     mesh: Mesh,
     objective: Objective,
     theta: Array,
+    own: Array,
     nodes: Array,
     iterations: Array,
     tolerance: Array,
@@ -158,10 +228,11 @@ def descend(
 
     It stops once a step gains less than `tolerance` times the mean squared residual.
     """
-    count = mesh.measured.sum()
+    count, task = mesh.measured.sum(), _Task(model, implicit, law, mesh, objective, len(theta))
+    columns, theta = 1 + len(theta) + len(own), jnp.concatenate([theta, own.ravel()])
 
     def iterate(search: _Search) -> _Search:
-        trial = _evaluate(model, law, mesh, objective, search.theta, search.nodes)
+        trial = _evaluate(task, search.theta, search.nodes)
         first = search.iteration == 0
         gain = search.best.merit - trial.merit
         accept = gain > 0
@@ -170,7 +241,7 @@ def descend(
         factor = jnp.where(accept, jnp.where(ratio > 0.6, 0.1, jnp.where(ratio > 0.25, 0.5, 2)), 6)
         damping = jnp.maximum(search.damping * jnp.where(first, 1, factor), _LEAST_DAMPING)
         reach = jnp.where(accept, jnp.minimum(2 * search.reach, 1), 0.7 * search.reach)
-        step, shift, expected = _propose(best, objective, damping)
+        step, shift, expected = _propose(task, best, damping)
         expected = best.merit - reach * (2 - reach) * (best.merit - expected)
         small = tolerance * (best.merit + objective.negligible) / count
         settled = (jnp.abs(best.merit - expected) < small) & (jnp.abs(gain) < small)
@@ -179,7 +250,7 @@ def descend(
         done = settled | (reach < _SHORTEST_STEP) | jnp.isinf(best.merit)
         return _Search(
             best,
-            best.theta + reach * step,
+            _moved(objective, best.theta, reach * step),
             best.nodes + reach * shift,
             expected,
             damping,
@@ -192,7 +263,7 @@ def descend(
     m = len(model.observed)
     shapes = [(n, n), (m, n), (n, n), (m, n), (m,)]
     gains = smoother.Gains(*[jnp.zeros((size, *shape)) for shape in shapes])
-    whitened, predicted = (jnp.zeros((size, rows, 1 + len(theta))) for rows in (m, n))
+    whitened, predicted = (jnp.zeros((size, rows, columns)) for rows in (m, n))
     blank = Linearised(theta, nodes, jnp.inf, gains, whitened, predicted)
     start = _Search(blank, theta, nodes, 0.0, _FIRST_DAMPING, 1.0, 0, False)
     end = jax.lax.while_loop(lambda s: ~s.done & (s.iteration <= iterations), iterate, start)

@@ -1,9 +1,12 @@
 """Residuals, noise sizes and scores of predictions against measurements."""
 
 import numpy as np
+from scipy.special import chdtri
 
 from hode.core.config.model import Model
 from hode.core.data.record import Record
+
+_CHANCE = 1e-3
 
 
 def residuals(model: Model, record: Record, predicted: np.ndarray) -> np.ndarray:
@@ -19,15 +22,27 @@ def residuals(model: Model, record: Record, predicted: np.ndarray) -> np.ndarray
 
 def noise_sizes(squares: np.ndarray, counts: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """The most likely standard deviations, given sums of squares. They level off at `floor`."""
-    return np.sqrt(squares / counts + floor**2)
+    return np.sqrt(squares / np.maximum(counts, 1) + floor**2)
 
 
 def neg_log_likelihood(model: Model, record: Record, noise: np.ndarray) -> float:
-    """Of the measurements as they were given, with all constants, at the most likely `noise`."""
-    value = record.counts @ (np.log(noise) + (1 + np.log(2 * np.pi)) / 2)
+    """Of the measurements as they were given, with all constants.
+
+    `noise` is the size of the residuals, and so the most likely one where none is stated.
+    """
+    assumed = record.assumed(noise)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = np.where(assumed == noise, 1.0, (noise / assumed) ** 2)
+    value = record.counts @ (np.log(assumed) + (squares + np.log(2 * np.pi)) / 2)
     if model.noise == "lognormal":
         value += np.nansum(np.log(record.values))
     return float(value)
+
+
+def excess(record: Record, noise: np.ndarray) -> np.ndarray:
+    """Each quantity's mean square over its stated variance; 1 where chance explains that."""
+    ratio = np.minimum(noise / record.assumed(noise), 1e100) ** 2
+    return np.where(ratio > chdtri(record.counts, _CHANCE) / record.counts, ratio, 1.0)
 
 
 def rmse(record: Record, predicted: np.ndarray) -> float:

@@ -18,11 +18,11 @@ import optax
 from hode.core.config.model import Model
 from hode.core.dynamics import system
 from hode.core.dynamics.network import Architecture, Network
+from hode.core.dynamics.points import Places, Route
 from hode.core.dynamics.system import Array
 from hode.core.errors import ComputationError
 from hode.core.fit.member import Member, scattered_guesses
 from hode.core.fit.problem import Problem
-from hode.core.fit.shooting import Fit
 from hode.core.fit.trajectory import Solution, check
 
 _MAX_STEPS = 4096
@@ -41,8 +41,11 @@ class Recipe(NamedTuple):
 
 
 class _Data(NamedTuple):
-    start: Array
-    times: Array
+    """Here theta ends with every experiment's own values, as `Fit.flat` does."""
+
+    route: Route
+    first: Array  # which legs begin an experiment
+    rows: Places
     values: Array  # (quantities, rows): 0 where not measured
     measured: Array
     lower: Array  # (theta,)
@@ -56,67 +59,91 @@ class _Point(NamedTuple):
 
 
 def train_by_recipe(problem: Problem, recipe: Recipe, seed: int, index: int) -> Member:
-    model, record, rng = problem.model, problem.record, np.random.default_rng([seed, index])
+    model, rng = problem.model, np.random.default_rng([seed, index])
     network = Network.unscaled(model, recipe.architecture)
     for _ in range(_MOST_DRAWS):
-        estimates = scattered_guesses(problem, rng) if index else problem.guesses
-        start = np.concatenate([estimates, network.random_weights(rng)])
-        unbounded = np.full(len(start) - len(estimates), np.inf)
-        data = _Data(
-            record.start,
-            record.times,
-            np.nan_to_num(record.values.T),
-            record.measured.T,
-            np.concatenate([[e.lower for e in model.estimates], -unbounded]),
-            np.concatenate([[e.upper for e in model.estimates], unbounded]),
-        )
+        fit = problem.first_fit(scattered_guesses(problem, rng) if index else None)
+        weights = network.random_weights(rng)
+        fit = fit._replace(theta=np.concatenate([fit.theta, weights]))
+        start, data = fit.flat, data_of(problem, len(weights))
         theta, losses = jax.device_get(_optimise(model, recipe, network, data, start))
         if np.isfinite(losses[0]):
             break
-    sizes = problem.scales_along(estimates, problem.first_nodes(estimates)).states
-    fit = Fit(theta, np.zeros(0), problem.spread, sizes)
+    fit = fit.with_flat(theta)
     checked = check(problem, Solution(network, fit))
     if checked.failure or not np.isfinite(losses[0]):
         stiff = f"no solve of the untrained model ended within {_MAX_STEPS} steps"
-        raise ComputationError(checked.failure or stiff)
-    nodes = checked.solution.at(problem, problem.mesh.time).states
-    sizes = problem.scales_along(system.split(model, theta)[0], nodes).states
-    solution = Solution(network, Fit(theta, nodes, checked.noise, sizes))
+        advice = "; if it is stiff, set solver: implicit" * (not fit.implicit)
+        raise ComputationError(checked.failure or stiff + advice)
+    fit = fit._replace(
+        nodes=checked.solution.at(problem, problem.nodes).states, noise=checked.noise
+    )
+    solution = Solution(network, fit._replace(sizes=problem.scales_along(fit).states))
     steps = np.flatnonzero(np.isfinite(losses))
     return Member(check(problem, solution), start, steps, losses[steps])
 
 
+def data_of(problem: Problem, weights: int) -> _Data:
+    """One experiment left to itself is one leg."""
+    record, rows, estimated = problem.record, problem.rows, problem.model.estimated
+    route = rows.route(int(np.bincount(record.experiment).max()))
+    width = int((route.times < route.end[:, None]).sum(axis=1).max()) + 1
+    route, unbounded = rows.route(width), np.full(weights, np.inf)
+    return _Data(
+        route,
+        route.first,
+        Places(rows.experiment, rows.time, rows.given),
+        np.nan_to_num(record.values.T),
+        record.measured.T,
+        problem.for_each([e.lower for e in estimated], -unbounded),
+        problem.for_each([e.upper for e in estimated], unbounded),
+    )
+
+
 def loss(model: Model, network: Network, tolerance: float, data: _Data, theta: Array) -> Array:
-    """The mean squared error over all measurements; infinite if the solve fails."""
+    """The mean squared error over all measurements; infinite if a solve fails."""
     theta = jnp.where(theta < data.lower, data.lower, theta)
     theta = jnp.where(theta > data.upper, data.upper, theta)
-    estimates = system.split(model, theta)[0]
+    route, count = data.route, len(data.route.origins.time)
+    theta, own = jnp.split(theta, [len(theta) - len(model.own) * count])
+    setting = partial(system.setting, model, theta=theta, own=own.reshape(-1, count), xp=jnp)
+    initial, starts = system.initial_state(model, setting(route.origins), jnp), setting(route.legs)
 
-    def field(t: Array, state: Array, theta: Array) -> Array:
-        return system.rates(model, network, theta, t[None], state[:, None])[:, 0]
+    def field(t: Array, state: Array, args: tuple) -> Array:
+        weights, start, drive = args
+        at = start.after(drive, t - start.t)
+        return system.rates(model, network, weights, at, state[:, None])[:, 0]
 
-    smallest = _SMALLEST_STEP * (data.times[-1] - data.start)
-    solution = diffrax.diffeqsolve(
-        diffrax.ODETerm(field),
-        diffrax.Tsit5(),
-        data.start,
-        data.times[-1],
-        None,
-        system.initial_state(model, estimates, data.start, jnp),
-        args=theta,
-        saveat=diffrax.SaveAt(ts=data.times),
-        stepsize_controller=diffrax.PIDController(
-            rtol=tolerance, atol=tolerance, dtmin=smallest, force_dtmin=False
-        ),
-        adjoint=diffrax.RecursiveCheckpointAdjoint(_CHECKPOINTS),
-        max_steps=_MAX_STEPS,
-        throw=False,
-    )
-    predicted = system.observe(model, estimates, data.times, solution.ys.T, jnp)
+    def cross(state: Array, k: Array) -> tuple[Array, tuple[Array, Array]]:
+        start, first, last = starts.at(k[None]), route.legs.time[k], route.end[k]
+        state = jnp.where(data.first[k], initial[:, route.trajectory[k]], state)
+        solution = diffrax.diffeqsolve(
+            diffrax.ODETerm(field),
+            diffrax.Kvaerno5() if model.solver == "implicit" else diffrax.Tsit5(),
+            first,
+            last,
+            None,
+            state + system.dosed(model, start, route.boluses[:, k, None], jnp)[:, 0],
+            args=(system.split(model, theta)[1], start, route.drive[..., k, None]),
+            saveat=diffrax.SaveAt(ts=route.times[k]),
+            stepsize_controller=diffrax.PIDController(
+                tolerance, tolerance, dtmin=_SMALLEST_STEP * (last - first), force_dtmin=False
+            ),
+            adjoint=diffrax.RecursiveCheckpointAdjoint(_CHECKPOINTS),
+            max_steps=_MAX_STEPS,
+            throw=False,
+        )
+        return solution.ys[-1], (solution.ys, solution.result == diffrax.RESULTS.successful)
+
+    if len(route.end) == 1:
+        saved, solved = cross(initial[:, 0], jnp.int32(0))[1]
+    else:
+        saved, solved = jax.lax.scan(cross, initial[:, 0], jnp.arange(len(route.end)))[1]
+    states = jnp.concatenate([initial.T, saved.reshape(-1, len(initial))])[route.slot].T
+    predicted = system.observe(model, setting(data.rows), states, jnp)
     misses = jnp.where(data.measured, predicted - data.values, 0.0)
     error = jnp.sum(misses**2) / data.measured.sum()
-    solved = (solution.result == diffrax.RESULTS.successful) & jnp.isfinite(error)
-    return jnp.where(solved, error, jnp.inf)
+    return jnp.where(solved.all() & jnp.isfinite(error), error, jnp.inf)
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -6,10 +6,12 @@ import numpy as np
 
 from hode.core.config.model import Model
 from hode.core.data.record import Record
+from hode.core.data.roughness import roughness
 from hode.core.dynamics import system
+from hode.core.dynamics.system import Setting
 
 _LEAST_SPREAD = 0.03  # of the mean: the size of a quantity that hardly varies
-_DIFFERENCE_ORDERS = (2, 3, 4, 6)
+_MOST_EXPERIMENTS = 60  # that are looked at
 _RESAMPLED_POINTS = 2048
 
 
@@ -24,32 +26,30 @@ def spread(rows: np.ndarray) -> np.ndarray:
     return np.hypot(np.nanstd(rows, axis=-1), _LEAST_SPREAD * np.nanmean(rows, axis=-1))
 
 
-def roughness(times: np.ndarray, values: np.ndarray) -> float:
-    """The noise's standard deviation, or more where the sampling is coarse; uses no model.
+def noise_guess(record: Record, quantity: int) -> float:
+    """The roughness of a quantity, pooled over the experiments."""
+    series = [one for own in _some(record) if len((one := own.series(quantity))[0])]
+    series = series or [record.series(quantity)]
+    squares, counts = [roughness(*one) ** 2 for one in series], [len(one[0]) for one in series]
+    return float(np.sqrt(np.average(squares, weights=counts)))
 
-    A divided difference of order k removes polynomials below degree k and, scaled to unit norm,
-    keeps the variance of white noise (Gasser, Sroka and Jennen-Steinmetz, 1986).
-    """
-    times, first = np.unique(times, return_index=True)
-    values = values[first]
-    estimates = [float(np.std(values))]
-    for order in _DIFFERENCE_ORDERS:
-        if len(times) < 2 * order + 1:
-            break
-        t, y = (np.lib.stride_tricks.sliding_window_view(v, order + 1) for v in (times, values))
-        gaps = (t[:, :, None] - t[:, None, :]) / (t[:, -1] - t[:, 0])[:, None, None]
-        weights = 1 / np.prod(gaps + np.eye(order + 1), axis=2)
-        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-        estimates.append(float(np.sqrt(np.mean(np.sum(weights * y, axis=1) ** 2))))
-    return min(estimates)
+
+def _some(record: Record) -> list[Record]:
+    count = len(record.experiments)
+    return list(map(record.of, range(0, count, 1 + count // _MOST_EXPERIMENTS)))
 
 
 def time_scale(record: Record) -> float:
     """The lag at which the fastest quantity has typically moved by its standard deviation."""
-    lags = [record.times[-1] - record.start]
+    lags = [lag for own in _some(record) if (lag := _time_scale(own)) > 0]
+    return float(np.median(lags) if lags else np.max(record.ends - record.starts))
+
+
+def _time_scale(record: Record) -> float:
+    lags = [record.times[-1] - record.starts[0]]
     for quantity in range(record.values.shape[1]):
         times, values = record.series(quantity)
-        if times[-1] == times[0] or np.ptp(values) == 0:
+        if not len(times) or times[-1] == times[0] or np.ptp(values) == 0:
             continue
         grid, step = np.linspace(times[0], times[-1], _RESAMPLED_POINTS, retstep=True)
         even = np.interp(grid, times, values)
@@ -61,26 +61,25 @@ def time_scale(record: Record) -> float:
     return float(min(lags))
 
 
-def scales_along(
-    model: Model, estimates: np.ndarray, times: np.ndarray, states: np.ndarray, time: float
-) -> Scales:
+def scales_along(model: Model, at: Setting, states: np.ndarray, time: float) -> Scales:
     """Sizes along a trajectory, which may be a first guess with constant hidden states.
 
     A state that is constant there has the size of its value. A state at zero, and an unknown, is
-    given the size at which it moves some other state by that state's size in `time`.
+    given the size at which it moves some other state by that state's size in `time`. An unknown
+    is also large enough to cancel the known terms beside it.
     """
     sizes = np.where(np.ptp(states, axis=1) > 0, spread(states), np.abs(states[:, 0]))
-    n, zero = len(states), np.zeros((len(model.unknowns), len(times)))
+    n, zero = len(states), np.zeros((len(model.unknowns), len(at.t)))
 
     def rates(inputs: np.ndarray) -> np.ndarray:
-        return system.known_rates(model, estimates, times, inputs[:n], inputs[n:])
+        return system.known_rates(model, at, inputs[:n], inputs[n:])
 
-    def balance(inputs: np.ndarray, row: int) -> float:
+    def balance(inputs: np.ndarray, row: int, least: np.ndarray | float = 0.0) -> float:
         """The least change in an input that matters to a state whose size is known."""
         moved = inputs + np.eye(len(inputs))[row, :, None]
         with np.errstate(all="ignore"):
             change = np.sqrt(np.mean((rates(moved) - rates(inputs)) ** 2, axis=1))
-            needed = sizes / (time * change)
+            needed = np.maximum(sizes, time * least) / (time * change)
         needed = needed[np.isfinite(needed) & (needed > 0)]
         return float(needed.min()) if len(needed) else 0.0
 
@@ -91,5 +90,7 @@ def scales_along(
             sizes[row] = balance(inputs, row) or (driven if np.isfinite(driven) else 0.0)
     sizes[sizes == 0] = np.exp(np.mean(np.log(sizes[sizes > 0]))) if sizes.any() else 1.0
     inputs[:n] = np.where(states.any(axis=1, keepdims=True), states, sizes[:, None])
-    unknowns = [balance(inputs, n + k) or 1.0 for k in range(len(zero))]
+    with np.errstate(all="ignore"):
+        known = np.nan_to_num(np.abs(rates(inputs).mean(axis=1)), posinf=0.0)
+    unknowns = [balance(inputs, n + k, known) or 1.0 for k in range(len(zero))]
     return Scales(time, sizes, np.array(unknowns))

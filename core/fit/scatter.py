@@ -16,6 +16,8 @@ def rescattered(record: Record, predicted: np.ndarray) -> Record | None:
 
     `predicted` is shaped like the record's values.
     """
+    if record.stated:
+        return None
     scatter, gain = np.ones(record.values.shape), 0.0
     for j, rows in enumerate(record.measured.T):
         level, misses = predicted[rows, j], record.values[rows, j] - predicted[rows, j]

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hode.core.dynamics import system
-from hode.core.dynamics.solve import Trajectory, solve
+from hode.core.dynamics.points import Points
+from hode.core.dynamics.solve import Solver, Trajectory, solve
 from hode.core.dynamics.system import Law
 from hode.core.fit import likelihood
-from hode.core.fit.problem import Problem
-from hode.core.fit.shooting import Fit, Round, Shooting
+from hode.core.fit.mesh import Mesh
+from hode.core.fit.problem import Fit, Problem
+from hode.core.fit.shooting import Round, Shooting
 
 _FAITHFUL = 1.2  # one trajectory stands for the fit if its noise is at most this many times larger
 _CHAOTIC = 1e4  # growth of a small error over the record, beyond which segments are allowed
@@ -24,27 +26,18 @@ class Solution:
     fit: Fit
     restarts: tuple[int, ...] = ()
 
-    def at(self, problem: Problem, times: np.ndarray) -> Trajectory:
-        """At sorted `times`, which may go on past the record."""
-        model, node_times = problem.model, problem.mesh.time
-        segment = np.searchsorted(node_times[list(self.restarts)], times, side="right")
-        parts = []
-        for index in np.unique(segment):
-            node = self.restarts[index - 1] if index else 0
-            initial = self.fit.nodes[:, node] if index else None
-            within = times[segment == index]
-            arguments = self.fit.theta, node_times[node], within, self.fit.sizes, initial
-            parts.append(solve(model, self.law, *arguments))
-        return Trajectory(
-            times,
-            np.hstack([part.states for part in parts]),
-            np.hstack([part.unknowns for part in parts]),
-            next((part.failure for part in parts if part.failure), None),
-        )
+    def solver(self, problem: Problem) -> Solver:
+        return Solver(np.minimum(self.fit.sizes, problem.ceilings.min(axis=1)), self.fit.implicit)
 
-    def observed(self, problem: Problem, path: Trajectory) -> np.ndarray:
-        estimates = system.split(problem.model, self.fit.theta)[0]
-        return system.observe(problem.model, estimates, path.times, path.states)
+    def at(self, problem: Problem, points: Points) -> Trajectory:
+        """They may go on past the record."""
+        mesh, fit = problem.mesh, self.fit
+        starts = {(mesh.experiment[k], mesh.time[k]): fit.nodes[:, k] for k in self.restarts}
+        solver = self.solver(problem)
+        return solve(problem.model, self.law, fit.theta, fit.own, points, solver, starts)
+
+    def observed(self, problem: Problem, points: Points, path: Trajectory) -> np.ndarray:
+        return system.observe(problem.model, problem.setting(self.fit, points), path.states)
 
 
 @dataclass(frozen=True)
@@ -60,8 +53,8 @@ class Checked:
 
 def check(problem: Problem, solution: Solution) -> Checked:
     record = problem.record
-    path = solution.at(problem, record.times)
-    predicted = solution.observed(problem, path)
+    path = solution.at(problem, problem.rows)
+    predicted = solution.observed(problem, problem.rows, path)
     residuals = likelihood.residuals(problem.model, record, predicted)
     with np.errstate(over="ignore"):
         squares = np.nansum(residuals**2, axis=1)
@@ -83,9 +76,10 @@ def verify(shooting: Shooting, fit: Fit) -> Checked:
         return whole
     transitions = shooting.run(fit, Round(1.0, 0))[1].gains.transition
     scaled = transitions * fit.sizes / fit.sizes[:, None]
-    if not _restarts(scaled, _CHAOTIC):
+    if not _restarts(problem.mesh, scaled, _CHAOTIC):
         return whole
-    parts = check(problem, replace(whole.solution, restarts=_restarts(scaled, _SEGMENT_GROWTH)))
+    restarts = _restarts(problem.mesh, scaled, _SEGMENT_GROWTH)
+    parts = check(problem, replace(whole.solution, restarts=restarts))
     return parts if _is_faithful(parts) else whole
 
 
@@ -94,12 +88,12 @@ def _is_faithful(checked: Checked) -> bool:
     return not checked.failure and bool(np.all(checked.noise <= _FAITHFUL * noise))
 
 
-def _restarts(transitions: np.ndarray, growth: float) -> tuple[int, ...]:
+def _restarts(mesh: Mesh, transitions: np.ndarray, growth: float) -> tuple[int, ...]:
     """The nodes at which an error made at the previous one has grown by `growth`."""
     restarts, product = [], np.eye(transitions.shape[1])
     for node in range(1, len(transitions)):
         product = transitions[node] @ product
-        if np.abs(product).max() > growth:
-            restarts.append(node)
+        if mesh.restart[node] or np.abs(product).max() > growth:
+            restarts += [] if mesh.restart[node] else [node]
             product = np.eye(len(product))
     return tuple(restarts)

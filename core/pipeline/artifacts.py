@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from hode.core.data.field import Field
-from hode.core.dynamics.network import Architecture, Network, groups_of
+from hode.core.dynamics.network import Architecture, Network
 from hode.core.dynamics.program import Program
 from hode.core.dynamics.system import Law
 from hode.core.fit.member import Member
-from hode.core.fit.problem import Problem
-from hode.core.fit.shooting import Fit
+from hode.core.fit.problem import Fit, Problem
 from hode.core.fit.trajectory import Checked, Solution
 from hode.core.selection.answer import Conclusion
 
@@ -42,7 +41,7 @@ def unpack_member(problem: Problem, architecture: Architecture, content: bytes) 
     if "failure" in arrays:
         return str(arrays["failure"])
     scaling = (arrays[name] for name in ("centre", "spread", "size"))
-    network = Network(groups_of(problem.model), architecture, *scaling)
+    network = Network.of(problem.model, architecture, *scaling)
     fitted = arrays["residuals"], arrays["residual_sizes"], float(arrays["rmse"])
     checked = Checked(_solution(network, arrays), *fitted, None)
     return Member(checked, arrays["start"], arrays["steps"], arrays["losses"])
@@ -89,8 +88,8 @@ def _solution_arrays(solution: Solution) -> dict[str, Any]:
 
 
 def _solution(law: Law, arrays: dict[str, np.ndarray]) -> Solution:
-    theta, nodes, noise, sizes, substeps = (arrays[name] for name in Fit._fields)
-    fit = Fit(theta, nodes, noise, sizes, int(substeps))
+    theta, nodes, noise, sizes, own, substeps, implicit = (arrays[name] for name in Fit._fields)
+    fit = Fit(theta, nodes, noise, sizes, own, int(substeps), bool(implicit))
     return Solution(law, fit, tuple(arrays["restarts"].tolist()))
 
 

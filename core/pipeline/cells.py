@@ -48,7 +48,8 @@ def plan_cells(inputs: Inputs) -> list[Cell]:
 
 def window_points(inputs: Inputs) -> int:
     """The length of the sliding window. By default it shrinks to half of a short record."""
-    rows, points = len(np.unique(inputs.dataset.whole.times)), inputs.study.config.sweep.points
+    rows = sum(len(np.unique(own.times)) for own in inputs.dataset.whole)
+    points = inputs.study.config.sweep.points
     rows = min(rows, int(inputs.dataset.whole.counts.min()))
     if points and points > rows:
         cause = f"a quantity has only {rows} measurements"

@@ -13,6 +13,7 @@ from hode.core.pipeline.discovery import in_table
 from hode.core.pipeline.fields import in_field
 from hode.core.pipeline.inputs import FieldInputs, Inputs
 from hode.core.pipeline.pysr.engine import PySR
+from hode.core.pipeline.scenes import Fitted
 from hode.core.pipeline.stages import Stages
 from hode.core.pipeline.sweep import sweep_ranges
 from hode.core.pipeline.workers import Workers
@@ -55,7 +56,7 @@ def _fit(command: str, inputs: Inputs, pysr: PySR, workers: Workers) -> outputs.
     stages = Stages(study.config, Problem(study.model, dataset.train), pysr, workers)
     distill = command not in ("train", "ensemble")
     ensemble = stages.ensemble(1 if command == "train" else study.config.ensemble.members, distill)
-    fitted = outputs.Fitted(stages.problem, ensemble, stages.distill(ensemble) if distill else None)
+    fitted = Fitted(stages.problem, ensemble, stages.distill(ensemble) if distill else None)
     return outputs.of_fit(study, dataset, fitted, command in ("extrapolate", "run"), workers)
 
 

@@ -1,26 +1,21 @@
 """`discover` on a table: the stage, and what its run shows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from hode.core.config.load import Study
 from hode.core.data.dataset import Dataset
-from hode.core.discover.odes import discover_table, with_inputs
-from hode.core.fit.forecast import even_times, follow
+from hode.core.discover.odes import discover_table
 from hode.core.fit.problem import Problem
 from hode.core.pipeline import artifacts
-from hode.core.pipeline.outputs import Shown, bands_along, of_data
+from hode.core.pipeline.outputs import Shown, of_fit
 from hode.core.pipeline.provenance import code, digest, versions
+from hode.core.pipeline.scenes import Fitted
 from hode.core.pipeline.workers import Workers
-from hode.core.report import exports, scores, tables
-from hode.core.report.figures import courses, front
+from hode.core.report import exports, tables
+from hode.core.report.figures import front
 from hode.core.report.figures.plate import Drawing
-from hode.core.report.recovery import recovery
-from hode.core.report.scene import Scene
-from hode.core.report.truth import true_course
 
 # The code that a discovery depends on.
 _CODE = (
@@ -37,7 +32,7 @@ _CODE = (
 
 
 def discovered(
-    study: Study, data: list[np.ndarray], name: str, compute: Callable[[], bytes], workers: Workers
+    study: Study, data: Sequence[object], name: str, compute: Callable[[], bytes], workers: Workers
 ) -> bytes:
     """The run's file `name`: computed, or taken from an earlier run with the same inputs."""
     key = digest(versions(), code(*_CODE), study.discovery, study.config.seed, *data)
@@ -57,36 +52,15 @@ def of_front(result: dict[str, Any], measure: str, workers: Workers) -> Drawing:
 
 
 def in_table(study: Study, dataset: Dataset, forecast: bool, workers: Workers) -> Shown:
-    discovery, train = study.discovery, dataset.train
+    discovery, problem = study.discovery, Problem(study.model, dataset.train)
     assert discovery is not None
-    problem = Problem(with_inputs(discovery, study.model, dataset.given), train)
-    search = partial(discover_table, discovery, problem, dataset.given, study.config.seed, workers)
-    data = [train.times, train.values, *(part for own in dataset.given.values() for part in own)]
+    search = partial(discover_table, discovery, problem, dataset.series, study.config.seed, workers)
+    data = problem.model, problem.record, dataset.series
     content = discovered(
         study, data, "equations.npz", lambda: artifacts.pack_conclusion(search()), workers
     )
-    solution, result, draws = artifacts.unpack_conclusion(content)
-
-    even = even_times(problem, dataset.until if forecast else train.times[-1])
-    times = np.union1d(even, [*train.times, *(dataset.validation.times if forecast else ())])
-    [course] = workers("Solving", partial(follow, problem, times), [solution])
-    truth = true_course(study.model, study.truth, times) if study.truth else None
-    bands = bands_along(problem, draws, times, workers)
-    scene = Scene(study.model, dataset, truth, equations=course, bands=bands)
-    result |= {"method": study.config.method, "hidden": list(study.model.hidden_states)}
-    result["scores"] = scores.against_data(scene, forecast) | result["scores"]
-    if study.truth and truth:
-        result["truth"] = scores.against_truth(scene) | recovery(study.truth, result, truth)
+    fitted = Fitted(problem, None, artifacts.unpack_conclusion(content))
+    result, (whole, *others) = of_fit(study, dataset, fitted, forecast, workers)
     by_residual = discovery.by_paper and discovery.breeding.error == "residual"
-    drawings = [
-        of_data(study, dataset),
-        of_front(result, "residual" if by_residual else "distance from the solution", workers),
-        courses.of_equations(scene),
-    ]
-    if forecast:
-        result["forecast"] = scores.forecast_summary(scene)
-        drawings += courses.of_forecast(scene)
-    for name, table in tables.trajectories(scene).items():
-        workers.run.write(f"trajectories/{name}.csv", table)
-    workers.run.write("equations.py", exports.as_script(problem, solution, result, even))
-    return Shown(result, drawings)
+    measure = "residual" if by_residual else "distance from the solution"
+    return Shown(result, [whole, of_front(result, measure, workers), *others])

@@ -72,9 +72,9 @@ def _require_sections(command: Command, study: Study) -> None:
 
 def _compute(command: Command, inputs: Inputs | FieldInputs, workers: Workers) -> dict[str, Any]:
     study, run = inputs.study, workers.run
-    if inputs.copy and inputs.table is not None:
-        run.write(inputs.copy, inputs.table)
-    run.write(catalog.CONFIG, study.resolved(inputs.copy))
+    for name, content in inputs.files.items():
+        run.write(name, content)
+    run.write(catalog.CONFIG, inputs.config)
     run.log(f"hode {command} {study.document.path}")
 
     # Imported this late so that a mistake in the input is reported without waiting for JAX.

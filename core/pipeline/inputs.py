@@ -1,20 +1,17 @@
 """Everything that is checked before any long work starts. Nothing here imports JAX."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hode.core.config.load import Study, load_study, without_time
 from hode.core.data import grids
 from hode.core.data.arrays import is_array_file
+from hode.core.data.clock import Clock
 from hode.core.data.dataset import Dataset, from_arrays, from_table
 from hode.core.data.field import Field, Fields
-from hode.core.data.rows import Clock
-from hode.core.expression.text import to_text
 from hode.core.store import catalog
 
 MAX_TABLE_BYTES = 200_000_000
@@ -25,11 +22,27 @@ MAX_ARRAY_BYTES = 2_000_000_000
 class Source:
     study: Study
     table: bytes | None  # the data file, read once so that the run's copy is what was fitted
+    held_out: bytes | None = field(default=None, kw_only=True)  # where it has a file of its own
 
     @property
     def copy(self) -> str | None:
         """Where a run keeps the data file."""
         return f"data/{self.study.data_path.name}" if self.study.data_path else None
+
+    @property
+    def held_out_copy(self) -> str | None:
+        other = self.study.held_out and self.study.held_out.data_path
+        return f"data/validation/{other.name}" if other and self.held_out is not None else None
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        copies = {self.copy: self.table, self.held_out_copy: self.held_out}
+        return {name: content for name, content in copies.items() if name and content is not None}
+
+    @property
+    def config(self) -> str:
+        """As a run stores it."""
+        return self.study.resolved(self.copy, self.held_out_copy)
 
 
 @dataclass(frozen=True)
@@ -56,95 +69,26 @@ def read_inputs(source: Path, overrides: Sequence[str] = ()) -> Inputs | FieldIn
         assert study.truth is not None
         blank = np.ones((len(study.truth.times), len(study.model.observed)))
         return Inputs(study, None, from_arrays(study, study.truth.times, blank))
+    table, other, validation = _content(study), study.held_out, study.config.data.validation
+    if study.config.data.space:
+        fields = grids.from_file(study, table)
+        return FieldInputs(without_time(study) if fields.train.steady else study, table, fields)
+    own = _content(other) if other and validation and validation.file else None
+    return Inputs(
+        study, table, from_table(study, table, table if own is None else own), held_out=own
+    )
+
+
+def _content(study: Study) -> bytes:
+    path = study.data_path
+    assert path is not None
     try:
-        most = MAX_ARRAY_BYTES if is_array_file(study.data_path) else MAX_TABLE_BYTES
-        if study.data_path.stat().st_size > most:
-            cause = f"{study.data_path} is larger than {most // 10**6:,} MB"
-            raise study.document.error(("data", "file"), cause)
-        table = study.data_path.read_bytes()
-    except OSError as error:
-        cause = f"cannot read {study.data_path}: {error.strerror}"
+        most = MAX_ARRAY_BYTES if is_array_file(path) else MAX_TABLE_BYTES
+        if path.stat().st_size > most:
+            raise study.document.error(
+                ("data", "file"), f"{path} is larger than {most // 10**6:,} MB"
+            )
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        cause = f"cannot read {path}: {getattr(error, 'strerror', error)}"
         raise study.document.error(("data", "file"), cause) from None
-    if not study.config.data.space:
-        return Inputs(study, table, from_table(study, table))
-    fields = grids.from_file(study, table)
-    return FieldInputs(without_time(study) if fields.train.steady else study, table, fields)
-
-
-def describe_inputs(inputs: Inputs | FieldInputs) -> dict[str, Any]:
-    """How the config and the data were understood."""
-    study, discovery = inputs.study, inputs.study.discovery
-    ready = "run" if study.config.model or discovery else "simulate"
-    described: dict[str, Any] = {
-        "name": study.name,
-        "method": study.config.method,
-        "ready_to": ready,
-    }
-    if discovery:
-        described["discover"] = {
-            "equations_for": list(discovery.rates),
-            "tokens": [*discovery.vocabulary.families, *dict(discovery.own)],
-            "external": list(discovery.external),
-            "measured": list(discovery.measured),
-        }
-    if isinstance(inputs, FieldInputs):
-        return described | {"field": _describe_field(inputs)}
-    return described | _describe_table(inputs)
-
-
-def _describe_field(inputs: FieldInputs) -> dict[str, Any]:
-    study, train, whole = inputs.study, inputs.fields.train, inputs.fields.whole
-    return {
-        "file": study.data_path and str(study.data_path),
-        "origin": _date(inputs.fields.origin),
-        "axes": {
-            axis: {
-                "points": len(x),
-                "range": [x[0], x[-1]],
-                "even": bool(np.allclose(np.diff(x), x[1] - x[0], 1e-3, 0)),
-            }
-            for axis, x in whole.axes.items()
-        },
-        "ranges": {name: [values.min(), values.max()] for name, values in whole.arrays.items()},
-        "train": None if train.steady else [train.times[0], train.times[-1]],
-        "until": inputs.fields.until,
-    }
-
-
-def _date(origin: datetime | None) -> str | None:
-    return origin.isoformat(sep=" ").removesuffix(" 00:00:00") if origin else None
-
-
-def _describe_table(inputs: Inputs) -> dict[str, Any]:
-    study, dataset, model = inputs.study, inputs.dataset, inputs.study.model
-    train, validation = dataset.train, dataset.validation
-    observed = {}
-    for j, quantity in enumerate(model.observed):
-        values = train.series(j)[1]
-        observed[quantity.name] = {
-            "formula": to_text(quantity.formula),
-            "train": len(values),
-            "validation": int(validation.counts[j]),
-        }
-        if inputs.table is not None:
-            column = study.config.data.columns.get(quantity.name, quantity.name)
-            observed[quantity.name] |= {"column": column, "range": [min(values), max(values)]}
-    return {
-        "equations": dict(zip(model.states, map(to_text, model.equations), strict=True)),
-        "initial": dict(zip(model.states, map(to_text, model.initial), strict=True)),
-        "hidden": list(model.hidden_states),
-        "unknown": {unknown.name: list(unknown.arguments) for unknown in model.unknowns},
-        "fixed": dict(model.fixed),
-        "estimated": {
-            e.name: {"guess": e.guess, "min": e.lower, "max": e.upper} for e in model.estimates
-        },
-        "noise": model.noise,
-        "data": {
-            "file": study.data_path and str(study.data_path),
-            "origin": _date(dataset.origin),
-            "start": train.start,
-            "train": [train.times[0], train.times[-1]],
-            "until": dataset.until,
-            "observed": observed,
-        },
-    }

@@ -2,6 +2,7 @@
 
 import platform
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from functools import cache
 from hashlib import sha256
 from importlib import metadata
@@ -35,10 +36,14 @@ def code(*parts: str) -> str:
 
 
 def digest(*parts: object) -> str:
-    """Of bytes, arrays and anything whose `repr` tells all."""
+    """Of bytes, arrays, containers of them, and anything whose `repr` tells all."""
     whole = sha256()
     for part in parts:
-        if isinstance(part, np.ndarray):
+        if is_dataclass(part):
+            part = [getattr(part, field.name) for field in fields(part)]
+        if isinstance(part, tuple | list | dict):
+            part = digest(*(part.items() if isinstance(part, dict) else part))
+        elif isinstance(part, np.ndarray):
             part = repr(part.shape).encode() + sha256(np.ascontiguousarray(part).data).digest()
         whole.update(sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
     return whole.hexdigest()

@@ -25,6 +25,8 @@ _TRAINING = (
     "fit",
     "config/model",
     "data/record",
+    "data/roughness",
+    "data/signal",
     "pipeline/artifacts",
     "pipeline/stages",
 )
@@ -42,9 +44,8 @@ class Stages:
         self.architecture = Architecture(
             tuple(config.train.hidden or ()), config.train.activation, config.method != "paper"
         )
-        data = problem.record.start, problem.record.times, problem.record.values
         self.key = digest(
-            versions(), code(*_TRAINING), problem.model, *data, config.train, config.seed
+            versions(), code(*_TRAINING), problem.model, problem.record, config.train, config.seed
         )
 
     def ensemble(self, size: int, to_distill: bool) -> Ensemble:
@@ -60,7 +61,8 @@ class Stages:
         unpack = partial(artifacts.unpack_member, self.problem, self.architecture)
         outcomes = [unpack(content) for content in stored.values() if content]
         ensemble = gather(self.problem, outcomes, choosy=self.config.method != "paper")
-        for index, reason in ensemble.dropped.items():
+        # That some starts of a parameter fit go astray is no news.
+        for index, reason in ensemble.dropped.items() if self.problem.model.unknowns else ():
             self.workers.warn(f"member {index} is left out: {reason}")
         return ensemble
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hode.core.data.dataset import Dataset, with_window
+from hode.core.dynamics.points import Points, locate
 from hode.core.errors import ComputationError
 from hode.core.fit.forecast import Course, follow
 from hode.core.fit.problem import Problem
@@ -54,15 +55,16 @@ def _run_cell(
     study, config = cell.study, cell.study.config
     dataset = dataset if cell.noise is None else simulated(study, workers, folder)
     problem = Problem(study.model, with_window(study, dataset, (), cell.window).train)
-    times, stages = np.unique(dataset.whole.times), Stages(config, problem, pysr, workers, folder)
-    truth = true_course(study.model, study.truth, times) if study.truth else None
-    reference = _reference(problem, dataset, truth)
+    grid = Points.of(problem.record.experiments, [np.unique(own.times) for own in dataset.whole])
+    stages = Stages(config, problem, pysr, workers, folder)
+    truth = true_course(study.model, study.truth, grid) if study.truth else None
+    reference = _reference(problem, dataset, grid, truth)
     findings: dict[str, Any] = {"seed": config.seed, "folder": folder.rstrip("/")}
     forecasts = {}
     try:
         ensemble = stages.ensemble(config.ensemble.members, config.sweep.equations)
         solutions = [member.checked.solution for member in ensemble.members.values()]
-        courses = workers("Forecasting", partial(follow, problem, times), solutions)
+        courses = workers("Forecasting", partial(follow, problem, grid), solutions)
         members = [sliding.score(course, reference, points) for course in courses]
         kind = "network" if study.model.unknowns else "equations"
         forecasts[kind] = sliding.median_member(members, reference)
@@ -70,7 +72,7 @@ def _run_cell(
             solution, answer, _ = stages.distill(ensemble)
             workers.run.write(f"{folder}result.json", to_json(answer))
             forecasts["equations"] = sliding.score(
-                follow(problem, times, solution), reference, points
+                follow(problem, grid, solution), reference, points
             )
             findings |= {key: answer[key] for key in ("verdict", "equations", "unknowns")}
             if study.truth and truth:
@@ -83,11 +85,21 @@ def _run_cell(
     return sliding.Outcome(cell.window, cell.noise, cell.draw, forecasts, findings)
 
 
-def _reference(problem: Problem, dataset: Dataset, truth: Course | None) -> sliding.Series:
+def _reference(
+    problem: Problem, dataset: Dataset, grid: Points, truth: Course | None
+) -> sliding.Series:
     """The true states where they are known, and else the measurements."""
     model = problem.model
     observed = [quantity.name for quantity in model.observed]
-    series = {name: dataset.whole.series(j) for j, name in enumerate(observed)}
+    whole, series = dataset.whole, {}
+    order = np.argsort(whole.times, kind="stable")  # the experiments side by side
+    for j, name in enumerate(observed):
+        rows = order[whole.measured[order, j]]
+        series[name] = (
+            locate(grid, whole.experiment[rows], whole.times[rows]),
+            whole.values[rows, j],
+        )
     if truth:
-        series |= {n: (truth.times, v) for n, v in truth.series.items() if np.isfinite(v).all()}
+        every = np.arange(len(grid.time))
+        series |= {n: (every, v) for n, v in truth.series.items() if np.isfinite(v).all()}
     return {name: series[name] for name in (*model.states, *observed) if name in series}

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hode.core.config.model import Vocabulary
 from hode.core.expression.tree import Expr
 
 
@@ -15,6 +16,7 @@ class Target(NamedTuple):
 
     arguments: dict[str, np.ndarray]
     values: np.ndarray
+    vocabulary: Vocabulary = Vocabulary()
 
 
 class Row(NamedTuple):

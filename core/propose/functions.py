@@ -106,13 +106,15 @@ def _sigmoids(x: Name, values: np.ndarray) -> Iterator[tuple[str, Function]]:
 def _waves(name: str, arguments: Mapping[str, np.ndarray]) -> Iterator[Function]:
     x, values = Name(name), arguments[name]
     scaled, extent = call("*", _FIRST, x), float(np.ptp(values))
-    # An argument that runs one way, like the time, may hold many periods.
-    timed = name == TIME and np.all(np.diff(values) >= 0)
+    timed = name == TIME  # it may hold many periods
     waves = min(_MOST_WAVES, len(values) // 2) if timed else 4
     radians = np.arange(2, waves + 2) * _WAVE_SPACING * (1.5 if waves == 4 else 2)
     frequencies = (radians / extent).tolist()
     if timed:
-        peaks = (w for n, y in arguments.items() if n != name for w in spectral_peaks(values, y))
+        runs = np.split(np.arange(len(values)), 1 + np.flatnonzero(np.diff(values) < 0))
+        longest = max(runs, key=len)  # of the experiments
+        others = [y[longest] for n, y in arguments.items() if n != name and len(longest) > 2]
+        peaks = (w for y in others for w in spectral_peaks(values[longest], y))
         frequencies += sorted({w for w in peaks if w > frequencies[-1]})
     for op in ("sin", "cos"):
         if _may_be_angle(values):

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hode.core.config.model import Vocabulary
+from hode.core.config.model import OPERATORS, Vocabulary
+from hode.core.errors import ComputationError
 from hode.core.expression.tree import Name
+from hode.core.propose.allowed import has_form
 from hode.core.propose.functions import compounds, functions
 from hode.core.propose.prior import shape_cost
 from hode.core.propose.terms import Factor, Term, term
@@ -37,7 +39,13 @@ def build_library(
     switches = {name for name, x in arguments.items() if len(np.unique(x)) == 2}
     entries: list[tuple[Term, np.ndarray, int]] = []
 
+    def vanishes(names: tuple[str, ...], extra: list[Factor]) -> bool:
+        product = term([*(Factor(Name(name)) for name in names), *extra])
+        return has_form(vocabulary, product.expression(), arguments)
+
     def add(names: tuple[str, ...], extra: list[Factor], values: np.ndarray, tier: int) -> None:
+        if vocabulary.zeros and not (extra and vanishes(names, extra)):
+            names = vocabulary.completed(names)
         for name in names:
             values = values * arguments[name]
         entries.append((term([*(Factor(Name(name)) for name in names), *extra]), values, tier))
@@ -66,6 +74,14 @@ def build_library(
             for factors in compounds(inner, vocabulary):
                 add((), factors, term(factors).values(arguments), EVERYTHING)
         entries = [entry for entry in entries if 0 < np.sum(entry[1] ** 2) < np.inf]
+    if vocabulary.zeros or vocabulary.operators != OPERATORS:
+        allowed = (e for e in entries if has_form(vocabulary, e[0].expression(), arguments))
+        firsts: dict[Term, tuple[Term, np.ndarray, int]] = {}
+        for entry in allowed:
+            firsts.setdefault(entry[0], entry)
+        entries = list(firsts.values())
+    if not entries:
+        raise ComputationError("an unknown is stated to be zero all along the training data")
     terms, columns, tiers = zip(*entries, strict=True)
     costs = [shape_cost(t.shape, len(plain)) for t in terms]
     return Library(list(terms), np.array(columns), np.array(costs), np.array(tiers))

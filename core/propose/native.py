@@ -26,7 +26,7 @@ NARROW = ((QUADRATIC, 4, 60, 2), (POLYNOMIAL, 3, 30, 1), (EVERYTHING, 2, 20, 1))
 
 
 def from_library(target: Target, searches: Searches) -> list[Law]:
-    library = build_library(target.arguments, len(target.values))
+    library = build_library(target.arguments, len(target.values), target.vocabulary)
     laws = []
     for tier, *sizes in searches:
         index = np.flatnonzero(library.tiers <= tier)
@@ -42,7 +42,10 @@ def from_library(target: Target, searches: Searches) -> list[Law]:
 
 def free_form(targets: Sequence[Target], seed: int, tasks: Tasks) -> list[list[Law]]:
     """Laws that the library lacks: ratios of polynomials, and what Operon evolves."""
-    laws = [ratios(*target) for target in targets]
+    laws = [
+        ratios(target.arguments, target.values) if "rational" in target.vocabulary.families else []
+        for target in targets
+    ]
     if not operon.available():
         return laws
     jobs = [(target, operators) for target in targets for operators in operon.OPERATOR_SETS]
@@ -94,4 +97,7 @@ def _floor(target: Target) -> float:
 
 
 def _evolve(seed: int, job: tuple[Target, str]) -> list[Law]:
-    return operon.evolve(*job[0], job[1], seed)
+    (arguments, values, vocabulary), operators = job
+    if "free-form" not in vocabulary.families:
+        return []
+    return operon.evolve(arguments, values, operators, seed)

@@ -2,17 +2,18 @@
 
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from hode.core.config.model import TIME
-from hode.core.dynamics.solve import TOLERANCE
+from hode.core.config.model import TIME, infusion_name
+from hode.core.data.signal import Signal, held
+from hode.core.dynamics import system
 from hode.core.expression import latex
 from hode.core.expression.parse import read_back
 from hode.core.expression.text import to_text
-from hode.core.expression.tree import FUNCTIONS, Call, Name, substitute, walk
+from hode.core.expression.tree import FUNCTIONS, Call, Name, call, names, substitute, walk
 from hode.core.fit.problem import Problem
 from hode.core.fit.trajectory import Solution
 from hode.core.report.templating import fill
@@ -46,41 +47,78 @@ def as_latex(result: Mapping[str, Any]) -> str:
 
 
 def as_script(
-    problem: Problem, solution: Solution, result: Mapping[str, Any], times: np.ndarray
+    problem: Problem, solution: Solution, result: Mapping[str, Any], even: Sequence[np.ndarray]
 ) -> str:
-    """`times` is the even part of the run's grid."""
-    states = problem.model.states
-    inputs = problem.model.inputs
-    declared = (*states, *(given.name for given in inputs))
-    variables = _identifiers(declared)
-    renamed = {name: Name(variable) for name, variable in zip(declared, variables, strict=True)}
-    trees = [substitute(read_back(result["equations"][state]), renamed) for state in states]
+    """`even` has the evenly spaced times of each experiment."""
+    model, states = problem.model, problem.model.states
+    trees = [read_back(result["equations"][state]) for state in states]
+    for k, dose in enumerate(model.doses):
+        if any(one.given[k - len(model.doses)].pieces.any() for one in problem.record.experiments):
+            row = states.index(dose.state)
+            trees[row] = call("+", trees[row], Name(infusion_name(k)))
+    present = {name for tree in trees for name in names(tree)}
+    given = [name for name in (*model.given, *(e.name for e in model.own)) if name in present]
+    variables = _identifiers((*states, *given))
+    renamed = dict(zip((*states, *given), map(Name, variables), strict=True))
     used = {node.op for tree in trees for node in walk(tree) if isinstance(node, Call)}
-    starts = [(float(times[0]), [result["initial"][state]["value"] for state in states])]
-    starts += [
-        (float(problem.mesh.time[node]), solution.fit.nodes[:, node].tolist())
-        for node in solution.restarts
-    ]
+    solver = solution.solver(problem)
     return fill(
         "equations.py.jinja",
         states=list(states),
         variables=variables[: len(states)],
-        inputs=dict(zip(variables[len(states) :], inputs, strict=True)),
-        rates=list(map(to_text, trees)),
+        given=variables[len(states) :],
+        rates=[to_text(substitute(tree, renamed)) for tree in trees],
         functions=sorted(used.intersection(FUNCTIONS) - {"abs", "min", "max", "sqrt"}),
         needs_sqrt="sqrt" in used,
-        starts=starts,
-        times=(float(times[0]), float(times[-1]), len(times)),
-        tolerance=TOLERANCE,
-        absolute=[float(f"{TOLERANCE * size:.1g}") for size in solution.fit.sizes],
+        experiments=list(_experiments(problem, solution, given, even)),
+        named=bool(problem.record.experiments[0].name),
+        dosed=bool(model.doses),
+        method="Radau" if solver.implicit else "DOP853",
+        tolerance=solver.tolerance,
+        absolute=[float(f"{solver.tolerance * size:.1g}") for size in solver.sizes],
     )
 
 
-def _identifiers(names: tuple[str, ...]) -> list[str]:
+def _experiments(
+    problem: Problem, solution: Solution, given: Sequence[str], even: Sequence[np.ndarray]
+) -> Iterator[dict[str, str]]:
+    """Python literals for each."""
+    model, mesh, fit = problem.model, problem.mesh, solution.fit
+    origins = problem.setting(fit).at(mesh.restart)
+    initial = system.initial_state(model, origins)
+    for index, (one, times) in enumerate(zip(problem.record.experiments, even, strict=True)):
+        starts = {one.start: initial[:, index].tolist()}
+        later = (node for node in solution.restarts if mesh.experiment[node] == index)
+        starts |= {float(mesh.time[node]): fit.nodes[:, node].tolist() for node in later}
+        each = system.dosed(model, origins.at([index] * len(model.doses)), np.eye(len(model.doses)))
+        signals = dict(zip(model.given, one.given, strict=True))
+        for k, factor in enumerate(each.sum(axis=0)):
+            rate = signals[infusion_name(k)]
+            signals[infusion_name(k)] = rate._replace(pieces=factor * rate.pieces)
+        for estimate, values in zip(model.own, fit.own, strict=True):
+            signals[estimate.name] = held(times[:1], values[[index]])
+        jumps = (each @ one.boluses_at(one.bolus_times)).T.tolist()
+        entry: dict[str, Any] = {"name": one.name} if one.name else {}
+        entry |= {"times": (float(times[0]), float(times[-1]), len(times)), "starts": starts}
+        entry |= (
+            {"boluses": dict(zip(one.bolus_times.tolist(), jumps, strict=True))}
+            if model.doses
+            else {}
+        )
+        entry |= {"given": [_literal(signals[name]) for name in given]} if given else {}
+        yield {key: repr(value) for key, value in entry.items()}
+
+
+def _literal(signal: Signal) -> tuple[list[float], list[list[float]]]:
+    degree = max(np.flatnonzero(signal.pieces.any(axis=1)), default=0)
+    return signal.times.tolist(), signal.pieces[degree::-1].T.tolist()
+
+
+def _identifiers(declared: tuple[str, ...]) -> list[str]:
     """Users' names, made safe as Python variables beside the time and the functions."""
-    taken, found = {TIME, *FUNCTIONS, *keyword.kwlist, "__debug__", "INPUTS"}, []
-    for index, name in enumerate(names):
-        variable = name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else f"state{index}"
+    taken, found = {TIME, *FUNCTIONS, *keyword.kwlist, "__debug__"}, []
+    for index, name in enumerate(declared):
+        variable = name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else f"value{index}"
         while variable in taken:
             variable += "_"
         taken.add(variable)

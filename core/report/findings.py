@@ -1,6 +1,7 @@
 """A result as sentences and rows of text, for the terminal and the page alike."""
 
 import math
+import statistics
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -38,7 +39,30 @@ def estimates(result: Result) -> Iterator[Row]:
     entries = result.get("parameters", {}) | {
         f"{state}(0)": entry for state, entry in initial.items() if entry["estimated"]
     }
-    yield from ([name, *_with_error(entry)] for name, entry in entries.items())
+    for name, entry in entries.items():
+        if entry.get("per_experiment") and len(result["experiments"]) > 1:
+            values = [_own_values(one)[name]["value"] for one in result["experiments"]]
+            spread = f"the median; from {min(values):.3g} to {max(values):.3g} by experiment"
+            yield [name, f"{statistics.median(values):.{DIGITS}g}", spread]
+        else:
+            yield [name, *_with_error(entry)]
+
+
+def experiments(result: Result) -> Iterator[Row]:
+    """A header, then what differs between the experiments."""
+    entries = result.get("experiments", [])
+    own = [name for name, entry in _own_values(result).items() if entry.get("per_experiment")]
+    for entry in entries[:1]:
+        yield ["", *entry["covariates"], *own, "RMSE"]
+    for entry in entries:
+        covariates = (f"{value:.{DIGITS}g}" for value in entry["covariates"].values())
+        values = (" ".join(_with_error(_own_values(entry)[name])).strip() for name in own)
+        yield [entry["name"], *covariates, *values, _error(entry["train_rmse"])]
+
+
+def _own_values(entry: Result) -> dict[str, Any]:
+    initial = {f"{state}(0)": value for state, value in entry.get("initial", {}).items()}
+    return entry.get("parameters", {}) | initial
 
 
 def coefficients(result: Result) -> Iterator[Row]:
@@ -73,6 +97,9 @@ def advice(result: Result) -> Iterator[str]:
         else:
             start = ", ".join(f"{state} = {value:g}" for state, value in plan["initial"].items())
             text = f"record as long again, starting from {start}"
+        text += f" (the times and values are those of experiment {plan.get('experiment')})" * (
+            "experiment" in plan
+        )
         partly = "" if plan["settles"] else " That helps most, but is unlikely to settle it."
         yield f"Or {text}.{partly}" if number else f"{text[0].upper()}{text[1:]}.{partly}"
 
@@ -86,6 +113,10 @@ def reasons(result: Result) -> Iterator[str]:
         )
     if result.get("segments", 1) > 1:
         yield f"The record is chaotic: it was fitted and scored in {result['segments']} segments."
+    if doses := result.get("doses"):
+        yield f"Doses are added to {' and '.join(dict.fromkeys(doses))}, on top of the equations."
+    if result.get("solver") == "Radau":
+        yield "The equations were solved implicitly, by Radau IIA, as stiff ones need."
     if result.get("noise_grows"):
         yield "The noise grows with the measured values, so the smaller ones count for more."
     if "front" in result and result["method"] == "paper":
@@ -129,6 +160,8 @@ def remarks(result: Result) -> Iterator[str]:
         axes = {k: [axis for axis in kinds if kinds[axis] == k] for k in kinds.values()}
         listed = ", and ".join(f"{kind} in {', '.join(own)}" for kind, own in axes.items())
         yield f"Boundary values are {listed}."
+    if refitted := forecast.get("held_out", {}).get("refitted"):
+        yield f"For each held-out experiment, nothing was fitted but {', '.join(refitted)}."
     if "limit" in forecast:
         yield f"No forecast goes beyond the data: {forecast['limit']}."
     for name, why in forecast.get("diverged", {}).items():

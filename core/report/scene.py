@@ -1,6 +1,7 @@
 """All that figures, tables and scores are made from."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from hode.core.fit.forecast import Course
 
 @dataclass(frozen=True)
 class Scene:
-    """Every fitted course is on the same times."""
+    """Every fitted course is on the same points."""
 
     model: Model
     dataset: Dataset
@@ -25,6 +26,16 @@ class Scene:
     regressed: Course | None = None  # the unknowns' equations on the mean states, if not refitted
     losses: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     adam_steps: int | None = None
+    even: Sequence[np.ndarray] = ()  # the evenly spaced times of each experiment
+    held_out: "Scene | None" = None
+    refitted: Sequence[str] = ()  # in a held-out scene: the values fitted to its own measurements
+
+    def of(self, index: int) -> "Scene":
+        """One experiment by itself."""
+        kinds = ("truth", "untrained", "network", "equations", "bands", "regressed")
+        courses = {kind: one.of(index) for kind in kinds if (one := getattr(self, kind))}
+        members = {number: course.of(index) for number, course in self.members.items()}
+        return replace(self, dataset=self.dataset.of(index), members=members, **courses)
 
     @property
     def observed(self) -> list[str]:
@@ -36,7 +47,7 @@ class Scene:
 
     @property
     def window(self) -> tuple[float, float]:
-        return self.dataset.train.times[0], self.dataset.train.times[-1]
+        return self.dataset.train.times.min(), self.dataset.train.times.max()
 
     @property
     def fits(self) -> dict[str, Course]:

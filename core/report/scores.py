@@ -1,11 +1,14 @@
 """Errors of finished fits: against the measurements and, in a synthetic study, the truth."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hode.core.data.field import Field, Fields
+from hode.core.data.record import Record
+from hode.core.fit import likelihood
 from hode.core.fit.bands import Bands
 from hode.core.fit.forecast import Course
 from hode.core.report.scene import Scene
@@ -15,13 +18,36 @@ _SOLVER_ERROR = 1e-8  # so that a given initial value lies inside its band of no
 
 def against_data(scene: Scene, forecast: bool) -> dict[str, float]:
     """A score is NaN where there are no rows to score, or the forecast diverged before them."""
-    records = {"train": scene.dataset.train}
-    records |= {"validation": scene.dataset.validation} if forecast else {}
+    parts = {"train": [(scene, scene.dataset.train)]}
+    parts |= {"validation": _validating(scene)} if forecast else {}
+
+    def rmse(kind: str, pairs: list[tuple[Scene, Record]]) -> float:
+        errors = np.array([own.fits[kind].rmse(own.observed, record) for own, record in pairs])
+        counts = [record.counts.sum() for _, record in pairs]
+        with np.errstate(over="ignore"):
+            return float(np.sqrt(np.average(errors**2, weights=counts))) if pairs else np.nan
+
     return {
-        f"{'network_' * (name == 'network')}{part}_rmse": course.rmse(scene.observed, record)
-        for name, course in scene.fits.items()
-        for part, record in records.items()
+        f"{'network_' * (kind == 'network')}{part}_rmse": rmse(kind, pairs)
+        for kind in scene.fits
+        for part, pairs in parts.items()
     }
+
+
+def of_experiments(scene: Scene, entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The entries of a result, each with its error under the equations or else the network."""
+    record, course = scene.dataset.train, next(iter(scene.fits.values()))
+    predicted = course.at_rows(scene.observed, record)
+    return [
+        entry | {"train_rmse": likelihood.rmse(record.rows(rows), predicted[:, rows])}
+        for entry, rows in zip(entries, record.slices, strict=True)
+    ]
+
+
+def _validating(scene: Scene) -> list[tuple[Scene, Record]]:
+    pairs = [(scene, scene.dataset.validation)]
+    pairs += [(scene.held_out, scene.held_out.dataset.train)] if scene.held_out else []
+    return [(own, record) for own, record in pairs if len(record.times)]
 
 
 def against_field(fields: Fields, solved: Field) -> dict[str, float]:
@@ -43,11 +69,20 @@ def against_field(fields: Fields, solved: Field) -> dict[str, float]:
 
 
 def forecast_summary(scene: Scene) -> dict[str, Any]:
-    return {
+    other = scene.held_out
+    courses = [*(other.fits.items() if other else ()), *scene.fits.items()]
+    summary: dict[str, Any] = {
         "until": scene.dataset.until,
-        "validation_rows": len(scene.dataset.validation.times),
-        "diverged": {name: course.failure for name, course in scene.fits.items() if course.failure},
-    } | ({"diverged_share": float(scene.bands.diverged[-1])} if scene.bands else {})
+        "validation_rows": sum(len(record.times) for _, record in _validating(scene)),
+        "diverged": {name: course.failure for name, course in courses if course.failure},
+    }
+    if other:
+        summary["held_out"] = {
+            "rows": len(other.dataset.train.times),
+            "experiments": [one.name for one in other.dataset.train.experiments if one.name],
+            "refitted": list(other.refitted),
+        }
+    return summary | ({"diverged_share": float(scene.bands.diverged.max())} if scene.bands else {})
 
 
 def against_truth(scene: Scene) -> dict[str, Any]:

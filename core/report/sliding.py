@@ -11,7 +11,7 @@ from hode.core.fit.forecast import Course
 
 _RUNAWAY = 1e3  # times the reference's largest value: a forecast this far out has diverged
 
-Series = Mapping[str, tuple[np.ndarray, np.ndarray]]  # times and values, by name
+Series = Mapping[str, tuple[np.ndarray, np.ndarray]]  # places on a course and values, by name
 
 
 class Curve(NamedTuple):
@@ -52,13 +52,13 @@ class Sweep(NamedTuple):
 
 
 def score(course: Course, reference: Series, points: int) -> Scored:
-    """The reference's times are among the course's."""
     misses, lost = {}, []
-    for name, (times, values) in reference.items():
-        misses[name] = course.series[name][np.searchsorted(course.times, times)] - values
+    for name, (places, values) in reference.items():
+        times, misses[name] = course.times[places], course.series[name][places] - values
         lost += times[~(np.abs(misses[name]) <= _RUNAWAY * (np.abs(values).max() or 1))].tolist()
     end, curves = min(lost, default=math.inf), {}
-    for name, (times, _) in reference.items():
+    for name, (places, _) in reference.items():
+        times = course.times[places]
         squares = np.where(times < end, misses[name], np.nan) ** 2
         windows = np.lib.stride_tricks.sliding_window_view(squares, points)
         curves[name] = Curve(times[points - 1 :], np.sqrt(windows.mean(axis=1)))

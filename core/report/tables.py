@@ -9,23 +9,63 @@ from typing import Any
 import numpy as np
 
 from hode.core.config.model import TIME
+from hode.core.data.numbers import to_number
 from hode.core.report import findings
 from hode.core.report.scene import Scene
 from hode.core.report.sliding import Sweep
 
 
-def to_csv(times: np.ndarray, series: Mapping[str, np.ndarray]) -> str:
-    time = TIME
-    while time in series:
-        time += "_"
-    return _write([time, *series], np.column_stack([times, *series.values()]).tolist())
+def to_csv(
+    times: np.ndarray, series: Mapping[str, np.ndarray], labels: Sequence[str] | None = None
+) -> str:
+    """`labels` name each row's experiment."""
+    header, rows = (
+        [_unused(TIME, series), *series],
+        np.column_stack([times, *series.values()]).tolist(),
+    )
+    if labels is None:
+        return _write(header, rows)
+    labelled = ([label, *row] for label, row in zip(labels, rows, strict=True))
+    return _write([_unused("experiment", series), *header], labelled)
 
 
 def trajectories(scene: Scene) -> dict[str, str]:
     courses = {f"member-{index:03d}": course for index, course in scene.members.items()}
     if scene.bands:
         courses |= {"lower": scene.bands.lower, "upper": scene.bands.upper}
-    return {name: to_csv(c.times, c.series) for name, c in (courses | scene.fits).items()}
+    found = {}
+    for name, course in (courses | scene.fits).items():
+        names = [_as_text(one.name) for one in course.points.experiments]
+        labels = [names[index] for index in course.points.experiment] if names[0] else None
+        found[name] = to_csv(course.times, course.series, labels)
+    others = trajectories(scene.held_out) if scene.held_out else {}
+    return found | {f"validation/{name}": table for name, table in others.items()}
+
+
+def experiments(result: Mapping[str, Any]) -> str:
+    rows = []
+    for entry in result["experiments"]:
+        values = entry["parameters"] | {f"{s}(0)": own for s, own in entry["initial"].items()}
+        row = [("experiment", _as_text(entry["name"])), *entry["covariates"].items()]
+        for name, own in values.items():
+            row += [(name, own["value"])] + [(f"stderr of {name}", own.get("stderr"))] * (
+                "stderr" in own
+            )
+        rows.append([*row, ("train_rmse", entry["train_rmse"])])
+    return _write([name for name, _ in rows[0]], ([value for _, value in row] for row in rows))
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _as_text(label: str) -> str:
+    """A spreadsheet would take some labels for formulas."""
+    return (
+        f"'{label}"
+        if label.startswith(("=", "+", "-", "@")) and to_number(label) is None
+        else label
+    )
 
 
 def coefficients(per_member: Mapping[str, Any]) -> str:
@@ -88,7 +128,7 @@ def summary(entries: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _write(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """Text starts with a name, a bare term or 0, so a spreadsheet finds no formula in it."""
+    """Text starts with a name, a bare term, 0 or a quote, so a spreadsheet finds no formula."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, float):

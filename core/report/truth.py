@@ -5,8 +5,8 @@ import sympy as sp
 
 from hode.core.config.model import TIME, Model
 from hode.core.config.truth import Truth
-from hode.core.dynamics import system
-from hode.core.dynamics.synthetic import true_path
+from hode.core.dynamics.points import Points
+from hode.core.dynamics.synthetic import true_observed, true_path
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import Expr, Number, call, names, substitute
@@ -14,17 +14,17 @@ from hode.core.fit.forecast import Course
 from hode.core.propose.algebra import to_sympy
 
 
-def true_course(model: Model, truth: Truth, times: np.ndarray) -> Course:
+def true_course(model: Model, truth: Truth, points: Points) -> Course:
     """With the unknowns that `true_laws` can tell. NaN before the truth's own start."""
-    early = int(np.searchsorted(times, truth.times[0]))
-    path = true_path(truth, times[early:])
+    early = int(np.searchsorted(points.time, truth.times[0]))
+    path = true_path(truth, points.time[early:])
     series = dict(zip(truth.model.states, path.states, strict=True))
     scope, ones = {TIME: path.times} | series, np.ones(len(path.times))
-    observed = system.observe(truth.model, np.zeros(0), path.times, path.states)
+    observed = true_observed(truth, path)
     series |= dict(zip((q.name for q in truth.model.observed), observed, strict=True))
     series |= {name: evaluate(law, scope) * ones for name, law in true_laws(model, truth).items()}
     padded = {name: np.pad(row, (early, 0), constant_values=np.nan) for name, row in series.items()}
-    return Course(times, padded, path.failure)
+    return Course(points, padded, path.failure)
 
 
 def true_laws(model: Model, truth: Truth) -> dict[str, Expr]:

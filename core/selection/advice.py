@@ -5,7 +5,7 @@ part of their difference that the rival's numbers cannot absorb, and by the chan
 factors. All of it is linear in the numbers, so no candidate is refitted.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -15,16 +15,19 @@ import numpy as np
 from scipy.special import softmax
 
 from hode.core.dynamics import system
+from hode.core.dynamics.points import Points
 from hode.core.dynamics.solve import solve
-from hode.core.fit.problem import Problem
+from hode.core.fit.problem import Fit, Problem
 from hode.core.fit.tasks import Tasks
-from hode.core.selection.ranking import Finalist, Ranking
+from hode.core.fit.trajectory import Solution
+from hode.core.selection.ranking import Ranking
 from hode.core.selection.verdict import PINNED, value_sizes
 
 _MOST_CANDIDATES = 12
 _LEAST_WEIGHT = 1e-3  # of the winner's
 _ENOUGH = 0.95  # the weight that the true candidate is expected to hold
 _HELPS = 0.1  # of that weight: a smaller gain is not worth advising
+_MOST_EXPERIMENTS = 6  # that stand for all
 _POINTS = 50  # that stand for the rows of one window
 _EXTENSIONS = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0)  # of the window
 # A longer record also brings rivals that the present one gave no reason to try.
@@ -32,6 +35,7 @@ _MARGIN = 2.0
 _MOST_TIMES = 8  # at which a hidden state is to be measured
 _START_SHIFT = 2.0  # of one initial value, in spreads of its state
 _NUDGE = 1e-6  # of a prior width
+_HUGE = 1e50  # whose square is still a number
 _FAR = 10.0  # spreads: the difference that a diverging candidate is given
 
 
@@ -51,6 +55,8 @@ def advise(problem: Problem, ranking: Ranking, tasks: Tasks) -> list[dict[str, A
     if planner.now >= _ENOUGH:
         return []  # the doubt is not one between these candidates, or about their numbers
     plans = sorted(planner.plans(), key=lambda plan: -plan["expected_weight"])
+    if name := problem.record.experiments[planner.main].name:
+        plans = [plan | {"experiment": name} for plan in plans]
     plans = [plan | {"settles": plan["expected_weight"] >= _ENOUGH} for plan in plans]
     if enough := [plan for plan in plans if plan["settles"]]:
         return sorted(enough, key=lambda plan: ("longer", "state", "start").index(plan["kind"]))
@@ -69,10 +75,15 @@ class _Planner:
         ]
         self.sizes = [value_sizes(problem, one.refit) for one in self.candidates]
         record, winner = problem.record, self.candidates[0]
-        self.first, self.last = record.start, float(record.times[-1])
-        self.noise = winner.checked.noise * np.sqrt(ranking.redundancy)
+        spans, count = record.ends - record.starts, len(record.experiments)
+        longest = np.argsort(-spans, kind="stable")[: np.count_nonzero(spans)]
+        self.sample = np.sort(longest[:: 1 + len(longest) // _MOST_EXPERIMENTS])
+        self.main = int(longest[0])  # the experiment that plans name times in
+        self.first, self.last = float(record.starts[self.main]), float(record.ends[self.main])
+        self.noise = record.assumed(winner.checked.noise) * np.sqrt(ranking.redundancy)
         # Each planned point stands for this many rows at the record's own density.
-        self.density = np.sqrt(record.counts.mean() / _POINTS)
+        self.density = np.sqrt(record.counts.mean() / _POINTS / len(self.sample))
+        self.one_more = np.sqrt(record.counts.mean() / _POINTS / count)
         self.now = self._expected(
             [_Prediction(np.zeros(0), np.zeros((0, len(r)))) for r in self.roots]
         )
@@ -80,10 +91,10 @@ class _Planner:
     def plans(self) -> Iterator[dict[str, Any]]:
         model, span = self.problem.model, self.last - self.first
         window = np.linspace(self.first, self.last, _POINTS + 1)[1:]
-        later = self.last + span / _POINTS * np.arange(1, round(_EXTENSIONS[-1] * _POINTS) + 1)
-        times = np.concatenate([window, later])
-        everything = self._predict(partial(self._continued, times))
-        quantity, at = np.divmod(np.arange(len(everything[0].values)), len(times))
+        shares = np.arange(1, round((1 + _EXTENSIONS[-1]) * _POINTS) + 1) / _POINTS
+        everything = self._predict(partial(self._continued, self._points(self.sample, shares)))
+        shape = len(model.observed) + len(model.states), len(self.sample), len(shares)
+        quantity, experiment, at = np.indices(shape).reshape(3, -1)
         observed = quantity < len(model.observed)
         for extension in _EXTENSIONS:
             keep = observed & (at >= _POINTS) & (at < (1 + extension) * _POINTS)
@@ -95,6 +106,7 @@ class _Planner:
         states = []
         for state in model.hidden_states:
             own = (quantity == len(model.observed) + model.states.index(state)) & (at < _POINTS)
+            own &= self.sample[experiment] == self.main
             states.append(
                 {"kind": "state", "state": state}
                 | self._times([one.rows(own) for one in everything], window)
@@ -102,7 +114,15 @@ class _Planner:
         if states:
             yield max(states, key=lambda p: (min(p["expected_weight"], _ENOUGH), -len(p["times"])))
         if len(self.candidates) > 1:
-            yield self._other_start(window)
+            yield self._other_start(self._points([self.main], shares[:_POINTS]))
+
+    def _points(self, chosen: Iterable[int], shares: np.ndarray) -> Points:
+        """At these shares of the length of each chosen experiment."""
+        record = self.problem.record
+        times = [np.zeros(0)] * len(record.experiments)
+        for e in chosen:
+            times[e] = record.starts[e] + shares * (record.ends[e] - record.starts[e])
+        return Points.of(record.experiments, times)
 
     def _times(self, predictions: Sequence[_Prediction], window: np.ndarray) -> dict[str, Any]:
         """The most telling times, one after another."""
@@ -119,10 +139,11 @@ class _Planner:
         times = [self.first + _rounded(window[i] - self.first, 3) for i in sorted(chosen)]
         return {"times": times, "expected_weight": expected}
 
-    def _other_start(self, window: np.ndarray) -> dict[str, Any]:
+    def _other_start(self, window: Points) -> dict[str, Any]:
         """Starts are screened by how far apart they take the candidates as they are."""
         model, fit = self.problem.model, self.candidates[0].refit.fit
-        first = system.initial_state(model, system.split(model, fit.theta)[0], self.first)
+        origins = self.problem.setting(fit).at(self.problem.mesh.restart)
+        first = system.initial_state(model, origins)[:, self.main]
         starts = []
         for index, shift in product(range(len(first)), (-1, 1)):
             start = first.astype(float)
@@ -133,52 +154,58 @@ class _Planner:
 
         def apart(start: np.ndarray) -> float:
             paths = [
-                self._restarted(window, start, one, one.refit.fit.theta) for one in self.candidates
+                self._restarted(window, start, one.checked.solution) for one in self.candidates
             ]
             if not np.isfinite(paths[0]).all():
                 return 0.0
-            gaps = np.nansum((np.array(paths) - paths[0]) ** 2, axis=1)
+            gaps = np.nansum(np.clip(np.array(paths) - paths[0], -_HUGE, _HUGE) ** 2, axis=1)
             return float(self.weights @ np.log1p(gaps))
 
         start = starts[int(np.argmax(self.tasks("Planning measurements: starts", apart, starts)))]
         predictions = self._predict(partial(self._restarted, window, start))
-        expected = self._expected([one.rows(slice(None), self.density) for one in predictions])
+        expected = self._expected([one.rows(slice(None), self.one_more) for one in predictions])
         initial = dict(zip(model.states, start.tolist(), strict=True))
         return {"kind": "start", "initial": initial, "expected_weight": expected}
 
-    def _continued(self, times: np.ndarray, candidate: Finalist, theta: np.ndarray) -> np.ndarray:
+    def _continued(self, points: Points, solution: Solution) -> np.ndarray:
         """The observed quantities, then the states. These get the same share of noise."""
-        solution = candidate.checked.solution
-        path = replace(solution, fit=solution.fit._replace(theta=theta)).at(self.problem, times)
+        path = solution.at(self.problem, points)
         share = np.exp(np.mean(np.log(self.noise / self.problem.spread)))
         states = path.states / (share * self.candidates[0].refit.fit.sizes[:, None])
-        return np.concatenate([self._observed(theta, times, path.states), states.ravel()])
+        return np.concatenate([self._observed(solution.fit, points, path.states), states.ravel()])
 
-    def _restarted(
-        self, times: np.ndarray, start: np.ndarray, candidate: Finalist, theta: np.ndarray
-    ) -> np.ndarray:
-        law, fit = candidate.checked.solution.law, candidate.refit.fit
-        path = solve(self.problem.model, law, theta, self.first, times, fit.sizes, start)
-        return self._observed(theta, times, path.states)
+    def _restarted(self, points: Points, start: np.ndarray, solution: Solution) -> np.ndarray:
+        fit, solver = solution.fit, solution.solver(self.problem)
+        starts = {(self.main, self.first): start}
+        path = solve(self.problem.model, solution.law, fit.theta, fit.own, points, solver, starts)
+        return self._observed(fit, points, path.states)
 
     @np.errstate(all="ignore")
-    def _observed(self, theta: np.ndarray, times: np.ndarray, states: np.ndarray) -> np.ndarray:
+    def _observed(self, fit: Fit, points: Points, states: np.ndarray) -> np.ndarray:
         model = self.problem.model
-        values = system.observe(model, system.split(model, theta)[0], times, states)
+        values = system.observe(model, self.problem.setting(fit, points), states)
         return np.ravel(
             (np.log(values) if model.noise == "lognormal" else values) / self.noise[:, None]
         )
 
-    def _predict(self, function: Callable[[Finalist, np.ndarray], np.ndarray]) -> list[_Prediction]:
+    def _predict(self, function: Callable[[Solution], np.ndarray]) -> list[_Prediction]:
         @np.errstate(all="ignore")
         def linearised(index: int) -> _Prediction:
-            candidate = self.candidates[index]
-            theta, steps = candidate.refit.fit.theta, _NUDGE * candidate.refit.evidence.widths
-            values = function(candidate, theta)
-            nudged = (theta + step * np.eye(len(theta))[i] for i, step in enumerate(steps))
-            changes = np.array([function(candidate, own) - values for own in nudged])
+            solution, evidence = (c := self.candidates[index]).checked.solution, c.refit.evidence
+            fit, steps, own = solution.fit, _NUDGE * evidence.widths, evidence.own
+
+            def nudged(i: int) -> np.ndarray:
+                theta = fit.theta + steps[i] * np.eye(len(fit.theta))[i]
+                follows = _NUDGE * own.follows[..., i].T * own.widths if len(fit.own) else 0
+                return function(
+                    replace(solution, fit=fit._replace(theta=theta, own=fit.own - follows))
+                )
+
+            values = function(solution)
+            changes = np.array([nudged(i) - values for i in range(len(steps))])
             slopes = np.nan_to_num(changes.reshape(-1, len(values)).T / steps, posinf=0, neginf=0)
-            return _Prediction(values, slopes @ self.roots[index])
+            slopes = np.nan_to_num(slopes @ self.roots[index])
+            return _Prediction(values, np.clip(slopes, -_HUGE, _HUGE))
 
         return self.tasks("Planning measurements", linearised, range(len(self.candidates)))
 

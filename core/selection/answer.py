@@ -1,24 +1,27 @@
 """Equations, their fit and their verdict as the plain data of a result."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hode.core.config.model import Model, initial_name
+from hode.core.config.model import initial_name
 from hode.core.dynamics import system
+from hode.core.dynamics.solve import Solver
 from hode.core.expression.text import to_text
 from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import Expr, Number, substitute
 from hode.core.fit import likelihood
-from hode.core.fit.problem import Problem
+from hode.core.fit.problem import Fit, Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.fit.trajectory import Checked, Solution
+from hode.core.propose.allowed import clipped_if_needed
 from hode.core.propose.terms import Law, spell
 from hode.core.selection.advice import advise
 from hode.core.selection.posterior import draw_models
 from hode.core.selection.ranking import MOST_ALTERNATIVES, Ranking
-from hode.core.selection.verdict import Verdict, standard_errors
+from hode.core.selection.verdict import Verdict, own_errors, standard_errors
 
 
 class Conclusion(NamedTuple):
@@ -34,7 +37,7 @@ def conclude(
     first, *others = describe_finalists(problem, ranking)
     weight = first.pop("weight")
     errors = standard_errors(problem, ranking)
-    first |= describe_values(problem, winner.refit.fit.theta, errors)
+    first |= describe_values(problem, winner.refit.fit, errors, own_errors(problem, ranking))
     numbers = iter(errors[len(problem.model.estimates) :].tolist())
     first["coefficients"] = {
         unknown.name: describe_terms(law, numbers, problem.model.argument_names)
@@ -62,9 +65,7 @@ def describe_finalists(problem: Problem, ranking: Ranking) -> list[dict[str, Any
     model, described = problem.model, []
     for finalist, weight in zip(ranking.finalists, ranking.weights.tolist(), strict=True):
         laws = [spell(law, model.argument_names) for law in finalist.refit.candidate]
-        described.append(
-            describe_equations(model, laws, finalist.refit.fit.theta) | {"weight": weight}
-        )
+        described.append(describe_equations(problem, laws, finalist.refit.fit) | {"weight": weight})
     return described
 
 
@@ -83,40 +84,68 @@ def describe_verdict(
 def describe_fit(problem: Problem, checked: Checked) -> dict[str, Any]:
     model = problem.model
     misfit = likelihood.neg_log_likelihood(model, problem.record, checked.noise)
+    noise = problem.record.assumed(checked.noise).tolist()
     return {
-        "noise": dict(zip((q.name for q in model.observed), checked.noise.tolist(), strict=True)),
-        "noise_grows": problem.record.scatter is not None,
+        "noise": dict(zip((q.name for q in model.observed), noise, strict=True)),
+        "noise_grows": problem.record.scatter is not None and not problem.record.stated,
         "segments": len(checked.solution.restarts) + 1,
         "scores": {"train_rmse": checked.rmse, "neg_log_likelihood": misfit},
     }
 
 
 def describe_values(
-    problem: Problem, theta: np.ndarray, errors: np.ndarray | None = None
+    problem: Problem, fit: Fit, errors: np.ndarray | None = None, own: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """The estimated parameters, and every initial value."""
-    model = problem.model
-    estimates = system.split(model, theta)[0]
-    entries: dict[str, dict[str, float]] = {}
-    for index, estimate in enumerate(model.estimates):
-        error = {} if errors is None else {"stderr": float(errors[index])}
-        entries[estimate.name] = {"value": float(estimates[index])} | error
-    initial = system.initial_state(model, estimates, problem.record.start)
-    return {
-        "parameters": {e.name: entries[e.name] for e in model.estimates if not e.state},
-        "initial": {
-            state: entries.get(initial_name(state), {"value": float(value)})
-            | {"estimated": initial_name(state) in entries}
-            for state, value in zip(model.states, initial, strict=True)
-        },
-    }
+    """The estimated parameters and every initial value; what differs, of the first experiment."""
+    model, record = problem.model, problem.record
+    starts = problem.setting(fit).at(problem.mesh.restart)
+    initial, described = system.initial_state(model, starts), []
+    for index, experiment in enumerate(record.experiments):
+        entries = {
+            e.name: {"value": float(value)}
+            for e, value in zip(model.estimated, starts.estimates[:, index], strict=True)
+        }
+        if errors is not None and own is not None:
+            spread = [*errors[: len(model.estimates)], *(row[index] for row in own)]
+            for entry, error in zip(entries.values(), spread, strict=True):
+                entry["stderr"] = float(error)
+        described.append(
+            {
+                "name": experiment.name,
+                "parameters": {e.name: entries[e.name] for e in model.estimated if not e.state},
+                "initial": {
+                    state: entries.get(initial_name(state), {"value": float(value)})
+                    | {"estimated": initial_name(state) in entries}
+                    for state, value in zip(model.states, initial[:, index], strict=True)
+                },
+                "covariates": dict(
+                    zip(model.covariates, starts.given[:, index].tolist(), strict=False)
+                ),
+            }
+        )
+    first: dict[str, Any] = {key: deepcopy(described[0][key]) for key in ("parameters", "initial")}
+    for estimate in model.own:
+        part, name = (
+            ("initial", estimate.state) if estimate.state else ("parameters", estimate.name)
+        )
+        first[part][name]["per_experiment"] = True
+    first["solver"] = Solver(fit.sizes, fit.implicit).name
+    first |= {"inputs": list(model.inputs)} if model.inputs else {}
+    first |= {"doses": [dose.state for dose in model.doses]} if model.doses else {}
+    return first | ({"experiments": described} if record.experiments[0].name else {})
 
 
-def describe_equations(model: Model, laws: Sequence[Expr], theta: np.ndarray) -> dict[str, Any]:
-    """`laws` holds an expression for each unknown."""
-    named = {unknown.name: law for unknown, law in zip(model.unknowns, laws, strict=True)}
+def describe_equations(problem: Problem, laws: Sequence[Expr], fit: Fit) -> dict[str, Any]:
+    """`laws` holds an expression for each unknown. What differs by experiment stays a name."""
+    model, named = problem.model, {}
+    for unknown, law in zip(model.unknowns, laws, strict=True):
+        arguments = problem.arguments_along(fit) if unknown.sign else {}
+        named[unknown.name] = clipped_if_needed(unknown, law, arguments)
     written_out = {name: substitute(law, dict(model.arguments)) for name, law in named.items()}
-    values = {e.name: Number(float(v)) for e, v in zip(model.estimates, theta, strict=False)}
+    numbers = dict(zip((e.name for e in model.estimates), fit.theta, strict=False))
+    if len(problem.record.experiments) == 1:
+        numbers |= dict(zip((e.name for e in model.own), fit.own[:, 0], strict=True))
+    values = {name: Number(float(v)) for name, v in (problem.record.common | numbers).items()}
     return {
         "equations": {
             state: to_text(tidy(substitute(substitute(equation, written_out), values)))

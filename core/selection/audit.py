@@ -14,6 +14,7 @@ from hode.core.expression.text import to_text
 from hode.core.expression.tree import Expr
 from hode.core.fit.problem import Problem
 from hode.core.fit.trajectory import Checked, Solution, check
+from hode.core.propose.allowed import clipped
 from hode.core.propose.terms import Candidate, all_terms, spell, structure
 from hode.core.selection import answer
 from hode.core.selection.ranking import Ranking
@@ -31,15 +32,15 @@ def audited(
     """`given` holds the `trees` as laws. In place of a ranking stands why there is none."""
     model, estimates = problem.model, given.fit.theta
     theta = np.pad(estimates, (0, weight_capacity(len(trees))))
-    program = assemble(trees, model.argument_names, _ROOM)
+    program = assemble(list(map(clipped, model.unknowns, trees)), model.argument_names, _ROOM)
     checked = check(problem, Solution(program, given.fit._replace(theta=theta)))
     if isinstance(ranking, str):
         reason = f"These equations cannot be tested against others: {ranking}."
         audit = answer.describe_verdict(Verdict("poor-fit", [reason]), 0.0, [], [])
     else:
         audit = _audit(problem, given.candidate, checked, ranking)
-    result = answer.describe_equations(model, trees, estimates)
-    result |= answer.describe_values(problem, estimates) | audit
+    result = answer.describe_equations(problem, trees, given.fit)
+    result |= answer.describe_values(problem, given.fit) | audit
     return answer.Conclusion(checked.solution, result | answer.describe_fit(problem, checked))
 
 

@@ -32,6 +32,11 @@ class FirstIntegrals:
         if keep.sum() >= 2 * len(self._monomials):
             self._find(self._evaluate(states[:, keep])[1], rates[:, keep] / self._sizes)
 
+    def keep_equal_at(self, states: np.ndarray) -> None:
+        """Forget those that experiments or doses put at several levels."""
+        values = self._evaluate(states)[0]
+        self.weights = [w for w in self.weights if np.ptp(w @ values) <= EXACT * np.abs(w).sum()]
+
     def expressions(self, names: tuple[str, ...]) -> list[Expr]:
         """In the user's units."""
         shapes = [[Factor(Name(names[i])) for i in monomial] for monomial in self._monomials]

@@ -20,22 +20,23 @@ class Equivalence:
 
     def __init__(self, problem: Problem, winner: Refit) -> None:
         model, nodes, rng = problem.model, winner.fit.nodes, np.random.default_rng(0)
-        estimates = system.split(model, winner.fit.theta)[0]
         low, high = nodes.min(axis=1), nodes.max(axis=1)
         margin = _MARGIN * np.maximum(high - low, 0.1 * winner.fit.sizes)
         low = np.where(low > 0, np.maximum(low - margin, low / 2), low - margin)
         states = rng.uniform(low, high + margin, (_POINTS, len(nodes))).T
-        times = rng.uniform(problem.mesh.time[0], problem.mesh.time[-1], _POINTS)
+        times = rng.uniform(problem.mesh.time.min(), problem.mesh.time.max(), _POINTS)
+        anywhen = rng.choice(np.flatnonzero(problem.mesh.distinct), _POINTS)
+        at = problem.setting(winner.fit).at(anywhen)._replace(t=times)
 
         def sample(states: np.ndarray) -> _Sample:
-            values = system.arguments(model, estimates, times, states)
+            values = system.arguments(model, at, states)
             return _Sample(dict(zip(model.argument_names, values, strict=True)))
 
         self._anywhere = sample(states)
         unknowns = list(map(self._anywhere.values, winner.candidate))
-        integrals = FirstIntegrals(
-            states, system.known_rates(model, estimates, times, states, unknowns)
-        )
+        integrals = FirstIntegrals(states, system.known_rates(model, at, states, unknowns))
+        mesh = problem.mesh
+        integrals.keep_equal_at(nodes[:, mesh.restart | mesh.boluses.any(axis=0)])
         self._level = sample(integrals.project(states, nodes[:, 0])) if integrals.weights else None
         self._quantities = integrals.expressions(model.states)
         self.conserved: list[Expr] = []  # filled once they have made two candidates the same

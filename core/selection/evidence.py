@@ -11,11 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hode.core.fit import likelihood
-from hode.core.fit.problem import Problem
-from hode.core.fit.shooting import Fit
+from hode.core.fit.elimination import Elimination, OwnValues
+from hode.core.fit.problem import Fit, Problem
+from hode.core.fit.shooting import own_scales
 from hode.core.propose.terms import Candidate, all_terms
 from hode.core.selection.precedent import precedent
 
+VAGUE = 1e6  # times the prior widths, so that standard errors come from the data alone
 _CONSTANT_COST = 1.0  # the order of magnitude of a constant inside a function
 # Where nothing measured or given is negative, the states are probably amounts of something. If they
 # are not, every candidate that fits pays this alike.
@@ -34,6 +36,7 @@ class Evidence:
     widths: np.ndarray  # of the priors of the estimates and then of the candidate's numbers
     root: np.ndarray  # R with information R'R in those widths, unit coefficients included
     redundancy: float  # measurements for each independent residual
+    own: OwnValues  # `root` leaves them free to follow
 
     def score(self, redundancy: float = 1.0) -> float:
         """Lower is better. Correlated residuals count as `redundancy` times fewer."""
@@ -64,8 +67,11 @@ def weigh(
     whitened: np.ndarray,
     variances: np.ndarray,
 ) -> Evidence:
-    """`sizes` and the Jacobian in `whitened` cover the estimates and the candidate's numbers."""
-    terms, at = all_terms(candidate), len(problem.model.estimates)
+    """`sizes` and the Jacobian in `whitened` cover the estimates and the candidate's numbers.
+
+    The columns of the experiments' own values come after those.
+    """
+    terms, at, record = all_terms(candidate), len(problem.model.estimates), problem.record
     prior = precedent(problem.model).unit_cost(sum(t.unit for t in terms), len(terms))
     prior += structure_cost(problem, candidate)
     prior += _NEGATIVE_COST * _turns_negative(problem, fit)
@@ -76,17 +82,27 @@ def weigh(
             prior += math.log(math.sqrt(math.pi / 2) * widths[at] / sizes[at])
         prior += _CONSTANT_COST * (len(term.numbers) - 1)
         at += len(term.numbers)
-    jacobian = whitened[problem.mesh.measured.T][:, 1:] * widths
-    root = np.asarray(np.linalg.qr(jacobian, mode="r"))
+    table, own_widths = whitened[problem.mesh.measured.T][:, 1:], own_scales(problem.model, fit)
+    jacobian = table[:, : len(widths)] * widths
+    own = Elimination(problem, table[:, len(widths) :], own_widths)
+    root = under_priors = np.asarray(np.linalg.qr(own.beyond(jacobian), mode="r"))
+    if problem.model.own:
+        under_priors = own.beyond(jacobian, ridge=1.0)
     usable = np.isfinite(root).all()
+    singular = np.linalg.svd(under_priors[:, free], compute_uv=False) if usable else np.zeros(0)
+    variances_alone = np.einsum("eoo->oe", own.inverse(VAGUE**-2))
     return Evidence(
-        misfit=likelihood.neg_log_likelihood(problem.model, problem.record, fit.noise),
+        misfit=likelihood.neg_log_likelihood(problem.model, record, fit.noise),
         drift=float(np.sum(np.log(np.maximum(variances, 1.0))) / 2),
         prior=prior if usable else math.inf,
-        eigenvalues=np.linalg.svd(root[:, free], compute_uv=False) ** 2 if usable else np.zeros(0),
+        eigenvalues=np.concatenate([singular**2, own.eigenvalues.ravel()]),
         widths=widths,
         root=root,
-        redundancy=_redundancy(problem, fit, whitened[..., 0].T),
+        redundancy=max(
+            _redundancy(problem, fit, whitened[..., 0].T),
+            float(np.average(likelihood.excess(record, fit.noise), weights=record.counts)),
+        ),
+        own=OwnValues(own_widths, variances_alone, own.follows(jacobian)),
     )
 
 

@@ -57,7 +57,7 @@ def _scaling(
     other = replace(solution, fit=solution.fit._replace(theta=theta))
     if not np.all(check(problem, other).noise <= _UNCHANGED * winner.checked.noise):
         return None
-    before, after = (one.at(problem, problem.record.times).states for one in (solution, other))
+    before, after = (one.at(problem, problem.rows).states for one in (solution, other))
     scaled = [s for s, a, b in zip(model.states, before, after, strict=True) if _is_rescaled(a, b)]
     scale = f"The data leave the scale of {' and '.join(scaled)} free. " * bool(scaled)
     if sorted(powers) in ([-1, 1], [1, 1]):

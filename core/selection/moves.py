@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.dynamics import system
+from hode.core.fit.elimination import Elimination
 from hode.core.fit.problem import Problem
 from hode.core.fit.shooting import Round
 from hode.core.fit.smoother import Gains
@@ -59,31 +60,36 @@ class _Regression:
     def __init__(self, problem: Problem, parent: Refit, redundancy: float) -> None:
         self.problem, self.parent, self.known = problem, parent, precedent(problem.model)
         self.points = problem.record.counts.sum() / redundancy
-        self.floor = problem.record.counts @ (problem.floor / parent.fit.noise) ** 2
-        occam = np.log1p(parent.evidence.eigenvalues / redundancy) / 2
+        noise = problem.record.assumed(parent.fit.noise)
+        self.floor = problem.record.counts @ (problem.floor / noise) ** 2
+        shared = len(parent.evidence.eigenvalues) - parent.fit.own.size
+        occam = np.log1p(parent.evidence.eigenvalues[:shared] / redundancy) / 2
         self.number_cost = max(_NUMBER_COST, _LIKE_PARENT * occam.sum() / max(len(occam), 1))
         shooting, fit = prepare(problem, parent)
         found = shooting.run(fit, _RESPONSE)[1]
         table = found.whitened[problem.mesh.measured.T]
+        table, local = np.split(table, [1 + len(fit.theta)], axis=1)
+        unexplained = Elimination(problem, local, parent.evidence.own.widths).beyond
+        table = unexplained(table)
         self.residual, self.jacobian = table[:, 0], table[:, 1:].T
 
         model, mesh = problem.model, problem.mesh
-        estimates = system.split(model, fit.theta)[0]
-        arguments = problem.arguments_along(estimates, fit.nodes)
+        at, arguments = problem.setting(fit), problem.arguments_along(fit)
         ones = np.ones(len(mesh.time))
         own = [[t.values(arguments) * ones for t in one] for one in parent.candidate]
         unknowns = np.array([sum(values, 0 * ones) for values in own])
-        rates = system.known_rates(model, estimates, mesh.time, fit.nodes, unknowns)
+        rates = system.known_rates(model, at, fit.nodes, unknowns)
         self.libraries, self.columns, self.own, self.natural = [], [], [], []
         self.sizes: list[dict[tuple[Factor, ...], float]] = []  # the same, by the term
         for k, unknown in enumerate(model.unknowns):
             allowed = {name: arguments[name] for name in unknown.arguments}
-            library = build_library(allowed, len(ones), model.vocabulary)
+            library = build_library(allowed, len(ones), unknown.vocabulary)
             nudge = np.zeros_like(unknowns)
             nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
-            nudged = system.known_rates(model, estimates, mesh.time, fit.nodes, unknowns + nudge)
+            nudged = system.known_rates(model, at, fit.nodes, unknowns + nudge)
             values = np.vstack([library.values, *own[k]])
             response = _respond(problem, found.gains, (nudged - rates) / nudge[k], values)
+            response = unexplained(response.T).T
             costs = [self.known.shape_cost(unknown, term.shape) for term in library.terms]
             self.libraries.append(library._replace(costs=np.array(costs)))
             self.columns.append(response[: len(library.terms)])

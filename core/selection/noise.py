@@ -15,11 +15,10 @@ _ABOVE_FLOOR = 100.0  # times: residuals that are noise, and not the solver's ro
 def reweighted(pool: Pool, rounds: int) -> Pool:
     """Without it, spurious terms would fit the stretches where the noise is largest."""
     problem, fit = pool.problem, pool.ranked()[0].fit
-    model, record = problem.model, problem.record
+    model, record, rows = problem.model, problem.record, problem.mesh.rows
     if model.noise != "normal" or np.any(fit.noise < _ABOVE_FLOOR * problem.floor):
         return pool
-    states = fit.nodes[:, np.searchsorted(problem.mesh.time, record.times)]
-    predicted = system.observe(model, system.split(model, fit.theta)[0], record.times, states)
+    predicted = system.observe(model, problem.setting(fit), fit.nodes)[:, rows]
     if pool.redundancy > 1 or not (other := rescattered(record, predicted.T)):
         return pool
     return decide(replace(problem, record=other), pool.ranked()[:_CARRIED_OVER], rounds, pool.tasks)

@@ -37,18 +37,19 @@ def draw_models(problem: Problem, ranking: Ranking, seed: int, tasks: Tasks) -> 
 def _draw(problem: Problem, redundancy: float, job: tuple[Finalist, list[int]]) -> Solution | None:
     finalist, rng = job[0], np.random.default_rng(job[1])
     shooting, fit = prepare(problem, finalist.refit.freed())
-    widths, count = finalist.refit.evidence.widths, problem.record.counts.sum()
-    noise = fit.noise * np.sqrt(redundancy * count / max(count - len(widths), 1))
-    mesh, spare = problem.mesh, (0, len(fit.theta) - len(widths))
+    evidence, mesh = finalist.refit.evidence, problem.mesh
+    widths, spare = evidence.widths, (0, len(fit.theta) - len(evidence.widths))
+    noise = problem.record.assumed(fit.noise) * np.sqrt(redundancy * problem.inflation(len(widths)))
     shaken = mesh.target + noise[:, None] / mesh.weight * rng.normal(size=mesh.target.shape)
-    pull = rng.normal(size=len(widths)) / widths
+    pull, own = rng.normal(size=len(widths)) / widths, evidence.own.widths.ravel()
+    shifts = np.concatenate([np.pad(widths**2 * pull, spare), own * rng.normal(size=len(own))])
     shooting = shooting._replace(
-        centre=fit.theta + np.pad(widths**2 * pull, spare),
-        precision=np.pad(widths**-2.0, spare),
+        centre=fit.flat + shifts,
+        precision=np.concatenate([np.pad(widths**-2.0, spare), own**-2.0]),
         target=shaken,
     )
     # Damped steps would hardly move along a ridge, so they start where the prior would take them.
-    theta = fit.theta + np.pad(finalist.refit.evidence.covariance(redundancy) @ pull, spare)
+    theta = fit.theta + np.pad(evidence.covariance(redundancy) @ pull, spare)
     for index, estimate in enumerate(problem.model.estimates):
         theta[index] = _within(theta[index], fit.theta[index], estimate)
     fit = fit._replace(theta=theta, noise=noise)

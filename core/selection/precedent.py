@@ -26,7 +26,6 @@ _MOST_NODES = 200  # of an equation that is multiplied out
 
 
 class Precedent(NamedTuple):
-    model: Model
     units: int
     others: int  # known coefficients that are not 1 or -1
     interactions: frozenset[Shape]
@@ -36,7 +35,7 @@ class Precedent(NamedTuple):
         return _unit_cost(self.units, self.others, units, coefficients)
 
     def shape_cost(self, unknown: Unknown, shape: Shape) -> float:
-        plain = shape_cost(shape, len(self.model.vocabulary.plain(unknown.arguments)))
+        plain = shape_cost(shape, len(unknown.vocabulary.plain(unknown.arguments)))
         within = _within(self.interactions, unknown.arguments)
         if not within:
             return plain
@@ -49,7 +48,8 @@ class Precedent(NamedTuple):
 @cache
 def precedent(model: Model) -> Precedent:
     """An equation such as x: v only defines a state, and sets none."""
-    unknowns, estimates = {u.name for u in model.unknowns}, {Name(e.name) for e in model.estimates}
+    unknowns = {unknown.name for unknown in model.unknowns}
+    estimates = set(map(Name, [*(e.name for e in model.estimated), *model.covariates]))
     units, others, interactions = 0, 0, set()
     for equation in model.equations:
         if isinstance(equation, Name) or any(islice(walk(equation), _MOST_NODES, None)):
@@ -60,7 +60,7 @@ def precedent(model: Model) -> Precedent:
                 unit = abs(term.coefficient) == 1 and shape == term.shape
                 units, others = units + unit, others + (not unit)
                 interactions |= {shape} if len(set(shape)) > 1 else set()
-    return Precedent(model, units, others, frozenset(interactions))
+    return Precedent(units, others, frozenset(interactions))
 
 
 @cache

@@ -86,7 +86,9 @@ def rank(problem: Problem, ranked: list[Refit], redundancy: float, tasks: Tasks)
     length = count_numbers(all_terms(winner.candidate))
     shorter = [r.evidence.misfit for r in ranked if count_numbers(all_terms(r.candidate)) < length]
     lead = (min(shorter, default=np.inf) - winner.evidence.misfit) / problem.record.counts.sum()
-    return Ranking(finalists, weights, redundancy, equivalence.conserved, float(np.exp(lead)))
+    return Ranking(
+        finalists, weights, redundancy, equivalence.conserved, float(np.exp(min(lead, 700)))
+    )
 
 
 def is_elaborate(candidate: Refit) -> bool:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.dynamics import system
-from hode.core.fit.problem import Problem
-from hode.core.fit.shooting import Fit
+from hode.core.dynamics.points import locate
+from hode.core.fit.problem import Fit, Problem
 from hode.core.propose.front import Target
 from hode.core.propose.terms import Law, law_values
 from hode.core.selection.refit import Refit, Trial
@@ -22,7 +22,7 @@ class Reference(NamedTuple):
 
 def of_refit(problem: Problem, refit: Refit) -> Reference:
     estimates = system.split(problem.model, refit.fit.theta)[0]
-    arguments = problem.arguments_along(estimates, refit.fit.nodes)
+    arguments = problem.arguments_along(refit.fit)
     values = [law_values(law, arguments, len(problem.mesh.time)) for law in refit.candidate]
     return Reference(refit.fit._replace(theta=estimates), np.array(values))
 
@@ -30,10 +30,11 @@ def of_refit(problem: Problem, refit: Refit) -> Reference:
 def targets(problem: Problem, reference: Reference, rows_only: bool = False) -> list[Target]:
     """One for each unknown: at every node, or only at the times of the record's rows."""
     mesh = problem.mesh
-    arguments = problem.arguments_along(reference.fit.theta, reference.fit.nodes)
-    keep = mesh.distinct & (np.isin(mesh.time, problem.record.times) | (not rows_only))
+    arguments = problem.arguments_along(reference.fit)
+    rows = np.unique(locate(problem.nodes, problem.record.experiment, problem.record.times))
+    keep = rows if rows_only else mesh.distinct
     return [
-        Target({name: arguments[name][keep] for name in unknown.arguments}, values[keep])
+        Target({n: arguments[n][keep] for n in unknown.arguments}, values[keep], unknown.vocabulary)
         for unknown, values in zip(problem.model.unknowns, reference.unknowns, strict=True)
     ]
 

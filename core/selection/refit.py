@@ -11,9 +11,17 @@ from hode.core.dynamics.program import TooLarge, assemble, weight_capacity, weig
 from hode.core.expression.tree import Name, Number, chain
 from hode.core.fit import likelihood
 from hode.core.fit.descent import Linearised
-from hode.core.fit.problem import Problem
-from hode.core.fit.shooting import Fit, Round, Shooting, estimate_scales
-from hode.core.propose.terms import Candidate, Structure, all_terms, law_values, structure
+from hode.core.fit.problem import Fit, Problem
+from hode.core.fit.shooting import Round, Shooting, estimate_scales
+from hode.core.propose.allowed import admits, clipped, has_form, is_restricted
+from hode.core.propose.terms import (
+    Candidate,
+    Structure,
+    all_terms,
+    expression,
+    law_values,
+    structure,
+)
 from hode.core.selection.evidence import Evidence, weigh
 
 SCREEN = (Round(2, 6, 0.3),)
@@ -56,8 +64,7 @@ def natural_sizes(problem: Problem, trial: Trial) -> np.ndarray:
 
     That of a coefficient makes its term as large as the whole law.
     """
-    estimates = system.split(problem.model, trial.fit.theta)[0]
-    arguments = problem.arguments_along(estimates, trial.fit.nodes)
+    arguments = problem.arguments_along(trial.fit)
     sizes = []
     with np.errstate(all="ignore"):
         for law in trial.candidate:
@@ -75,7 +82,7 @@ def prepare(problem: Problem, trial: Trial) -> tuple[Shooting, Fit]:
     laws = [
         chain("+", [t.expression(slots) for t in law] or [Number(0.0)]) for law in trial.candidate
     ]
-    program = assemble(laws, model.argument_names)
+    program = assemble(list(map(clipped, model.unknowns, laws)), model.argument_names)
     numbers = np.array([number for term in terms for number in term.numbers])
     free = [not (t.unit and i == 0) for t in terms for i in range(len(t.numbers))]
     scale = np.hypot(natural_sizes(problem, trial), numbers) * free
@@ -87,10 +94,13 @@ def prepare(problem: Problem, trial: Trial) -> tuple[Shooting, Fit]:
 def refit(
     problem: Problem, plans: tuple[Round, ...], trial: Trial, hopeless: float = np.inf
 ) -> Refit | None:
-    """None if the candidate cannot be evaluated along the record, or is too large.
+    """None if the candidate cannot be evaluated along the record, is too large, or is ruled out.
 
     It is given up once its misfit is `hopeless`, and finer steps are not what it lacks.
     """
+    if not _allowed(problem, trial, signed=False):
+        return None
+    assumed = problem.record.assumed
     try:
         shooting, fit = prepare(problem, trial)
     except TooLarge:
@@ -113,14 +123,31 @@ def refit(
     fitted = Trial(
         tuple(tuple(t.with_numbers(numbers) for t in law) for law in trial.candidate), fit
     )
+    if not _allowed(problem, fitted, signed=plans is not SCREEN):
+        return None
     sizes = np.concatenate([estimate_scales(problem.model, fit), natural_sizes(problem, fitted)])
-    whitened = found.whitened[..., : 1 + len(sizes)] * (jacobian_noise / fit.noise)[:, None]
+    whitened = np.delete(found.whitened, np.s_[1 + len(sizes) : 1 + len(fit.theta)], axis=2)
+    whitened *= (assumed(jacobian_noise) / assumed(fit.noise))[:, None]
     evidence = weigh(problem, fitted.candidate, fit, sizes, whitened, found.gains.variance)
     return Refit(fitted.candidate, fit, evidence) if np.isfinite(evidence.score()) else None
+
+
+def _allowed(problem: Problem, trial: Trial, signed: bool) -> bool:
+    """Whether it keeps to what the user has stated. Its sign counts once it is fitted closely."""
+    pairs = zip(problem.model.unknowns, trial.candidate, strict=True)
+    if not (restricted := [(unknown, law) for unknown, law in pairs if is_restricted(unknown)]):
+        return True
+    arguments = problem.arguments_along(trial.fit)
+    return all(
+        all(has_form(unknown.vocabulary, term.expression(), arguments) for term in law)
+        and (not signed or admits(unknown, expression(law), arguments))
+        for unknown, law in restricted
+    )
 
 
 def _noise(problem: Problem, fit: Fit, found: Linearised) -> np.ndarray:
     """From the merit, so that a fit whose gaps are still open is not flattered."""
     squares = np.sum(found.whitened[..., 0] ** 2, axis=0)
     squares *= found.merit / max(squares.sum(), 1e-300)
-    return likelihood.noise_sizes(squares * fit.noise**2, problem.record.counts, problem.floor)
+    squares *= problem.record.assumed(fit.noise) ** 2
+    return likelihood.noise_sizes(squares, problem.record.counts, problem.floor)

@@ -7,10 +7,11 @@ import numpy as np
 
 from hode.core.expression.text import to_text
 from hode.core.fit import likelihood
-from hode.core.fit.problem import Problem
+from hode.core.fit.problem import Fit, Problem
 from hode.core.fit.shooting import estimate_scales
 from hode.core.fit.trajectory import Checked
 from hode.core.propose.terms import all_terms, spell
+from hode.core.selection.evidence import VAGUE
 from hode.core.selection.freedom import freedoms
 from hode.core.selection.ranking import Finalist, Ranking, is_elaborate
 from hode.core.selection.refit import Refit
@@ -21,12 +22,12 @@ _CLEAR_LEAD = 30.0
 _RIVAL = 0.01  # of the weight: worth mentioning
 PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
 _FREE = 100.0  # a standard error, in prior widths, that means "not limited by the data at all"
-_VAGUE = 1e6  # times the prior widths, so that standard errors come from the data alone
 _PATTERN = 3.0  # standard errors of an autocorrelation
 _LEAST_PATTERN = 0.15  # an autocorrelation below this is harmless however sure it is
 _UNEXPLAINED = 0.7  # of a quantity's spread
 _NETWORK_BETTER = 3.0  # times
 _SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged
+_NAMED = 5  # experiments in a sentence
 AS_LIKELY = 3.0  # nats
 
 
@@ -37,10 +38,20 @@ class Verdict(NamedTuple):
 
 def standard_errors(problem: Problem, ranking: Ranking) -> np.ndarray:
     """Of the winner's estimates and numbers; infinite where the data leave one free."""
-    evidence, count = ranking.finalists[0].refit.evidence, problem.record.counts.sum()
-    errors = np.sqrt(np.diag(evidence.covariance(ranking.redundancy, _VAGUE)))
-    errors *= np.sqrt(count / max(count - len(errors), 1))
+    evidence = ranking.finalists[0].refit.evidence
+    variances = np.diag(evidence.covariance(ranking.redundancy, VAGUE))
+    errors = np.sqrt(variances * problem.inflation(len(variances)))
     return np.where(errors < _FREE * evidence.widths, errors, np.inf)
+
+
+def own_errors(problem: Problem, ranking: Ranking) -> np.ndarray:
+    """Likewise of each experiment's own values, as (own, experiments)."""
+    evidence = ranking.finalists[0].refit.evidence
+    root = evidence.covariance_root(ranking.redundancy, VAGUE) / evidence.widths[:, None]
+    passed_on = np.sum((evidence.own.follows @ root) ** 2, axis=2).T
+    variances = ranking.redundancy * evidence.own.variances + passed_on
+    errors = np.sqrt(variances * problem.inflation(len(root)))
+    return np.where(errors < _FREE, errors * evidence.own.widths, np.inf)
 
 
 def judge(
@@ -55,6 +66,7 @@ def judge(
         *_rivals(problem, ranking),
         *_approximation(ranking),
         *_loose_values(problem, ranking),
+        *_loose_own_values(problem, ranking),
         *_other_optimum(problem, ranking, other_optima),
     ]
     if unexplained:
@@ -67,13 +79,18 @@ def judge(
 
 
 def misfits(problem: Problem, checked: Checked, network_noise: np.ndarray | None) -> Iterator[str]:
-    noise = checked.noise
+    noise, excess = checked.noise, likelihood.excess(problem.record, checked.noise)
     for j, quantity in enumerate(problem.model.observed):
         series = checked.residuals[j, problem.record.measured[:, j]]
         correlation = likelihood.autocorrelation(series)
         if noise[j] < 3 * problem.floor[j]:
             continue
-        if correlation > max(_PATTERN / np.sqrt(len(series)), _LEAST_PATTERN):
+        if excess[j] > 1:
+            yield (
+                f"The residuals of {quantity.name} are {np.sqrt(excess[j]):.2g} times as large as "
+                "its stated standard deviations."
+            )
+        elif correlation > max(_PATTERN / np.sqrt(len(series)), _LEAST_PATTERN):
             yield (
                 f"The residuals of {quantity.name} follow a pattern, not noise "
                 f"(correlation {correlation:.2f} between neighbours)."
@@ -131,21 +148,50 @@ def _loose_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
     if loose.any():
         listed = "; ".join(f"{labels[i]} (± {errors[i]:.2g})" for i in np.flatnonzero(loose))
         yield f"The data only loosely fix {listed}."
-    count = problem.record.counts.sum()
-    if count < len(errors) + _SPARE_MEASUREMENTS:
-        yield f"{count} measurements are too few to test {len(errors)} fitted numbers."
+    count, fitted = problem.record.counts.sum(), len(errors) + winner.refit.fit.own.size
+    if count < fitted + _SPARE_MEASUREMENTS:
+        yield f"{count} measurements are too few to test {fitted} fitted numbers."
+
+
+def _loose_own_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
+    winner, names = ranking.finalists[0].refit, [one.name for one in problem.record.experiments]
+
+    def among(which: np.ndarray) -> str:
+        listed = ", ".join(names[i] for i in np.flatnonzero(which)[:_NAMED])
+        more = ", ..." * bool(which.sum() > _NAMED)
+        return f"in {which.sum()} of {len(names)} experiments ({listed}{more})"
+
+    columns = winner.fit.own, winner.evidence.own.widths, own_errors(problem, ranking)
+    for estimate, values, widths, errors in zip(problem.model.own, *columns, strict=True):
+        sizes = np.maximum(widths, np.abs(values))
+        bound = np.minimum(values - estimate.lower, estimate.upper - values) <= 1e-9 * sizes
+        if bound.any():
+            yield f"{estimate.name} sits on a bound {among(bound)}."
+        if (free := np.isinf(errors)).any():
+            yield f"The data leave {estimate.name} free {among(free)}."
+        if (loose := ~free & ~bound & (errors > PINNED * sizes)).any():
+            yield f"The data only loosely fix {estimate.name} {among(loose)}."
 
 
 def _other_optimum(problem: Problem, ranking: Ranking, others: Sequence[Finalist]) -> Iterator[str]:
-    winner, count = ranking.finalists[0].refit, len(problem.model.estimates)
+    model, winner, count = problem.model, ranking.finalists[0].refit, len(problem.model.estimates)
     errors = standard_errors(problem, ranking)[:count] + 1e-4 * winner.evidence.widths[:count]
+    errors = np.r_[
+        errors, (own_errors(problem, ranking) + 1e-4 * winner.evidence.own.widths).ravel()
+    ]
+    labels = [estimate.name for estimate in model.estimates]
+    labels += [f"{e.name} of {one.name}" for e in model.own for one in problem.record.experiments]
+
+    def estimates(fit: Fit) -> np.ndarray:
+        return np.concatenate([fit.theta[:count], fit.own.ravel()])
+
     for other in others:
         behind = (other.refit.evidence.misfit - winner.evidence.misfit) / ranking.redundancy
-        values = other.refit.fit.theta[:count]
-        differing = np.flatnonzero(np.abs(values - winner.fit.theta[:count]) > 3 * errors)
+        values = estimates(other.refit.fit)
+        differing = np.flatnonzero(np.abs(values - estimates(winner.fit)) > 3 * errors)
         if behind < AS_LIKELY and len(differing):
             listed = ", ".join(
-                f"{problem.model.estimates[i].name} = {values[i]:.4g}" for i in differing
+                f"{labels[i]} = {values[i]:.4g}" for i in differing[: count + _NAMED]
             )
             yield f"Quite different values fit as well: {listed}."
             return

@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 
@@ -41,4 +42,11 @@ def compilation_cache() -> Path:
     folder = user_cache_path("hode") / "compiled"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.chmod(0o700)
+    # JAX writes an entry and then its time of use. One without that was cut short, and would make
+    # every later write fail.
+    with FileLock(folder / ".lockfile"):
+        for entry in folder.glob("*-cache"):
+            used = entry.with_name(f"{entry.name.removesuffix('-cache')}-atime")
+            if not used.exists():
+                entry.unlink()
     return folder

@@ -3,98 +3,122 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hode.core.fit.forecast import Course
 from hode.core.report.figures import plate
+from hode.core.report.figures.panel import Curve, panel
 from hode.core.report.figures.plate import Drawing
 from hode.core.report.scene import Scene
 
 _MOST_PANELS_IN_A_COLUMN = 6
-_TRUTH = {"color": plate.FAINT, "lw": 3.5, "alpha": 0.7, "label": "truth"}
-_DOTS: dict[str, Any] = {"marker": "o", "ls": "", "mec": plate.INK, "mew": 0.4, "zorder": 2.1}
+_MOST_PANELS, _SIDE_BY_SIDE = 12, 3  # of several experiments
 _NETWORK = {"color": plate.BLUE, "lw": 1.4, "label": "network"}
 _MEAN = _NETWORK | {"label": "mean of the networks"}
 _MEMBER = {"color": plate.BLUE, "lw": 0.6, "alpha": 0.35, "label": "each network"}
 _EQUATIONS = {"color": plate.RED, "lw": 1.4, "ls": (0, (4, 2)), "label": "equations", "zorder": 2.2}
-_BAND: dict[str, Any] = {"color": plate.RED, "alpha": 0.18, "lw": 0, "label": "95% band"}
-
-
-class _Curve(NamedTuple):
-    course: Course | None
-    style: dict[str, Any]
-    framed_until: float = math.inf  # beyond this time it may leave the frame
 
 
 def of_data(scene: Scene) -> Drawing:
     caption = "The measurements, and the true states." if scene.truth else "The measurements."
     names = [n for n in scene.names if n in (scene.truth.series if scene.truth else scene.observed)]
-    return Drawing(
-        "system", caption, partial(_grid, scene, names, [], scene.dataset.whole.times[-1])
-    )
-
-
-def of_equations(scene: Scene, behind: Sequence[_Curve] = ()) -> Drawing:
-    curves = [*behind, _Curve(scene.equations, _EQUATIONS)]
-    hidden = ", with the hidden states" * bool(scene.model.hidden_states)
-    caption = f"The fit to the training data{hidden}."
-    return Drawing("fit", caption, partial(_grid, scene, scene.names, curves, scene.window[1]))
+    ends = scene.dataset.whole.ends
+    return _drawing("system", caption, scene, [*names, *scene.model.inputs], [], ends)
 
 
 def of_fit(scene: Scene) -> Iterator[Drawing]:
-    last, hybrid = scene.window[1], bool(scene.model.unknowns)
-    yield Drawing(
-        "training", "One member before and after training.", partial(_before_and_after, scene)
-    )
-    yield Drawing("loss", "The loss of each member.", partial(_loss, scene))
-    yield of_equations(scene, _networks(scene, last) * hybrid)
+    ends, hybrid = scene.dataset.train.ends, "network" in scene.fits
+    if scene.members:
+        where = "".join(
+            f" on experiment {one.name}" for one in scene.dataset.train.experiments[:1] if one.name
+        )
+        caption = f"One member before and after training{where}."
+        yield Drawing("training", caption, partial(_before_and_after, scene.of(0)))
+        yield Drawing("loss", "The loss of each member.", partial(_loss, scene))
+    networks, equations = _networks(scene, True) * hybrid, [Curve(scene.equations, _EQUATIONS)]
+    hidden = ", with the hidden states" * bool(scene.model.hidden_states)
+    caption = f"The fit to the training data{hidden}."
+    yield _drawing("fit", caption, scene, scene.names, [*networks, *equations], ends)
     if not hybrid:
         return
-    equations = [_Curve(scene.equations, _EQUATIONS)]
     unknowns = [unknown.name for unknown in scene.model.unknowns]
-    members = [_Curve(m, _MEMBER | {"lw": 0.9, "alpha": 0.55}) for m in scene.members.values()]
+    members = [Curve(m, _MEMBER | {"lw": 0.9, "alpha": 0.55}) for m in scene.members.values()]
     caption = "What each network makes of the unknowns, along its own trajectory."
-    yield Drawing("member-rates", caption, partial(_grid, scene, unknowns, members, last))
+    yield _drawing("member-rates", caption, scene, unknowns, members, ends)
     if scene.regressed:
-        equations = [_Curve(scene.regressed, _EQUATIONS | {"label": "learned function"})]
+        equations = [
+            Curve(scene.regressed, _EQUATIONS | {"label": "learned function"}, banded=False)
+        ]
     if scene.equations:
-        curves = [_networks(scene, last)[-1], *equations]
         caption = "The mean of the networks' outputs, and the learned function."
-        yield Drawing("rates", caption, partial(_grid, scene, unknowns, curves, last))
+        yield _drawing("rates", caption, scene, unknowns, [networks[-1], *equations], ends)
 
 
 def of_forecast(scene: Scene) -> Iterator[Drawing]:
     """A runaway forecast leaves the frame."""
-    last, until = scene.window[1], scene.dataset.until
-    for kind, course in scene.fits.items():
+    dataset, names = scene.dataset, [*scene.names, *scene.model.inputs]
+    for kind, course in scene.fits.items() if np.any(dataset.ends > dataset.train.ends) else ():
         if kind == "network":
-            name, curves = "forecast-network", _networks(scene, last)
+            name, curves = "forecast-network", _networks(scene, False)
         else:
-            framed = last if course.failure or scene.truth else math.inf
-            name, curves = "forecast", [_Curve(course, _EQUATIONS, framed)]
+            framed = not (course.failure or scene.truth)
+            name, curves = "forecast", [Curve(course, _EQUATIONS, framed_later=framed)]
         caption = f"The forecast of the {kind}. The training window is shaded."
         caption += f" It diverged: {course.failure}." * bool(course.failure)
-        yield Drawing(name, caption, partial(_grid, scene, scene.names, curves, until))
+        yield _drawing(name, caption, scene, names, curves, dataset.ends)
+    if other := scene.held_out:
+        curves = _networks(other, False)[-1:] * ("network" in other.fits)
+        curves.append(Curve(other.equations, _EQUATIONS))
+        curves = [c._replace(framed=bool(c.course and not c.course.failure)) for c in curves]
+        caption = "The held-out record, which the equations were not fitted to."
+        yield _drawing("validation", caption, other, names, curves, other.dataset.ends)
 
 
-def _networks(scene: Scene, framed_until: float) -> list[_Curve]:
+def _networks(scene: Scene, framed_later: bool) -> list[Curve]:
+    curve = partial(Curve, framed_later=framed_later, banded=False)
     if len(scene.members) == 1:
-        return [_Curve(scene.network, _NETWORK, framed_until)]
-    members = [_Curve(member, _MEMBER, framed_until) for member in scene.members.values()]
-    return [*members, _Curve(scene.network, _MEAN, framed_until)]
+        return [curve(scene.network, _NETWORK)]
+    return [*(curve(one, _MEMBER) for one in scene.members.values()), curve(scene.network, _MEAN)]
 
 
-def _grid(scene: Scene, names: Sequence[str], curves: Sequence[_Curve], end: float) -> Figure:
-    columns = math.ceil(len(names) / _MOST_PANELS_IN_A_COLUMN)
-    rows = math.ceil(len(names) / columns)
-    figure = Figure(figsize=(max(plate.WIDTH, 3.5 * columns), _height(rows)))
-    for index, name in enumerate(names):
-        axes = figure.add_subplot(rows, columns, index + 1)
-        _panel(axes, scene, name, curves, end, at_bottom=index >= len(names) - columns)
+def _drawing(
+    name: str,
+    caption: str,
+    scene: Scene,
+    names: Sequence[str],
+    curves: Sequence[Curve],
+    ends: np.ndarray,
+) -> Drawing:
+    count = len(ends)
+    room = min(count, max(_MOST_PANELS // len(names), _SIDE_BY_SIDE))
+    shown = np.linspace(0, count - 1, room).round().astype(int).tolist()
+    caption += f" These are {room} of the {count} experiments." * (room < count)
+    return Drawing(name, caption, partial(_grid, scene, names, curves, {e: ends[e] for e in shown}))
+
+
+def _grid(
+    scene: Scene, names: Sequence[str], curves: Sequence[Curve], ends: dict[int, float]
+) -> Figure:
+    """Several experiments stand side by side, in blocks of one row for each name."""
+    columns, several = math.ceil(len(names) / _MOST_PANELS_IN_A_COLUMN), len(ends) > 1
+    rows, width = math.ceil(len(names) / columns), max(plate.WIDTH, 3.5 * columns)
+    if several:
+        columns, width = 2 if len(ends) in (2, 4) else _SIDE_BY_SIDE, plate.WIDTH
+        rows = len(names) * math.ceil(len(ends) / columns)
+    figure = Figure(figsize=(width, _height(rows)))
+    for number, (index, end) in enumerate(ends.items()):
+        own = scene.of(index)
+        drawn = [c._replace(course=c.course and c.course.of(index)) for c in curves]
+        block, column = divmod(number, columns)
+        for k, name in enumerate(names):
+            place = (block * len(names) + k) * columns + column if several else k
+            axes = figure.add_subplot(rows, columns, place + 1)
+            panel(axes, own, name, drawn, end, k >= len(names) - (1 if several else columns))
+            axes.yaxis.label.set_visible(not (several and column))
+            axes.xaxis.label.set_visible(number >= len(ends) - columns)
+            if not k and (label := own.dataset.train.experiments[0].name):
+                axes.set_title(plate.short(label), parse_math=False)
     plate.add_legend(figure)
     figure.align_ylabels()
     return figure
@@ -109,8 +133,8 @@ def _before_and_after(scene: Scene) -> Figure:
         column[0].set_title(f"{title} training")
         for axes, name in zip(column, scene.names, strict=True):
             runaway = title == "before" and course and course.failure
-            curves = [_Curve(course, style, -math.inf if runaway else math.inf)]
-            _panel(axes, scene, name, curves, scene.window[1], at_bottom=axes is column[-1])
+            curves = [Curve(course, style, framed=not runaway, banded=False)]
+            panel(axes, scene, name, curves, scene.window[1], at_bottom=axes is column[-1])
             axes.yaxis.label.set_visible(title == "before")
     plate.add_legend(figure)
     figure.align_ylabels()
@@ -137,53 +161,3 @@ def _loss(scene: Scene) -> Figure:
         axes.set(xlabel="steps of Adam, then of L-BFGS", ylabel="mean squared error")
     axes.set_yscale("log")
     return figure
-
-
-def _panel(
-    axes: Axes, scene: Scene, name: str, curves: Sequence[_Curve], end: float, at_bottom: bool
-) -> None:
-    first, last = scene.window
-    later = bool(end > last)
-    if later:
-        axes.axvspan(first, last, color=plate.SHADE, lw=0, label="training window")
-    framed = [np.zeros(0), *_measurements(axes, scene, name, later)]
-    for course, style, framed_until in [_Curve(scene.truth, _TRUTH), *curves]:
-        if course and name in course.series:
-            shown, values = course.times <= end, course.series[name]
-            axes.plot(course.times[shown], np.clip(values[shown], -1e100, 1e100), **style)
-            framed.append(values[course.times <= min(end, framed_until)])
-    if (
-        scene.bands
-        and name in scene.bands.lower.series
-        and any(c.course is scene.equations for c in curves)
-    ):
-        lower, upper, _ = scene.bands
-        times, low, high = lower.times, lower.series[name], upper.series[name]
-        shown = times <= end
-        axes.fill_between(times[shown], *np.clip([low[shown], high[shown]], -1e100, 1e100), **_BAND)
-        framed += [low[times <= last], high[times <= last]]
-    values = np.concatenate(framed)
-    if len(values := values[np.abs(values) < 1e100]):
-        margin = 0.1 * (
-            np.ptp(values) if np.ptp(values) > 1e-9 * abs(values[0]) else abs(values[0])
-        )
-        axes.set_ylim(values.min() - (margin or 1.0), values.max() + (margin or 1.0))
-    start = min(scene.dataset.train.start, first)
-    axes.set_xlim(start - 0.01 * (end - start), end + 0.01 * (end - start))
-    axes.set_ylabel(f"{name} (hidden)" if name in scene.model.hidden_states else name)
-    axes.tick_params(labelbottom=at_bottom)
-    if at_bottom:
-        axes.set_xlabel(plate.time_label(scene.dataset.origin))
-
-
-def _measurements(axes: Axes, scene: Scene, name: str, later: bool) -> Iterator[np.ndarray]:
-    if name not in scene.observed:
-        return
-    records = [(scene.dataset.train, "data", plate.INK)]
-    records += [(scene.dataset.validation, "later data", "white")] * later
-    size = 3.2 if sum(len(record.times) for record, _, _ in records) < 150 else 1.8
-    for record, label, face in records:
-        times, values = record.series(scene.observed.index(name))
-        if len(times):
-            axes.plot(times, values, label=label, ms=size, mfc=face, **_DOTS)
-            yield values

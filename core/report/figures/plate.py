@@ -29,6 +29,7 @@ _STYLE = {
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
 }
 _DPI = 200
+_LONGEST_LABEL = 24
 
 
 class Drawing(NamedTuple):
@@ -64,7 +65,13 @@ def add_legend(figure: Figure) -> None:
     }
     if entries:
         columns = len(entries) if len(entries) <= 5 else 4
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+        legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+
+
+def short(label: str) -> str:
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
 
 
 def time_label(origin: datetime | None) -> str:

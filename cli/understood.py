@@ -1,0 +1,124 @@
+"""What `hode check` understood, as text for people."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hode.cli.layout import columns, equations, sections, wrapped
+from hode.core.expression.text import readable
+
+Section = tuple[str, Iterable[str]]
+
+_NAMES_SHOWN = 12
+_DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
+
+
+def show_inputs(inputs: dict[str, Any]) -> str:
+    listed = inputs.get("discover", {}).items()
+    rows = [(key.replace("_", " "), ", ".join(names)) for key, names in listed if names]
+    data = _field(inputs["field"]) if "field" in inputs else _table(inputs)
+    text = sections([("Discover", columns(rows)), *data])
+    return f"{text}\n\n{inputs['name']} is ready to {inputs['ready_to']}."
+
+
+def _times(data: dict[str, Any], *more: str) -> Iterator[str]:
+    return wrapped(
+        [
+            *[f"t counts days since {data['origin']}"] * bool(data["origin"]),
+            *more,
+            "training from t = {:g} to {:g}".format(*data["train"]),
+            f"forecast until t = {data['until']:g}",
+        ]
+    )
+
+
+def _field(field: dict[str, Any]) -> Iterator[Section]:
+    span = "from {:g} to {:g}".format
+    rows = [
+        (
+            axis,
+            f"{entry['points']} {'even' if entry['even'] else 'uneven'} points",
+            span(*entry["range"]),
+        )
+        for axis, entry in field["axes"].items()
+    ]
+    rows += [(name, "on that grid", span(*limits)) for name, limits in field["ranges"].items()]
+    yield f"Field from {field['file'] or 'the truth section'}", columns(rows)
+    yield "Times", _times(field) if field["train"] else ["  none: the field is steady"]
+
+
+def _table(inputs: dict[str, Any]) -> Iterator[Section]:
+    data, each = inputs["data"], inputs["per_experiment"]
+
+    def bounds(entry: dict[str, float | None]) -> str:
+        return ", ".join(f"{key} {value:g}" for key, value in entry.items() if value is not None)
+
+    states = [
+        (state, "hidden" if state in inputs["hidden"] else "measured", f"starts at {start}")
+        for state, text in inputs["initial"].items()
+        for start in ["an estimated value" if text.endswith("(0)") else readable(text)]
+    ]
+    values = [(name, "fixed", f"{value:g}") for name, value in inputs["fixed"].items()]
+    values += [
+        (name, "estimated" + " for each experiment" * (name in each), bounds(entry))
+        for name, entry in inputs["estimated"].items()
+    ]
+    unknowns = (
+        ", ".join([f"{name}({', '.join(arguments)})", *inputs["stated"][name]])
+        for name, arguments in inputs["unknown"].items()
+    )
+    if "discover" not in inputs:
+        yield "Equations", equations(inputs)
+        yield "Unknown", wrapped(unknowns)
+        yield "States", columns(states)
+        yield "Parameters", columns(values)
+    title = f"Data from {data['file'] or 'the truth section'}, with {inputs['noise']} noise"
+    yield title, _record(data, held_out=False)
+    yield "First rows, as read", columns(_first_rows(data))
+    first = " of the first experiment" * bool(data["experiments"])
+    yield "Times", _times(data, f"the initial values{first} hold at t = {data['start']:g}")
+    if other := inputs.get("validation"):
+        yield f"Held out, from {other['file']}", _record(other, held_out=True)
+
+
+def _record(data: dict[str, Any], held_out: bool) -> Iterator[str]:
+    if layout := data["layout"]:
+        sheet = f"sheet '{layout['sheet']}'" if layout["sheet"] else ""
+        how = sheet or f"{_DELIMITERS[layout['delimiter']]}, a decimal {layout['decimal']}"
+        empty = layout["rows_without_measurements"]
+        rows = f"{layout['rows']} rows" + f", {empty} of them without a measurement" * bool(empty)
+        yield from wrapped([f"{how}, the header on line {layout['header_line']}; {rows}"])
+    if names := data["experiments"]:
+        listed = ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
+        yield from wrapped([f"{_count(len(names), 'experiment')}: {listed}"])
+    span, table = "from {:g} to {:g}".format, []
+    for name, entry in data["observed"].items():
+        formula = "" if entry["formula"] == name else f"= {readable(entry['formula'])}"
+        source = (
+            f"'{entry['column']}'" + ", with stated SDs" * entry["stated_sd"]
+            if "column" in entry
+            else ""
+        )
+        counts = f"{entry['train']} to train on, {entry['validation']} to validate"
+        limits = span(*entry["range"]) if "range" in entry else ""
+        table.append(
+            (name, source, limits, f"{entry['train']} values" if held_out else counts, formula)
+        )
+    for kind in ("covariate", "input"):
+        table += [(n, kind, span(*limits), "", "") for n, limits in data[f"{kind}s"].items()]
+    yield from columns(table)
+    for dose in data["doses"]:
+        kinds = _count(dose["boluses"], "bolus"), _count(dose["infusions"], "infusion")
+        yield f"  doses into {dose['state']}: {' and '.join(kinds)}"
+
+
+def _first_rows(data: dict[str, Any]) -> Iterator[list[str]]:
+    named = bool(data["experiments"])
+    if data["first_rows"]:
+        yield [*["experiment"] * named, "t", *data["observed"]]
+    for row in data["first_rows"]:
+        numbers = ("-" if x is None else f"{x:.10g}" for x in (row["t"], *row["values"]))
+        yield [*[row["experiment"]] * named, *numbers]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("es" if noun.endswith("s") else "s") * (number != 1)

@@ -1,0 +1,83 @@
+"""A text file or a workbook as rows of cells, in each of the ways that it might be read."""
+
+import csv
+import io
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from charset_normalizer import from_bytes
+
+from hode.core.errors import InputError
+
+MAX_UNPACKED_BYTES = 1_000_000_000
+_DELIMITERS = (",", "\t", ";", "|", " ")
+
+Row = tuple[int, list[str]]  # a line number, and cells without their padding
+
+
+class Reading(NamedTuple):
+    rows: Callable[[], Iterator[Row]]
+    delimiter: str = ""
+    sheet: str | None = None
+
+
+def readings(path: Path, content: bytes) -> list[Reading]:
+    """One for each delimiter of a text file, or for each sheet of a workbook."""
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return _sheets(path, content)
+    decoded = from_bytes(content).best()
+    if decoded is None or "\0" in (text := str(decoded).removeprefix("\ufeff")):
+        raise InputError(f"{path}: this is not a text table; save it as CSV or XLSX")
+    return [Reading(partial(_lines, path, text, delimiter), delimiter) for delimiter in _DELIMITERS]
+
+
+def _lines(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    # A comment's quotes are no part of the table, and an odd one would swallow the rows after it.
+    lines = (
+        line.replace('"', "") if line.lstrip().startswith("#") else line
+        for line in io.StringIO(text, newline=None)
+    )
+    if delimiter == " ":
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"{path}:{line}: a quotation mark is never closed") from None
+
+
+def _sheets(path: Path, content: bytes) -> list[Reading]:
+    from openpyxl import load_workbook  # slow to import
+
+    damaged = InputError(f"{path}: this is not an XLSX workbook, or it is damaged or encrypted")
+
+    def rows(sheet: Any) -> Iterator[Row]:
+        sheet.reset_dimensions()  # programs write wrong ones
+        try:
+            for line, values in enumerate(sheet.values, 1):
+                yield line, list(map(_text, values))
+        except Exception:  # the library lets those of its parsers through
+            raise damaged from None
+
+    try:
+        size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        if size <= MAX_UNPACKED_BYTES:
+            with warnings.catch_warnings(action="ignore"):
+                book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            return [Reading(partial(rows, sheet), sheet=sheet.title) for sheet in book.worksheets]
+    except Exception:
+        raise damaged from None
+    raise InputError(f"{path}: unpacked, it is larger than {MAX_UNPACKED_BYTES // 10**6:,} MB")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else str(value).strip()

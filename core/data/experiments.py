@@ -1,0 +1,205 @@
+"""The rows of a table as experiments, each with its start, covariates, inputs and doses."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.config.doses import Schedule
+from hode.core.config.load import Study
+from hode.core.data import numbers, signal
+from hode.core.data.clock import ROUNDING
+from hode.core.data.record import Experiment
+from hode.core.data.rows import Rows, key_of
+from hode.core.data.signal import Signal
+from hode.core.data.table import fold
+from hode.core.errors import InputError
+from hode.core.expression.evaluate import evaluate
+
+MAX_EXPERIMENTS = 10_000
+
+Series = tuple[np.ndarray, np.ndarray]  # distinct times, and values
+
+
+class Sorted(NamedTuple):
+    experiment: Experiment
+    rows: np.ndarray  # of the table, in order of time
+    known_until: dict[str, float]  # for each input
+    series: dict[str, Series]  # of the derivatives that `discover` reads but does not fit
+
+
+def sort_rows(study: Study, rows: Rows) -> list[Sorted]:
+    """In the natural order of their names. An experiment without any measurement is left out."""
+    table, times, column = rows.table, rows.times, study.config.data.experiment
+    assert times is not None
+    lasting = [study.columns.index(name) for name in study.model.covariates]
+    filled = ~np.isnan(np.delete(rows.values, lasting, axis=1)).all(axis=1)
+    for row in np.flatnonzero(np.isnan(times) & filled)[:1]:
+        raise table.error(row, str(study.config.data.time), "this row has measurements but no time")
+    groups: dict[str, list[int]] = {}
+    for row, label in enumerate(table.columns[column] if column else [""] * len(times)):
+        if column and not label and filled[row]:
+            raise table.error(row, column, "this row has measurements but names no experiment")
+        groups.setdefault(label, []).append(row)
+    if column:
+        _check_labels(rows, column, groups)
+    measured = ~np.isnan(rows.values[:, : len(study.model.observed)]).all(axis=1)
+    return [
+        _Reader(study, rows, name, np.array(groups[name])).read()
+        for name in sorted(groups, key=_natural)
+        if measured[groups[name]].any()
+    ]
+
+
+def _check_labels(rows: Rows, column: str, groups: dict[str, list[int]]) -> None:
+    if len(groups) > MAX_EXPERIMENTS:
+        cause = f"column '{column}' names {len(groups):,} experiments"
+        raise InputError(f"{rows.table.path}: {cause}, and at most {MAX_EXPERIMENTS:,} are allowed")
+    seen: dict[str, str] = {}
+    for label, own in groups.items():
+        if (other := seen.setdefault(re.sub(r"[.,]0+$", "", fold(label)), label)) != label:
+            cause = f"'{label}' and '{other}' may be one experiment or two; spell them alike, "
+            raise rows.table.error(own[0], column, f"{cause}or more differently")
+
+
+def _natural(label: str) -> tuple:
+    if (number := numbers.to_number(label, "comma" if "," in label else "point")) is not None:
+        return 0, number, label
+    parts = re.split(r"([0-9]{1,15})", label.casefold())
+    return 1, [int(part) if i % 2 else part for i, part in enumerate(parts)], label
+
+
+class _Reader:
+    def __init__(self, study: Study, rows: Rows, name: str, every: np.ndarray) -> None:
+        assert rows.times is not None
+        self.study, self.rows, self.name, self.every = study, rows, name, every
+        timed = every[~np.isnan(rows.times[every])]
+        self.index = timed[np.argsort(rows.times[timed], kind="stable")]
+        self.times, self.place = rows.times[self.index], {n: j for j, n in enumerate(study.columns)}
+        self.within = f" in experiment '{name}'" * bool(name)
+
+    def read(self) -> Sorted:
+        study, model, first = self.study, self.study.model, self.times[:1]
+        start = self.rows.clock.read(("model", "start"), study.start) if study.start else first[0]
+        covariates = {name: self._covariate(name) for name in model.covariates}
+        given = [signal.held(first, np.array([value])) for value in covariates.values()]
+        known_until = {}
+        for name in model.inputs:
+            one, known_until[name] = self._input(name)
+            given.append(one)
+        boluses = []
+        for schedule in study.source.schedules:
+            times, sizes, durations = self._doses(schedule, covariates, start)
+            at, which = np.unique(times[durations == 0], return_inverse=True)
+            boluses.append((at, np.bincount(which, sizes[durations == 0], len(at))))
+            given.append(
+                self._infusion(start, *(x[durations > 0] for x in (times, sizes, durations)))
+            )
+        measured = study.discovery.measured if study.discovery else ()
+        series = {n: self._series(n) for n in measured if n not in dict(model.observed)}
+        experiment = Experiment(float(start), self.name, tuple(given), tuple(boluses))
+        return Sorted(experiment, self.index, known_until, series)
+
+    def _column(self, name: str) -> np.ndarray:
+        return self.rows.values[self.index, self.place[name]]
+
+    def _error(self, row: int, name: str, cause: str) -> InputError:
+        return self.rows.table.error(row, self.rows.columns[self.place[name]], cause)
+
+    def _covariate(self, name: str) -> float:
+        values = self.rows.values[:, self.place[name]]
+        filled = self.every[~np.isnan(values[self.every])]
+        if not len(filled):
+            raise self._error(self.every[0], name, f"{name} has no value{self.within}")
+        for row in filled[values[filled] != values[filled[0]]][:1]:
+            cause = (
+                f"{name} changes from {values[filled[0]]:g} to {values[row]:g}{self.within}, but a "
+                "column in an expression must be constant within each experiment. If it varies in "
+                "time, list it under model.inputs"
+            )
+            apart = "; if it tells experiments apart, set data.experiment" * (not self.name)
+            raise self._error(row, name, cause + apart)
+        return float(values[filled[0]])
+
+    def _series(self, name: str, averaged: bool = True) -> Series:
+        filled = ~np.isnan(self._column(name))
+        values = self._column(name)[filled]
+        if not len(values):
+            raise self.study.document.error(
+                key_of(self.study, name), f"{name} has no value{self.within}"
+            )
+        times, first, which = np.unique(self.times[filled], return_index=True, return_inverse=True)
+        if averaged:
+            return times, np.bincount(which, values) / np.bincount(which)
+        for k in np.flatnonzero(values != values[first][which])[:1]:
+            cause = f"the input {name} has two values at t = {times[which[k]]:g}{self.within}"
+            apart = ". Should data.experiment tell experiments apart?" * (not self.name)
+            raise self._error(self.index[filled][k], name, cause + apart)
+        return times, values[first]
+
+    def _input(self, name: str) -> tuple[Signal, float]:
+        """A held input is known until the last row, since that could have changed it."""
+        section = self.study.config.model
+        times, values = self._series(name, averaged=not section)
+        if section:
+            kind: str = section.inputs[name] if isinstance(section.inputs, dict) else "held"
+        else:
+            kind = signal.kind_of(times, values)
+        last = self.times[-1] if kind == "held" else times[-1]
+        return signal.interpolated(times, values, kind), float(last)
+
+    def _doses(
+        self, schedule: Schedule, covariates: dict[str, float], start: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The time, size and duration of each."""
+        error, key = self.study.document.error, schedule.key
+        if schedule.column:
+            given = np.nan_to_num(self._column(schedule.column)) != 0
+            row = {name: self._column(name)[given] for name in schedule.row_columns}
+            times, sizes = self.times[given], row[schedule.column]
+            durations = evaluate(schedule.duration, row) * np.ones(len(times))
+            self._require_once(schedule.column, self.index[given], times, sizes)
+        else:
+            clock = self.rows.clock
+            at = [
+                clock.read((*key, "at"), t) if isinstance(t, str) else evaluate(t, covariates)
+                for t in schedule.at
+            ]
+            times = self._on_rows(np.add.outer(at, schedule.offsets).ravel())
+            sizes = np.ones(len(times))
+            durations = evaluate(schedule.duration, covariates) * sizes
+        durations = np.where(times + durations == times, 0.0, durations)
+        for t in times[~((durations >= 0) & np.isfinite(durations))][:1]:
+            cause = f"the dose at t = {t:g}{self.within} needs a positive one, or 0 for a bolus"
+            raise error((*key, "duration"), cause)
+        for t in times[times < start][:1]:
+            cause = f"the dose at t = {t:g}{self.within} comes before the start, t = {start:g}"
+            raise error(key, f"{cause}; set model.start to the time of the initial values")
+        return times, sizes, durations
+
+    def _require_once(
+        self, name: str, rows: np.ndarray, times: np.ndarray, sizes: np.ndarray
+    ) -> None:
+        """Replicates and long tables tend to repeat a cell on every row of one time."""
+        for row in rows[1:][(np.diff(times) == 0) & (np.diff(sizes) == 0)][:1]:
+            cause = "this may be a second dose or the same one again; give each on one row only"
+            raise self._error(row, name, cause)
+
+    def _infusion(
+        self, start: float, times: np.ndarray, sizes: np.ndarray, durations: np.ndarray
+    ) -> Signal:
+        ends = times + durations
+        knots = np.unique([start, *times, *ends])
+        rates = np.zeros(len(knots))
+        for first, last, size in zip(times, ends, sizes, strict=True):
+            during = slice(*np.searchsorted(knots, [first, last]))
+            rates[during] += size / (last - first)
+        return signal.held(knots, rates)
+
+    def _on_rows(self, times: np.ndarray) -> np.ndarray:
+        """Rounding must not decide whether a measurement comes before a dose or after it."""
+        margin = ROUNDING * np.ptp(self.times)
+        near = self.times[
+            np.minimum(np.searchsorted(self.times, times - margin), len(self.times) - 1)
+        ]
+        return np.where(np.abs(near - times) <= margin, near, times)

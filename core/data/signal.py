@@ -1,0 +1,57 @@
+"""What the data give as a function of time: inputs, covariates and rates of infusion."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.data.roughness import roughness
+
+_SMOOTH = 1e-3  # of its spread: the roughness up to which an input is a spline, which could ring
+_STEPPED = 0.5  # of its samples equal the one before, where an input is taken to be held
+
+
+class Signal(NamedTuple):
+    """Cubic pieces, each from its time to the next. The last is a constant."""
+
+    times: np.ndarray
+    pieces: np.ndarray  # (4, times): from the lowest power
+
+    def about(self, times: np.ndarray) -> np.ndarray:
+        """(4, times): the piece that holds from each time on, in powers of the time since then."""
+        index = np.maximum(np.searchsorted(self.times, times, side="right") - 1, 0)
+        (a, b, c, d), s = self.pieces[:, index], np.maximum(times - self.times[index], 0)
+        return np.array(
+            [a + s * (b + s * (c + s * d)), b + s * (2 * c + 3 * s * d), c + 3 * s * d, d]
+        )
+
+
+def held(times: np.ndarray, values: np.ndarray) -> Signal:
+    changes = np.concatenate([[True], np.diff(values) != 0])
+    return Signal(times[changes], np.outer([1, 0, 0, 0], values[changes]))
+
+
+def kind_of(times: np.ndarray, values: np.ndarray) -> str:
+    """The interpolation that suits the samples."""
+    if np.ptp(values) == 0:
+        return "held"
+    stepped = np.mean(np.diff(values) == 0) > _STEPPED
+    return "held" if stepped and not _is_smooth(times, values) else "cubic"
+
+
+def interpolated(times: np.ndarray, values: np.ndarray, kind: str) -> Signal:
+    """`times` are distinct. Rough samples get cubics that never overshoot."""
+    if kind == "held" or len(times) == 1:
+        return held(times, values)
+    signal = Signal(times, np.outer([1.0, 0, 0, 0], values))
+    if kind == "linear":
+        signal.pieces[1, :-1] = np.diff(values) / np.diff(times)
+        return signal
+    from scipy.interpolate import CubicSpline, PchipInterpolator  # slow to import
+
+    curve = CubicSpline if _is_smooth(times, values) else PchipInterpolator
+    signal.pieces[:, :-1] = curve(times, values).c[::-1]
+    return signal
+
+
+def _is_smooth(times: np.ndarray, values: np.ndarray) -> bool:
+    return bool(roughness(times, values) <= _SMOOTH * values.std())

@@ -1,0 +1,51 @@
+"""Whether a system is stiff: whether stability, and not accuracy, would limit explicit steps."""
+
+import numpy as np
+
+from hode.core.dynamics import system
+from hode.core.dynamics.solve import Solver, Trajectory, solve, unknowns_at
+from hode.core.dynamics.system import Law
+from hode.core.fit.problem import Fit, Problem
+
+_STIFF = 50.0  # e-foldings of decay within an interval; Tsit5 is stable for about 3 in a step
+_NUDGE = 1e-7  # of a state's size
+_RUNAWAY = 1e3  # times a state's size: on the way to a blow-up, anything may look stiff
+_ROUGH_TOLERANCE, _ROUGH_STEPS = 1e-6, 20_000
+
+
+@np.errstate(all="ignore")
+def is_stiff(problem: Problem, law: Law, fit: Fit) -> bool:
+    """At the nodes. Minus the Jacobian's trace is the sum of the rates of decay, in any units.
+
+    Each slope is the milder one of the two sides, so that a switch does not count.
+    """
+    model, at, nodes = problem.model, problem.setting(fit), fit.nodes
+
+    def rates(states: np.ndarray) -> np.ndarray:
+        unknowns = unknowns_at(model, law, system.split(model, fit.theta)[1], at, states)
+        return system.known_rates(model, at, states, unknowns)
+
+    here, decay = rates(nodes), np.zeros(nodes.shape[1])
+    for i, nudge in enumerate(_NUDGE * fit.sizes):
+        shift = nudge * np.eye(len(nodes))[i, :, None]
+        sides = here[i] - rates(nodes + shift)[i], rates(nodes - shift)[i] - here[i]
+        decay += np.minimum(*sides) / nudge
+    tame = np.all(np.abs(nodes - nodes[:, :1]) < _RUNAWAY * fit.sizes[:, None], axis=0)
+    return bool(np.any(tame & (decay * problem.mesh.length > _STIFF)))
+
+
+def rough_path(problem: Problem, law: Law, fit: Fit) -> Trajectory:
+    """A quick solve along the nodes."""
+    solver = Solver(fit.sizes, fit.implicit, _ROUGH_TOLERANCE, _ROUGH_STEPS)
+    return solve(problem.model, law, fit.theta, fit.own, problem.nodes, solver)
+
+
+def with_solver(problem: Problem, law: Law, fit: Fit) -> Fit:
+    """Implicit if the system is stiff on its way from the initial values."""
+    if problem.model.solver != "automatic" or fit.implicit:
+        return fit
+    path = rough_path(problem, law, fit)
+    nodes = path.states
+    if path.stuck is not None:
+        nodes = np.where(np.isnan(nodes), path.stuck[:, None], nodes)
+    return fit._replace(implicit=is_stiff(problem, law, fit._replace(nodes=nodes)))

@@ -1,0 +1,173 @@
+"""Solves and fits with several experiments, inputs, doses and stated noise."""
+
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.optimize import curve_fit, least_squares
+from support import csv_of, fit_parameters, inputs_of
+
+from hode.core.dynamics.network import Architecture, Network
+from hode.core.dynamics.points import Points
+from hode.core.fit import recipe
+from hode.core.fit.descent import descend
+from hode.core.fit.forecast import even_times
+from hode.core.fit.held_out import carried_over
+from hode.core.fit.problem import Problem
+from hode.core.fit.trajectory import Solution, check
+from hode.core.report.exports import as_script
+
+DOSING = """\
+data: {file: table.csv, experiment: id}
+model:
+  equations: {A: -2*A, C: 2*A - k*C}
+  parameters: {k: {guess: %s, min: 0, per_experiment: true}, F: {guess: %s, min: 0}}
+  doses:
+    - {state: A, amount: F*size, at: [0, 3]}
+    - {state: C, amount: 4, at: 5.5, duration: 1e-4}
+    - {state: C, amount: 1, at: 1, duration: 6}
+  start: 0
+  initial: {A: 0, C: 0}
+  observe: C
+"""
+TIMES = np.array([0.4, 1, 2, 3, 4.5, 6, 8, 11])
+
+
+def concentration(t, k, share, size):
+    """The closed form of DOSING."""
+
+    def swallowed(s):
+        return np.where(s > 0, 2 / (2 - k) * (np.exp(-k * s) - np.exp(-2 * s)), 0)
+
+    def infused(s):
+        return -np.expm1(-k * np.maximum(s, 0)) / k
+
+    oral = share * size * (swallowed(t) + swallowed(t - 3))
+    pulse = 4 / 1e-4 * (infused(t - 5.5) - infused(t - 5.5 - 1e-4))
+    return oral + pulse + (infused(t - 1) - infused(t - 7)) / 6
+
+
+def subjects(count, noise):
+    rng = np.random.default_rng(count)
+    rates, sizes = rng.uniform(0.2, 0.6, count), rng.uniform(5, 15, count)
+    times = TIMES * rng.uniform(0.9, 1.1, (count, 1)) ** (TIMES != 3)
+    values = concentration(times, rates[:, None], 0.7, sizes[:, None])
+    values += noise * rng.normal(size=values.shape)
+    rows = [
+        [e, sizes[e], *pair] for e in range(count) for pair in zip(times[e], values[e], strict=True)
+    ]
+    return csv_of("id,size,t,C", rows), rates, sizes, times, values
+
+
+def problem_from(folder, config, table, *overrides):
+    inputs = inputs_of(folder, config, table, *overrides)
+    return Problem(inputs.study.model, inputs.dataset.train)
+
+
+def as_guessed(problem):
+    return Solution(Network.unscaled(problem.model, Architecture()), problem.first_fit())
+
+
+@pytest.mark.parametrize("solver", ["explicit", "implicit"])
+def test_doses_match_the_closed_form(tmp_path, solver):
+    table, _, sizes, _, _ = subjects(3, 0)
+    problem = problem_from(tmp_path, DOSING % (0.3, 0.7), table, f"solver={solver}")
+    times = np.linspace(0, 12, 49)
+    points = Points.of(problem.record.experiments, [times] * 3)
+    gut, blood = as_guessed(problem).at(problem, points).states.reshape(2, 3, -1)
+    np.testing.assert_allclose(blood, concentration(times, 0.3, 0.7, sizes[:, None]), atol=1e-7)
+    assert gut[:, 0].tolist() == [0, 0, 0]  # a point at the time of a bolus comes before it
+
+
+def test_the_recipes_loss_sees_the_same_doses(tmp_path):
+    table, _, sizes, times, values = subjects(3, 0.1)
+    problem = problem_from(tmp_path, DOSING % (0.3, 0.7), table)
+    no_law, data = as_guessed(problem).law, recipe.data_of(problem, 0)
+    loss = recipe.loss(problem.model, no_law, 1e-9, jax.device_put(data), problem.guesses)
+    expected = np.mean((concentration(times, 0.3, 0.7, sizes[:, None]) - values) ** 2)
+    assert float(loss) == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_script_repeats_every_experiment(tmp_path):
+    table, _, sizes, _, _ = subjects(2, 0)
+    problem = problem_from(tmp_path, DOSING % (0.3, 0.7), table)
+    result = {"equations": {"A": "-2*A", "C": "2*A - k*C"}}
+    script = as_script(
+        problem, as_guessed(problem), result, even_times(problem, problem.record.ends)
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    which, t, _, blood = np.loadtxt(printed.splitlines()[1:], delimiter=",").T
+    np.testing.assert_allclose(
+        blood, concentration(t, 0.3, 0.7, sizes[which.astype(int)]), atol=1e-7
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "integral"), [("held", [0, 0, 4, 20]), ("linear", [0, 1, 11, 35]), ("cubic", None)]
+)
+def test_inputs_are_held_or_interpolated(tmp_path, kind, integral):
+    times = np.array([0.0, 1, 3, 5]) if integral else np.linspace(0, 2, 21)
+    inputs = np.array([0, 2, 8, 16]) if integral else times**3
+    config = (
+        "data: {file: table.csv}\n"
+        f"model: {{equations: {{x: u}}, inputs: {{u: {kind}}}, initial: {{x: 0}}, observe: x}}"
+    )
+    problem = problem_from(
+        tmp_path, config, csv_of("t,u,x", zip(times, inputs, times, strict=True))
+    )
+    path = as_guessed(problem).at(problem, problem.rows)
+    np.testing.assert_allclose(path.states[0], integral or times**4 / 4, atol=1e-9)
+
+
+def test_shared_and_own_values_match_scipy_and_compile_once(tmp_path):
+    table, rates, sizes, times, values = subjects(40, 0.1)
+
+    def misses(numbers):
+        return np.ravel(
+            concentration(times, numbers[1:, None], numbers[0], sizes[:, None]) - values
+        )
+
+    best = least_squares(misses, [0.7, *rates], xtol=1e-14, ftol=1e-14)
+    variance = 2 * best.cost / (values.size - len(best.x))
+    errors = np.sqrt(variance * np.diag(np.linalg.inv(best.jac.T @ best.jac)))
+    compiled = descend._cache_size()
+    problem = problem_from(tmp_path, DOSING % (1, 1.5), table)
+    solution, answer, _ = fit_parameters(problem)
+    assert descend._cache_size() - compiled <= 2  # one for the starts, and one for the refits
+    found = [answer["parameters"]["F"], *(one["parameters"]["k"] for one in answer["experiments"])]
+    np.testing.assert_allclose([entry["value"] for entry in found], best.x, rtol=2e-4)
+    np.testing.assert_allclose([entry["stderr"] for entry in found], errors, rtol=1e-2)
+    assert (answer["verdict"], answer["equations"]["C"]) == ("determined", "2*A - k*C")
+
+    table, rates, *_ = subjects(2, 0)
+    other = problem_from(tmp_path, DOSING % (1, 1.5), table)
+    carried = carried_over(problem, other, solution)
+    assert carried.fit.theta.tolist() == solution.fit.theta.tolist()
+    np.testing.assert_allclose(carried.fit.own[0], rates, rtol=0.01)
+    assert check(other, carried).rmse < 0.03
+
+
+@pytest.mark.parametrize(("understated", "verdict"), [(1, "determined"), (3, "poor-fit")])
+def test_stated_deviations_are_used_as_they_are(tmp_path, understated, verdict):
+    rng, times = np.random.default_rng(0), np.linspace(0, 4, 30)
+    stated = rng.uniform(0.02, 0.3, 30)
+    values = 5 * np.exp(-0.8 * times) + understated * stated * rng.normal(size=30)
+    config = (
+        "data: {file: table.csv, sd: error}\n"
+        "model: {equations: {x: -k*x}, parameters: {k: {guess: 1}}, initial: {x: {guess: 3}}, "
+        "observe: x}"
+    )
+    table = csv_of("t,x,error", zip(times, values, stated, strict=True))
+    answer = fit_parameters(problem_from(tmp_path, config, table)).answer
+    best, covariance = curve_fit(
+        lambda t, k, x: x * np.exp(-k * t), times, values, [1, 5], stated, absolute_sigma=True
+    )
+    density = stats.norm(best[1] * np.exp(-best[0] * times), stated).logpdf(values)
+    assert answer["parameters"]["k"]["value"] == pytest.approx(best[0], rel=1e-4)
+    assert answer["scores"]["neg_log_likelihood"] == pytest.approx(-density.sum(), rel=1e-6)
+    assert answer["verdict"] == verdict
+    widened = answer["parameters"]["k"]["stderr"] / np.sqrt(covariance[0, 0])
+    assert widened == pytest.approx(understated, rel=0.3 if understated > 1 else 1e-3)
