@@ -116,6 +116,17 @@ def init(example: Annotated[str | None, typer.Argument(metavar="[EXAMPLE]")] = N
         typer.echo(f"Wrote {' and '.join(map(str, files))}. Next: hode run {files[0]}")
 
 
+@app.command()
+def schema(
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print a page for people.")] = False,
+) -> None:
+    """Print the JSON Schema of a config, for an editor."""
+    from hode.core.config import reference
+    from hode.core.store.files import to_json
+
+    typer.echo((reference.markdown() if markdown else to_json(reference.json_schema())).rstrip())
+
+
 @app.command("runs")
 def list_runs(runs: Runs = Path("runs"), as_json: Json = False) -> None:
     """List runs with their status and headline result."""

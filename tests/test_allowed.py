@@ -1,5 +1,6 @@
 """What users state about an unknown holds for the network and for the equation."""
 
+import jax
 import numpy as np
 import pytest
 from support import model_of, monomial, problem_of
@@ -100,9 +101,9 @@ def test_a_law_that_breaks_a_rule_is_no_candidate_and_a_forecast_keeps_the_sign(
     problem, found = fitted("never: negative", logistic)
     assert [t.coefficient for t in found.candidate[0]] == pytest.approx([1, -1], rel=1e-4)
     shooting, fit = prepare(problem, found)
-    assert shooting.law.values(fit.theta, np.array([[0.5, 2.0]]))[0].tolist() == pytest.approx(
-        [0.25, 0], abs=1e-4
-    )
+    assert jax.device_put(shooting.law).values(fit.theta, np.array([[0.5, 2.0]]))[
+        0
+    ].tolist() == pytest.approx([0.25, 0], abs=1e-4)
 
 
 @pytest.mark.parametrize(

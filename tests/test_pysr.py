@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from support import CONFIGS
 
-from hode.core.config.schema import PySRSection
+from hode.core.config.sections.stages import PySRSection
 from hode.core.expression.evaluate import evaluate
 from hode.core.pipeline.pysr import engine, worker
 from hode.core.pipeline.workers import Workers

@@ -8,8 +8,9 @@ from difflib import get_close_matches
 from hode.core.config.document import Document, Key
 from hode.core.config.doses import Schedule, resolve_dose
 from hode.core.config.model import TIME, Estimate, Model, Quantity, initial_name
-from hode.core.config.schema import Config, Estimated, ModelSection
+from hode.core.config.schema import Config
 from hode.core.config.scope import Scope, one_for_each_state
+from hode.core.config.sections.model import Estimated, ModelSection
 from hode.core.config.unknowns import resolve_unknown
 from hode.core.errors import InputError, suggestion
 from hode.core.expression.evaluate import evaluate

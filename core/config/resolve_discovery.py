@@ -16,8 +16,9 @@ from hode.core.config.model import (
     Vocabulary,
     initial_name,
 )
-from hode.core.config.schema import MOST_ORDER, Config, DiscoverSection
+from hode.core.config.schema import Config
 from hode.core.config.scope import Scope
+from hode.core.config.sections.stages import MOST_ORDER, DiscoverSection
 from hode.core.config.unknowns import token_name
 from hode.core.errors import suggestion
 from hode.core.expression.parse import NAME

@@ -8,8 +8,8 @@ import numpy as np
 from hode.core.config.calculus import Calculus
 from hode.core.config.document import Document
 from hode.core.config.model import TIME, Model, Quantity, Solver
-from hode.core.config.schema import TruthSection
 from hode.core.config.scope import Scope, one_for_each_state
+from hode.core.config.sections.data import TruthSection
 from hode.core.expression.tree import Expr, Name, Number, names, substitute
 
 MAX_ROWS = 1_000_000

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from hode.core.config.document import Key
 from hode.core.config.model import FAMILIES, OPERATORS, TIME, Quantity, Unknown, Vocabulary
-from hode.core.config.schema import UnknownSection
 from hode.core.config.scope import Scope
+from hode.core.config.sections.model import UnknownSection
 from hode.core.errors import suggestion
 from hode.core.expression.parse import NAME
 from hode.core.expression.text import to_text

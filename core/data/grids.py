@@ -10,7 +10,7 @@ import numpy as np
 from hode.core.config.document import Key
 from hode.core.config.load import Study
 from hode.core.config.model import TIME
-from hode.core.config.schema import EvenTime
+from hode.core.config.sections.data import EvenTime
 from hode.core.data.arrays import Loaders, Stored, is_array_file, open_arrays
 from hode.core.data.clock import Clock, window_of
 from hode.core.data.field import Field, Fields

@@ -10,7 +10,7 @@ import numpy as np
 
 from hode.core.config.document import Key
 from hode.core.config.load import Study
-from hode.core.config.schema import EvenTime
+from hode.core.config.sections.data import EvenTime
 from hode.core.data import numbers
 from hode.core.data.clock import Clock, holds_dates, read_days
 from hode.core.data.table import MissingColumn, Table, WhichSheet, fold, read_table

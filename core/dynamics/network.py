@@ -68,6 +68,10 @@ class Network:
         widths = [len(group[0]), *self.architecture.hidden, len(group[1])]
         return [(after, before + 1) for before, after in pairwise(widths)]
 
+    @property
+    def weights(self) -> int:
+        return sum(math.prod(shape) for group in self.groups for shape in self._layers(group))
+
     def random_weights(self, rng: np.random.Generator) -> np.ndarray:
         """Glorot's uniform start, or if normalised a draw from the prior whose output is 0."""
         blocks = [np.zeros(0)]

@@ -56,7 +56,7 @@ class Radau(diffrax.AbstractAdaptiveSolver):
         args: Any,
         solver_state: None,
         made_jump: Array,
-    ) -> tuple[Array, Array, dict[str, Array], None, diffrax.RESULTS]:
+    ) -> tuple[Array, Array, dict[str, Array], None, Any]:
         h, n = t1 - t0, len(y0)
         jacobian, slope = jax.jacfwd(lambda y: (terms.vf(t0, y, args),) * 2, has_aux=True)(y0)
         factors = jax.scipy.linalg.lu_factor(jnp.eye(3 * n) - h * jnp.kron(A, jacobian))

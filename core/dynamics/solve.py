@@ -104,8 +104,7 @@ def solve(
             t, scaled = chunk.start.t[k] + reached.share[k] * chunk.length[k], reached.state[k]
             name = points.experiments[route.legs.experiment[first + k]].name
             failure = _explain(model, name, float(t), scaled, reached.exhausted[k])
-            if reached.exhausted[k] and np.abs(scaled).max() <= _BLOWN_UP:
-                stuck = scaled * solver.sizes
+            stuck = scaled * solver.sizes if reached.exhausted[k] else None
     states = np.concatenate(saved)[route.slot].T
     states[:, ~np.isfinite(states).all(axis=0)] = np.nan
     unknowns = unknowns_at(model, law, weights, system.setting(model, points, theta, own), states)
@@ -214,7 +213,7 @@ def _solve(
 
 def _explain(model: Model, experiment: str, t: float, scaled: np.ndarray, exhausted: bool) -> str:
     largest = int(np.argmax(np.abs(scaled)))
-    if abs(scaled[largest]) > _BLOWN_UP:
+    if abs(scaled[largest]) > _BLOWN_UP ** (1 + exhausted):
         cause = f"{model.states[largest]} grows without bound"
     elif exhausted:
         cause = "it takes too many steps, so the equations are stiff or jump there"

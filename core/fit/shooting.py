@@ -37,6 +37,7 @@ class Shooting(NamedTuple):
     geometric: np.ndarray | bool = False  # steps are taken in the logarithm
     frozen: np.ndarray | bool = False
     looseness: np.ndarray | float = 1.0  # (states,): of their gaps
+    rows_that_count: float = np.inf  # fewer ask for less accurate steps
 
     def run(self, fit: Fit, plan: Round) -> tuple[Fit, Linearised, int]:
         """Descend at fixed noise sizes. Also gives the last linearisation and the steps tried."""
@@ -60,7 +61,8 @@ class Shooting(NamedTuple):
             if np.isfinite(found.merit + check.merit):
                 change = check.whitened[..., 0] - found.whitened[..., 0]
                 squares = np.sum(found.whitened[..., 0] ** 2) + self._negligible(fit)
-                if np.sum(change**2) <= _STEP_ERROR * squares / self.problem.record.counts.sum():
+                count = min(self.problem.record.counts.sum(), self.rows_that_count)
+                if np.sum(change**2) <= _STEP_ERROR * squares / count:
                     return fit, found
             elif np.isinf(check.merit):
                 return fit, found

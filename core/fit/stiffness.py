@@ -9,7 +9,6 @@ from hode.core.fit.problem import Fit, Problem
 
 _STIFF = 50.0  # e-foldings of decay within an interval; Tsit5 is stable for about 3 in a step
 _NUDGE = 1e-7  # of a state's size
-_RUNAWAY = 1e3  # times a state's size: on the way to a blow-up, anything may look stiff
 _ROUGH_TOLERANCE, _ROUGH_STEPS = 1e-6, 20_000
 
 
@@ -30,8 +29,7 @@ def is_stiff(problem: Problem, law: Law, fit: Fit) -> bool:
         shift = nudge * np.eye(len(nodes))[i, :, None]
         sides = here[i] - rates(nodes + shift)[i], rates(nodes - shift)[i] - here[i]
         decay += np.minimum(*sides) / nudge
-    tame = np.all(np.abs(nodes - nodes[:, :1]) < _RUNAWAY * fit.sizes[:, None], axis=0)
-    return bool(np.any(tame & (decay * problem.mesh.length > _STIFF)))
+    return bool(np.any(decay * problem.mesh.length > _STIFF))
 
 
 def rough_path(problem: Problem, law: Law, fit: Fit) -> Trajectory:
@@ -45,7 +43,21 @@ def with_solver(problem: Problem, law: Law, fit: Fit) -> Fit:
     if problem.model.solver != "automatic" or fit.implicit:
         return fit
     path = rough_path(problem, law, fit)
-    nodes = path.states
-    if path.stuck is not None:
-        nodes = np.where(np.isnan(nodes), path.stuck[:, None], nodes)
+    if path.failure and path.stuck is None:
+        return fit  # on the way to a blow-up, anything may look stiff
+    nodes = (
+        path.states
+        if path.stuck is None
+        else np.where(np.isnan(path.states), path.stuck[:, None], path.states)
+    )
     return fit._replace(implicit=is_stiff(problem, law, fit._replace(nodes=nodes)))
+
+
+def with_hidden_solved(problem: Problem, law: Law, fit: Fit) -> Fit:
+    """Stiff steps need hidden states of about the right size, which constants seldom are."""
+    path, model = rough_path(problem, law, fit), problem.model
+    if path.failure:
+        return fit
+    hidden = np.isin(model.states, model.hidden_states)[:, None]
+    fit = fit._replace(nodes=np.where(hidden, path.states, fit.nodes))
+    return fit._replace(sizes=problem.scales_along(fit).states)

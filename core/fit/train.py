@@ -30,7 +30,7 @@ from hode.core.fit.rounds import (
     warm_up,
 )
 from hode.core.fit.shooting import Round, Shooting
-from hode.core.fit.stiffness import rough_path, with_solver
+from hode.core.fit.stiffness import rough_path, with_hidden_solved, with_solver
 
 _MOST_PILOTS = 3  # short loose fits that only find out how large the hidden states are
 _SAME_SIZE = 2.5  # the factor within which a pilot confirms the sizes that it was given
@@ -39,8 +39,9 @@ _FIRST_NOISE = (0.01, 0.1)  # of a quantity's spread: a larger start could settl
 # drift along a direction that the data leave free.
 _GUESS_WIDTH = 1.0
 _HIDDEN_LOOSENESS = 0.003
+_ROWS_THAT_COUNT = 100  # a network only proposes, so more rows call for no finer steps
 _COLLAPSED = 0.1  # of its guess
-_COLLAPSED_SUBSTEPS = 2
+_COLLAPSED_SUBSTEPS = 4
 
 
 class Settings(NamedTuple):
@@ -74,14 +75,18 @@ def _with_network(
     """
     model = problem.model
     first = problem.first_fit(scattered_guesses(problem, rng) if index else None)
-    free = _pilot(problem, settings, first, rng)
+    network = _network(problem, settings.architecture, first, problem.scales_along(first))
+    idle = first._replace(theta=np.concatenate([first.theta, np.zeros(network.weights)]))
+    if (idle := with_solver(problem, network, idle)).implicit:
+        first = with_hidden_solved(problem, network, idle)._replace(theta=first.theta)
+    free, merit = _pilot(problem, settings, first, rng)
     hidden = [e.state in _unseen(model) for e in model.estimated]
     collapsed = np.abs(free.fit.flat) < _COLLAPSED * np.abs(free.shooting.centre)
     collapsed &= problem.for_each(hidden, 0 * free.shooting.scale) > 0
     if not collapsed.any():
         return [free]
-    held = _pilot(problem, settings, first, rng, collapsed)
-    return [held, free._replace(substeps=max(_COLLAPSED_SUBSTEPS, held.fit.substeps))]
+    held, held_merit = _pilot(problem, settings, first, rng, collapsed)
+    return [held] if held_merit < merit else [held, free._replace(substeps=_COLLAPSED_SUBSTEPS)]
 
 
 def _without_network(
@@ -93,6 +98,7 @@ def _without_network(
     """
     model, no_law = problem.model, Network.unscaled(problem.model, settings.architecture)
     fit = starts.choose(problem, no_law, index, rng)
+    fit = with_hidden_solved(problem, no_law, fit) if fit.implicit else fit
     path = rough_path(problem, no_law, fit)
     shooting = Shooting(problem, no_law, np.zeros(0), fit.flat, geometric=starts.positive(problem))
     solved = fit._replace(nodes=path.states, noise=_FIRST_NOISE[1] * problem.spread)
@@ -121,11 +127,11 @@ def _pilot(
     first: Fit,
     rng: np.random.Generator,
     frozen: np.ndarray | bool = False,
-) -> Attempt:
-    """An untrained network with fitting scales, and nodes that are roughly in place."""
+) -> tuple[Attempt, float]:
+    """An untrained network with fitting scales and nodes roughly in place, and the last merit."""
     model, fit = problem.model, first
     noise = _first_noise(problem)
-    sizes, settled = problem.scales_along(fit), False
+    sizes, settled, merit = problem.scales_along(fit), False, np.inf
     for pilot in range(_MOST_PILOTS + 1):
         network = _network(problem, settings.architecture, fit, sizes)
         weights = network.random_weights(rng)
@@ -134,16 +140,14 @@ def _pilot(
         shooting = _with_priors(problem, network, first, fit, settings.penalty)._replace(
             frozen=frozen
         )
-        if not pilot:
-            fit = with_solver(problem, network, fit)
         if settled or pilot == _MOST_PILOTS:
             break
         fit = warm_up(shooting, fit)
         fit, found, _ = shooting.run(fit, Round(LOOSE[0], SHORT))
         require_finite(problem, fit, found)
-        given, sizes = sizes, problem.scales_along(fit)
+        given, sizes, merit = sizes, problem.scales_along(fit), float(found.merit)
         settled = bool(np.all(np.abs(np.log(sizes.states / given.states)) < np.log(_SAME_SIZE)))
-    return Attempt(shooting, fit)
+    return Attempt(shooting, fit), merit
 
 
 def _with_priors(
@@ -158,7 +162,9 @@ def _with_priors(
     )
     precision = widths**-2.0
     precision[len(model.estimates) : len(fit.theta)] = penalty
-    return Shooting(problem, network, np.ones(len(weights)), centre, precision)
+    return Shooting(
+        problem, network, np.ones(len(weights)), centre, precision, rows_that_count=_ROWS_THAT_COUNT
+    )
 
 
 def _network(

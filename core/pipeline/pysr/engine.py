@@ -7,7 +7,7 @@ from functools import cached_property
 from queue import SimpleQueue
 from typing import Any
 
-from hode.core.config.schema import PySRSection
+from hode.core.config.sections.stages import PySRSection
 from hode.core.errors import ComputationError
 from hode.core.expression.parse import ExpressionError, parse
 from hode.core.expression.tree import Expr, Name, Number, substitute

@@ -1,0 +1,94 @@
+"""The schema for people and for editors."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, get_args, get_origin
+
+import yaml
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from hode.core.config.document import Key, dotted
+from hode.core.config.methods import DEFAULTS
+from hode.core.config.schema import Config, sections_in
+from hode.core.config.sections.base import Section
+
+_HEAD = """\
+# Every key
+
+`hode schema --markdown` prints this page. Editors get a [JSON Schema](config.md#in-an-editor).
+`*` stands for a name of yours, and a key is required only within its parent. Where the methods
+differ, the default under `paper` is in brackets.
+"""
+
+
+class _AsWritten(GenerateJsonSchema):
+    """YAML gives editors numbers where hode reads text, and the reverse, as in 1e-6 and 2%."""
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"type": ["string", "number", "boolean"]}
+
+    def float_schema(self, schema: Any) -> JsonSchemaValue:
+        text = {"type": "string", "pattern": r"^[-+.0-9eE]+ ?%?$"}
+        return {"anyOf": [super().float_schema(schema), text]}
+
+    def tagged_union_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"anyOf": [self.generate_inner(one) for one in schema["choices"].values()]}
+
+    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
+        inner = super().function_before_schema(schema)
+        return {"anyOf": [inner, inner["items"]]} if "items" in inner else inner
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    schema = Config.model_json_schema(schema_generator=_AsWritten)
+    return {"$schema": _AsWritten.schema_dialect} | schema | {"title": "A config of hode"}
+
+
+def markdown() -> str:
+    fields = Config.model_fields
+    plain = {name: field for name, field in fields.items() if not sections_in(field.annotation)}
+    parts = [_HEAD, _table(row for name in plain for row in _rows((name,), plain[name]))]
+    for name in (name for name in fields if name not in plain):
+        _, *rows = _rows((name,), fields[name])
+        parts += [f"## `{name}`\n", f"{fields[name].description}\n", _table(iter(rows))]
+    return "\n".join(parts)
+
+
+def _table(rows: Iterator[str]) -> str:
+    return "".join(["| Key | Default | Meaning |\n|---|---|---|\n", *rows])
+
+
+def _rows(place: Key, field: FieldInfo) -> Iterator[str]:
+    if not field.description:
+        return
+    listed = ", ".join(f"`{choice}`" for choice in _choices(field.annotation))
+    meaning = f"{field.description.rstrip('.')}. One of {listed}." if listed else field.description
+    yield f"| `{dotted(place[1:] or place)}` | {_default(place, field)} | {meaning} |\n"
+    for section in sections_in(field.annotation) if place != ("model", "initial") else ():
+        within = (*place, "*") if _is_mapping_of(field.annotation, section) else place
+        for name, inner in section.model_fields.items():
+            yield from _rows((*within, name), inner)
+
+
+def _choices(annotation: Any) -> tuple[str, ...]:
+    forms = annotation, *(get_args(annotation) if type(None) in get_args(annotation) else ())
+    return next((get_args(form) for form in forms if get_origin(form) is Literal), ())
+
+
+def _is_mapping_of(annotation: Any, section: type[Section]) -> bool:
+    forms = annotation, *get_args(annotation)
+    return any(get_origin(form) is dict and section in sections_in(form) for form in forms)
+
+
+def _default(place: Key, field: FieldInfo) -> str:
+    def shown(value: Any) -> str:
+        empty = value in (None, [], {}) or isinstance(value, Section)
+        return "" if empty else f"`{yaml.safe_dump([value], default_flow_style=True)[1:-2]}`"
+
+    if field.is_required():
+        return "required"
+    usual, paper = (shown(DEFAULTS[m].get(place, field.default)) for m in ("default", "paper"))
+    return usual if usual == paper else f"{usual} ({paper or 'none'})".strip()

@@ -1,0 +1,60 @@
+"""What the sections are built from."""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
+
+# Compile time grows with the square of these.
+MOST_STATES = 100
+MOST_ESTIMATES = 500
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _share(value: Any) -> Any:
+    percent = re.fullmatch(r"([0-9]*\.?[0-9]+) ?%", value) if isinstance(value, str) else None
+    return float(percent[1]) / 100 if percent else value
+
+
+_Plain, _Mapping, _Item = TypeVar("_Plain"), TypeVar("_Mapping"), TypeVar("_Item")
+_FORM = Discriminator(lambda value: "{}" if isinstance(value, dict | BaseModel) else "-")
+
+# A key with two forms. They are told apart first, so that an error speaks only of the one used.
+Either = Annotated[Annotated[_Plain, Tag("-")] | Annotated[_Mapping, Tag("{}")], _FORM]
+Several = Annotated[list[_Item], BeforeValidator(_listed)]  # one alone needs no brackets
+Names = Several[str]
+Formula = str  # an expression; `hode.core.config.resolve` reads it
+Moment = str  # a number or a date; `hode.core.data` reads it
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0)]
+
+
+def key(meaning: str, default: Any = ..., **limits: Any) -> Any:
+    return Field(default, description=meaning, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}

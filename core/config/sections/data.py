@@ -1,0 +1,98 @@
+"""Where the measurements come from: `data`, and `truth`."""
+
+from typing import Literal
+
+from hode.core.config.sections.base import (
+    MOST_STATES,
+    Either,
+    Formula,
+    Moment,
+    Names,
+    Section,
+    Share,
+    key,
+)
+
+
+class EvenTime(Section):
+    step: float = key("The time between rows", gt=0)
+
+
+class LongForm(Section):
+    name: str = key("The column that says which quantity a row holds")
+    value: str = key("The column of the values")
+
+
+class ValidationSection(Section):
+    file: str | None = None
+    sheet: str | None = None
+    time: Either[str, EvenTime] | None = None
+    columns: dict[str, str] | None = None
+    where: dict[str, Names] | None = None
+    experiment: str | None = None
+    long: LongForm | None = None
+    sd: Either[str, dict[str, str]] | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    start: Moment | None = key("In place of `model.start`", None)
+    initial: dict[str, Formula] | None = key("Initial values in place of the fitted ones", None)
+
+
+class DataSection(Section):
+    file: str | None = key(
+        "A table or a field, relative to the config. Without it, `truth` makes the data.", None
+    )
+    sheet: str | None = key("Of a workbook, if several hold the columns", None)
+    time: Either[str, EvenTime] = key("A column of numbers or dates, or `{step: 4}`", "t")
+    columns: dict[str, str] = key("`{name in the model: column}`, where they differ", {})
+    where: dict[str, Names] = key("`{column: value or list of values}`: keep only these rows", {})
+    experiment: str | None = key("The column that tells experiments apart", None)
+    long: LongForm | None = key("For a table with one measurement in each row", None)
+    sd: Either[str, dict[str, str]] | None = key(
+        "The column of known standard deviations, or `{name: column}`", None
+    )
+    train: list[Moment] | None = key(
+        "`[first, last]`, inclusive, as numbers or dates. Later rows validate the forecast.",
+        None,
+        min_length=2,
+        max_length=2,
+    )
+    validation: ValidationSection | None = key(
+        "A held-out record: the keys that differ for it, such as `file`, `columns` or `where`",
+        None,
+    )
+    date_order: Literal["day-first", "month-first"] | None = key(
+        "Where the dates leave it open", None
+    )
+    decimal: Literal["point", "comma"] | None = key("Where the numbers leave it open", None)
+    space: Names = key("The coordinates of a field", [], max_length=3)
+    axes: Names | None = key("The order of a field's axes, if two are equally long", None)
+
+
+class TruthTime(Section):
+    start: float = key("The time of the initial values", 0)
+    stop: float = key("The last time")
+    step: float = key("The time between rows", gt=0)
+
+
+class TruthAxis(Section):
+    start: float = key("The first point", 0)
+    stop: float = key("Where the grid joins its start again")
+    points: int = key("Along this axis", ge=16)
+
+
+class TruthSection(Section):
+    equations: dict[str, Formula] = key(
+        "As in `model`, with nothing unknown", min_length=1, max_length=MOST_STATES
+    )
+    parameters: dict[str, Formula] = key("Constants", {})
+    initial: dict[str, Formula] = key(
+        "A constant for every state; for a field, a formula in the coordinates"
+    )
+    time: TruthTime = key("The rows to make")
+    space: dict[str, TruthAxis] | None = key(
+        "The periodic grid of a field, by axis", None, min_length=1, max_length=3
+    )
+    noise: Share = key(
+        "Normal noise, as a share of each quantity's standard deviation: `0.02` or `2%`", 0
+    )

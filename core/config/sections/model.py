@@ -1,0 +1,91 @@
+"""What the user knows: `model`."""
+
+from typing import Literal
+
+from hode.core.config.sections.base import (
+    MOST_ESTIMATES,
+    MOST_STATES,
+    Either,
+    Formula,
+    Moment,
+    Names,
+    Section,
+    Several,
+    key,
+)
+
+
+class Estimated(Section):
+    guess: Formula = key("Where the estimate starts")
+    min: Formula | None = key("Its lower bound", None)
+    max: Formula | None = key("Its upper bound", None)
+    per_experiment: bool | None = key(
+        "One value for each experiment. Default: only for initial values.",
+        None,
+    )
+
+
+class UnknownSection(Section):
+    of: Names = key("The states, definitions, inputs, columns or `t` that it may depend on")
+    never: Literal["negative", "positive"] | None = key("The sign that it cannot have", None)
+    zero_when: Names = key("It is zero wherever one of these is", [])
+    tokens: Names | None = key(
+        "The families of tokens in its law, and expressions of your own. Default: every family.",
+        None,
+        max_length=50,
+    )
+    operators: Names | None = key(
+        "Besides sums, products and whole powers: any of `/ ** sin cos exp log sqrt tanh abs`",
+        None,
+    )
+    power: int | None = key(
+        "The highest power of one argument in the library. Default: 4.", None, ge=1, le=6
+    )
+
+
+class DoseSection(Section):
+    state: str = key("The state that it is added to")
+    column: str | None = key("A dose is given on each row where this column holds an amount", None)
+    amount: Formula | None = key("Without `column`: the amount, in parameters and columns", None)
+    at: Names | None = key(
+        "Without `column`: its times, as numbers, dates or columns", None, min_length=1
+    )
+    every: float | None = key("The time until it is repeated", None, gt=0)
+    count: int | None = key("With `every`: the doses from each time on", None, ge=1, le=10_000)
+    duration: Formula | None = key(
+        "Of an infusion. Without it, or at 0, the dose is a bolus.", None
+    )
+    scale: Formula | None = key("Multiplies the amount, as in `F` or `1/V`", None)
+
+
+class ModelSection(Section):
+    equations: dict[str, Formula] = key(
+        "Each state, and its rate of change", min_length=1, max_length=MOST_STATES
+    )
+    unknown: dict[str, Either[Names, UnknownSection]] = key(
+        "Each name to be learned, with the list of what it may depend on, or with the keys below",
+        {},
+        max_length=MOST_STATES,
+    )
+    definitions: dict[str, Formula] = key("Named sub-expressions", {})
+    parameters: dict[str, Either[Formula, Estimated]] = key(
+        "A number or a constant such as `8/3` is fixed. One with a `guess` is estimated.",
+        {},
+        max_length=MOST_ESTIMATES,
+    )
+    initial: dict[str, Either[Formula, Estimated]] = key(
+        "A value for every state, in the same two forms. It may use parameters and columns."
+    )
+    start: Moment | None = key(
+        "The time or date of `initial`. Default: each experiment's first row.", None
+    )
+    inputs: Either[Names, dict[str, Literal["held", "linear", "cubic"]]] = key(
+        "Columns that drive the system, as a list or as `{name: held, linear or cubic}`", []
+    )
+    doses: Several[DoseSection] = key("A list of boluses and infusions", [], max_length=MOST_STATES)
+    observe: Either[Names, dict[str, Formula]] = key(
+        "The measured states as a list, or `{name: formula}`"
+    )
+    noise: Literal["normal", "lognormal"] = key(
+        "Its size is estimated for each observed quantity, unless `data.sd` states it", "normal"
+    )
