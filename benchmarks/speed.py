@@ -1,37 +1,54 @@
-"""Time `hode run` on the paper's two systems, beside the paper's training alone.
+"""Time whole processes on the first paper's two systems, against `plain.py` in the same run.
 
     python benchmarks/speed.py
 
-Each is a whole process that reuses no results. Cold means that no compiled code is cached.
+No result is reused. Cold means that no compiled code is cached either.
 """
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-CONFIGS = Path(__file__).parent.parent / "configs"
+import numpy as np
+from harness import CONFIGS, print_table
 
 
-def seconds(folder: Path, *arguments: str) -> float:
-    call = [sys.executable, "-m", "hode", *arguments, "--fresh", "--quiet", f"--runs={folder}"]
-    environment, started = os.environ | {"XDG_CACHE_HOME": str(folder)}, time.monotonic()
-    subprocess.run(call, env=environment, stdout=subprocess.DEVNULL, check=True)
-    return time.monotonic() - started
+def timed(folder: str, *arguments: object) -> tuple[float, str]:
+    call, environment = (
+        [sys.executable, *map(str, arguments)],
+        os.environ | {"XDG_CACHE_HOME": folder},
+    )
+    started = time.monotonic()
+    done = subprocess.run(call, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    return time.monotonic() - started, done.stdout
 
 
-def main() -> None:
-    print("| system | paper's ensemble, cold | run, cold | run, warm |\n|---|---|---|---|")
-    for name in ("lotka_volterra3d", "lorenz5d"):
-        config = str(CONFIGS / f"{name}.yaml")
-        with tempfile.TemporaryDirectory() as folder:
-            paper = seconds(Path(folder, "paper"), "ensemble", config, "--set=method=paper")
-            ours = [seconds(Path(folder, "default"), "run", config) for _ in range(2)]
-        cells = " | ".join(f"{taken:.0f} s ({taken / paper:.2f})" for taken in ours)
-        print(f"| {name} | {paper:.0f} s | {cells} |", flush=True)
+def hidden_error(result: dict, until: float) -> float:
+    """As `plain.py` gives it."""
+    truth = np.genfromtxt(Path(result["run"], "trajectories/truth.csv"), delimiter=",", names=True)
+    errors, window = result["truth"]["network"]["train_rmse"], truth[truth["t"] <= until]
+    return max(errors[state] / window[state].std() for state in result["hidden"])
+
+
+def column(name: str, until: float) -> Iterator[str]:
+    config = CONFIGS / f"{name}.yaml"
+    with tempfile.TemporaryDirectory() as folder:
+        plain, error = timed(folder, Path(__file__).with_name("plain.py"), config)
+        yield from (name, f"{plain:.1f} s")
+        options = config, "--fresh", "--quiet", "--json", f"--runs={folder}"
+        for arguments in (["--help"], ["run", *options], ["run", *options], ["ensemble", *options]):
+            seconds, printed = timed(folder, "-m", "hode", *arguments)
+            yield f"{seconds:.1f} s ({seconds / plain:.2g})"
+        yield f"{hidden_error(json.loads(printed), until):.1e} against {float(error):.1e}"
 
 
 if __name__ == "__main__":
-    main()
+    labels = ["", "plain training", "`hode --help`", "`hode run`, cold", "`hode run`, warm"]
+    labels += ["`hode ensemble`, warm", "its hidden-state error"]
+    columns = [list(column(*one)) for one in (("lotka_volterra3d", 2), ("lorenz5d", 0.25))]
+    print_table("Times, and their ratio to plain training", zip(labels, *columns, strict=True))

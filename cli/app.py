@@ -1,11 +1,13 @@
 """The `hode` command. The core is imported inside each command, so that `--help` is quick."""
 
+import atexit
 import gc
 import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,6 +38,10 @@ Jobs = Annotated[
     int | None,
     typer.Option("--jobs", min=1, metavar="N", help="Tasks at once; default: all cores."),
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Send tasks to this Dask scheduler."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
@@ -54,6 +60,15 @@ _STAGES = {
 }
 
 
+@contextmanager
+def _interruptible(advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        typer.echo(f"Interrupted. {advice}", err=True)
+        os._exit(130)  # without waiting for threads that are inside compiled code
+
+
 def _stage(command: Any) -> Callable[..., None]:
     def stage(
         config: Config,
@@ -61,6 +76,7 @@ def _stage(command: Any) -> Callable[..., None]:
         runs: Runs = Path("runs"),
         fresh: Fresh = False,
         jobs: Jobs = None,
+        scheduler: Scheduler = None,
         as_json: Json = False,
         quiet: Quiet = False,
     ) -> None:
@@ -70,11 +86,10 @@ def _stage(command: Any) -> Callable[..., None]:
         from hode.core.pipeline.inputs import read_inputs
 
         inputs = read_inputs(config, overrides or ())
-        try:
-            result = execute(command, inputs, Options(runs, fresh, jobs), Terminal(quiet))
-        except KeyboardInterrupt:
-            typer.echo("Interrupted. The same command carries on from what was finished.", err=True)
-            os._exit(130)  # without waiting for threads that are inside compiled code
+        with _interruptible(f"The same command{' without --fresh' * fresh} carries on from there."):
+            result = execute(
+                command, inputs, Options(runs, fresh, jobs, scheduler), Terminal(quiet)
+            )
         typer.echo(result.rstrip() if as_json else show_result(json.loads(result)))
 
     return stage
@@ -82,6 +97,31 @@ def _stage(command: Any) -> Callable[..., None]:
 
 for _name, _help in _STAGES.items():
     app.command(_name, help=_help)(_stage(_name))
+
+
+@app.command()
+def verify(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A finished run directory.")],
+    tolerance: Annotated[
+        float, typer.Option("--tolerance", min=0, metavar="X", help="Relative, for every number.")
+    ] = 1e-3,
+    runs: Runs = Path("runs"),
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Repeat a stored run, and exit with 1 if its result differs."""
+    from hode.cli.progress import Terminal
+    from hode.cli.summary import show_verification
+    from hode.core.pipeline import verify
+    from hode.core.pipeline.execute import Options
+    from hode.core.store.files import to_json
+
+    with _interruptible():
+        found = verify.verify(run, tolerance, Options(runs, True, jobs, scheduler), Terminal(quiet))
+    typer.echo(to_json(found).rstrip() if as_json else show_verification(found))
+    raise typer.Exit(0 if found["same"] else 1)
 
 
 @app.command()
@@ -149,4 +189,15 @@ def main() -> None:
     except (InputError, ComputationError, OSError) as error:
         for line in str(error).splitlines():
             typer.echo(f"error: {line}", err=True)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        _leave(2 if isinstance(error, InputError) else 1)
+    except SystemExit as finished:
+        _leave(int(finished.code or 0))
+
+
+def _leave(status: int) -> None:
+    """All files are closed by now. Python's own exit would wait for threads, and take a second."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    atexit._run_exitfuncs()
+    os._exit(status)

@@ -77,6 +77,17 @@ def _worth_showing(result: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def show_verification(found: dict[str, Any]) -> str:
+    within = f"within {found['tolerance']:g}"
+    if found["same"]:
+        return f"{found['stored']} is reproduced {within}, by {found['run']}."
+    changed = [
+        (name, then, f"is now {now}") for name, (then, now) in found["changed_versions"].items()
+    ]
+    title = f"{found['stored']} is not reproduced {within}, by {found['run']}"
+    return sections([(title, wrapped(found["differences"])), ("What changed", columns(changed))])
+
+
 def show_runs(runs: list[dict[str, Any]]) -> str:
     rows = [("run", "command", "status", "verdict", "result")]
     for run in runs:

@@ -90,6 +90,8 @@ def _record(data: dict[str, Any], held_out: bool) -> Iterator[str]:
     if names := data["experiments"]:
         listed = ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
         yield from wrapped([f"{_count(len(names), 'experiment')}: {listed}"])
+    if names := layout.get("left_out"):
+        yield from wrapped([f"left out, for lack of any measurement: {', '.join(names)}"])
     span, table = "from {:g} to {:g}".format, []
     for name, entry in data["observed"].items():
         formula = "" if entry["formula"] == name else f"= {readable(entry['formula'])}"

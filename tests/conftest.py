@@ -12,15 +12,21 @@ settings.load_profile("hode")
 @pytest.fixture(scope="session")
 def hode(tmp_path_factory):
     """Runs the real command in a process of its own, with a compilation cache of its own."""
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))}
+    # The workers of pytest-xdist share it.
+    base = tmp_path_factory.getbasetemp()
+    cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
 
     class Command:
-        def start(self, *arguments, cwd, **variables):
+        environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+
+        def start(self, *arguments, cwd, before=None, **variables):
             return subprocess.Popen(
                 [sys.executable, "-m", "hode", *map(str, arguments)],
                 cwd=cwd,
-                env=environment | variables,
+                env=self.environment | variables,
                 text=True,
+                start_new_session=True,
+                preexec_fn=before,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )

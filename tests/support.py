@@ -1,22 +1,27 @@
 """Models and data for tests. Reference solutions come from SciPy."""
 
+import os
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 from scipy.integrate import solve_ivp
 
 from hode.core.config.document import read_document
 from hode.core.config.load import load_study
 from hode.core.config.resolve import resolve_model
 from hode.core.config.schema import validate
+from hode.core.data.points import Points
 from hode.core.data.record import Experiment, Record
 from hode.core.distill.conclude import Plan, distill
 from hode.core.dynamics.network import Architecture
-from hode.core.dynamics.points import Points
 from hode.core.expression.tree import Name
 from hode.core.fit.ensemble import gather
 from hode.core.fit.problem import Problem
+from hode.core.fit.tasks import in_turn
 from hode.core.fit.train import Settings, train
 from hode.core.pipeline.inputs import read_inputs
 from hode.core.propose.terms import Factor, term
@@ -79,5 +84,19 @@ def monomial(coefficient, *names):
     return term([Factor(Name(name)) for name in names], coefficient)
 
 
-def in_turn(label, work, items):
-    return [work(item) for item in items]
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def running(session=None, naming=None):
+    """The live processes of a session, or with a text in their command line."""
+    found = []
+    for process in psutil.process_iter(["status", "cmdline"]):
+        with suppress(ProcessLookupError):
+            named = naming and any(naming in word for word in process.info["cmdline"] or ())
+            if process.info["status"] != "zombie" and (named or os.getsid(process.pid) == session):
+                found.append(process)
+    return found

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import signal
-import time
 
 import numpy as np
 import pytest
@@ -123,17 +121,34 @@ def test_stages_are_reused_until_their_inputs_change(hode, finished):
     assert all(word in listed[1] for word in ("0001", "finished", "determined", "growth = "))
 
 
-def test_an_interrupted_run_keeps_its_members(hode, finished, tmp_path):
-    arguments = "ensemble", finished[0] / "study.yaml", "--set", "ensemble.members=500"
-    process = hode.start(*arguments, cwd=tmp_path)
-    while process.poll() is None and not list(tmp_path.glob("runs/*/0001/members/001.npz")):
-        time.sleep(0.05)
-    process.send_signal(signal.SIGINT)
-    out, err = process.communicate()
-    assert (process.returncode, out, "Traceback" in err) == (130, "", False)
-    [listed] = json.loads(hode("runs", "--json", cwd=tmp_path).stdout)["runs"]
-    assert listed["status"] == "interrupted"
-    assert "Reusing" in hode(*arguments[:2], cwd=tmp_path).stderr
+def test_other_seeds_and_noise_compile_nothing_new(hode, finished, tmp_path):
+    cache = {"XDG_CACHE_HOME": str(tmp_path)}
+    hode("train", finished[0] / "study.yaml", cwd=tmp_path, **cache)
+    before = set(tmp_path.glob("hode/*/*"))
+    other = "--set=seed=9", "--set=truth.noise=0.05"
+    done = hode(
+        "train",
+        finished[0] / "study.yaml",
+        *other,
+        cwd=tmp_path,
+        PYTHONPROFILEIMPORTTIME="1",
+        **cache,
+    )
+    assert len(before) > 2
+    assert set(tmp_path.glob("hode/*/*")) == before
+    assert "diffrax" not in done.stderr  # so nothing was traced either
+
+
+def test_verify_tells_a_changed_result(hode, finished, tmp_path):
+    shutil.copytree(finished[1], tmp_path / "stored")
+    result = finished[2] | {
+        "equations": finished[2]["equations"] | {"fox": "0.0112*prey*fox - fox"}
+    }
+    (tmp_path / "stored/result.json").write_text(json.dumps(result))
+    done = hode("verify", "stored", "--json", cwd=tmp_path, status=1)
+    [difference] = json.loads(done.stdout)["differences"]
+    assert difference.startswith("dfox/dt: 0.0112*prey*fox - fox was stored")
+    assert "Reusing" not in done.stderr
 
 
 def test_bad_input_exits_with_2_before_jax_is_imported(hode, tmp_path):

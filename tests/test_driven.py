@@ -10,8 +10,8 @@ from scipy import stats
 from scipy.optimize import curve_fit, least_squares
 from support import csv_of, fit_parameters, inputs_of
 
+from hode.core.data.points import Points
 from hode.core.dynamics.network import Architecture, Network
-from hode.core.dynamics.points import Points
 from hode.core.fit import recipe
 from hode.core.fit.descent import descend
 from hode.core.fit.forecast import even_times
@@ -133,10 +133,10 @@ def test_shared_and_own_values_match_scipy_and_compile_once(tmp_path):
     best = least_squares(misses, [0.7, *rates], xtol=1e-14, ftol=1e-14)
     variance = 2 * best.cost / (values.size - len(best.x))
     errors = np.sqrt(variance * np.diag(np.linalg.inv(best.jac.T @ best.jac)))
-    compiled = descend._cache_size()
+    compiled = len(descend.programs)
     problem = problem_from(tmp_path, DOSING % (1, 1.5), table)
     solution, answer, _ = fit_parameters(problem)
-    assert descend._cache_size() - compiled <= 2  # one for the starts, and one for the refits
+    assert len(descend.programs) - compiled <= 2  # one for the starts, and one for the refits
     found = [answer["parameters"]["F"], *(one["parameters"]["k"] for one in answer["experiments"])]
     np.testing.assert_allclose([entry["value"] for entry in found], best.x, rtol=2e-4)
     np.testing.assert_allclose([entry["stderr"] for entry in found], errors, rtol=1e-2)

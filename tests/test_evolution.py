@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Lasso
-from support import discovery_of, in_turn, integrate
+from support import discovery_of, integrate
 
 from hode.core.config.calculus import Calculus
 from hode.core.data.field import Field
@@ -18,6 +18,7 @@ from hode.core.discover.tokens import Tokens, named, shape_of
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import parse, read_back
 from hode.core.expression.tree import Name, call
+from hode.core.fit.tasks import in_turn
 from hode.core.propose.terms import Factor, Term
 
 TIMES = np.linspace(0, 0.5, 301)

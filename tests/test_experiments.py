@@ -123,6 +123,51 @@ def test_a_label_may_start_like_a_comment(tmp_path):
     assert [one.name for one in record.experiments] == ["#2", "#10"]
 
 
+def test_a_workbooks_numbers_merged_labels_and_formulas(tmp_path):
+    book, rows = Workbook(), [["a", 1, k, 1, x, 1] for k, x in enumerate([1.125, "2,5", 3.375])]
+    for row in (HEADER.split(","), ["", "kg", "s", "V", "mV", "mV"], *rows):
+        book.active.append(row)
+    book.active.merge_cells("A3:A5")
+    book.save(content := io.BytesIO())
+    assert read_workbook(tmp_path, content.getvalue()).train.values[:, 0].tolist() == [
+        1.125,
+        2.5,
+        3.375,
+    ]
+    book.active["E4"] = "=3+4"
+    book.save(content := io.BytesIO())
+    with pytest.raises(InputError, match=r"book.xlsx\[Sheet\]:4: column 'x': it is a formula"):
+        read_workbook(tmp_path, content.getvalue())
+
+
+def test_nonmems_placeholders_are_no_measurements_and_their_rows_still_dose(tmp_path):
+    rows = [
+        [1, 1, k, 0, 0 if k % 4 == 0 else k, k, *([9, 0, 1] if k % 4 == 0 else [".", ".", 0])]
+        for k in range(8)
+    ]
+    table = csv_of(f"{HEADER},AMT,RATE,MDV", rows)
+    doses = "model.doses={state: x, column: AMT, duration: AMT/RATE}"
+    with pytest.raises(InputError, match=r"set data.ignore to {MDV: 1}"):
+        read(tmp_path, table, doses)
+    with pytest.raises(InputError, match="no row has a dose"):
+        read(tmp_path, table, doses, "data.where={MDV: 0}")
+    record = read(tmp_path, table, doses, "data.ignore={MDV: 1}").train
+    assert record.times.tolist() == [1, 2, 3, 5, 6, 7]
+    assert record.experiments[0].bolus_times.tolist() == [0, 4]
+
+
+def test_a_held_out_record_keeps_the_other_conditions_and_is_no_copy(tmp_path):
+    rows = [[e, 1, t, 0, e + t, drug, drug] for e in (1, 2) for t in range(4) for drug in (5, 6)]
+    table, where = csv_of(f"{HEADER},drug", rows), "data.where={drug: 5}"
+    held = read(tmp_path, table, where, "data.validation={where: {id: 2}}").held_out
+    assert held.train.values[:, 1].tolist() == [5] * 4
+    (tmp_path / "copy.csv").write_text(table + "\n")
+    with pytest.raises(InputError, match="experiment '1' is also in the training data"):
+        read(tmp_path, table, where, "data.validation.file=copy.csv")
+    with pytest.raises(InputError, match="from within an experiment"):
+        read(tmp_path, table, "data.validation={where: {t: 2}}")
+
+
 def test_replicates_are_not_in_order_of_size(tmp_path):
     noise = np.random.default_rng(0).normal(size=(200, 8))
     rows = [[1, 1, t, 0, value, 0] for t, own in enumerate(noise) for value in own]
@@ -171,6 +216,8 @@ def test_doses_from_a_column_and_from_the_config(tmp_path):
         ),
         (WIDE.replace("b10,4,3", ",4,3"), [], "table.csv:8: .* names no experiment"),
         (WIDE.replace("b10,4,3", "B10,4,3"), [], "'B10' and 'b10' may be one experiment or two"),
+        (WIDE.replace("b10", "#7"), [], "'#7' may be a label or start a comment"),
+        (LONG.replace("X,7", ",7"), [AS_LONG], "has a value, but names no quantity"),
         (WIDE.replace("mass", "weight"), [], r"yaml:3: model.equations.x: 'mass' is not declared"),
         (WIDE, ["model.equations.y=xx"], r"'xx' is not declared.* Did you mean 'x'"),
         (WIDE.replace("3,1,,", "3,1,7,"), [], "table.csv:4: .* u has two values at t = 1"),

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.optimize import curve_fit
-from support import SETTINGS, fit_parameters, in_turn, integrate, problem_of
+from support import SETTINGS, fit_parameters, integrate, problem_of
 
 from hode.core.data.roughness import roughness
 from hode.core.distill.conclude import Plan, distill
 from hode.core.errors import ComputationError
 from hode.core.fit import smoother
 from hode.core.fit.ensemble import gather
+from hode.core.fit.tasks import in_turn
 from hode.core.fit.train import train
 
 

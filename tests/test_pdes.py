@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import discovery_of, in_turn, study_of
+from support import discovery_of, study_of
 
 from hode.core.config.load import without_time
 from hode.core.data.field import Field, Fields
@@ -10,6 +10,7 @@ from hode.core.discover.pdes import discover_field
 from hode.core.discover.projection import project
 from hode.core.expression.parse import parse, read_back
 from hode.core.expression.tree import names
+from hode.core.fit.tasks import in_turn
 from hode.core.report.recovery import coefficient_error
 
 FEW = "iterations: 2"

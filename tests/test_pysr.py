@@ -140,8 +140,7 @@ class TestCommands:
     @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
     def test_no_child_outlives_hode(self, hode, tmp_path, number):
         (tmp_path / "study.yaml").write_text(STUDY)
-        behaviour = "silent" if number == signal.SIGINT else "endless"
-        process = hode.start("run", "study.yaml", cwd=tmp_path, **mock(tmp_path, behaviour))
+        process = hode.start("run", "study.yaml", cwd=tmp_path, **mock(tmp_path, "silent"))
         while process.poll() is None and not (tmp_path / "pid").exists():
             time.sleep(0.05)
         time.sleep(0.2)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import in_turn, integrate, problem_of
+from support import integrate, problem_of
 
 from hode.core.distill.coefficients import tabulate
 from hode.core.distill.recipe import by_recipe
@@ -15,6 +15,7 @@ from hode.core.expression.parse import parse
 from hode.core.expression.tree import Number
 from hode.core.fit.problem import Fit
 from hode.core.fit.recipe import Recipe, train_by_recipe
+from hode.core.fit.tasks import in_turn
 from hode.core.propose import native
 from hode.core.propose.front import Row, Target, highest_scoring, pareto, scores
 from hode.core.selection.reference import Reference

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 from scipy.special import logsumexp
-from support import in_turn, integrate, model_of, monomial, problem_of
+from support import integrate, model_of, monomial, problem_of
 
 from hode.core.expression.parse import parse
 from hode.core.expression.text import to_text
 from hode.core.fit.descent import descend
 from hode.core.fit.problem import Fit
+from hode.core.fit.tasks import in_turn
 from hode.core.propose.terms import Factor, law, structure, term
 from hode.core.selection.evidence import structure_cost
 from hode.core.selection.precedent import precedent

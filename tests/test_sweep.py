@@ -7,7 +7,7 @@ from support import CONFIGS, points_at
 
 from hode.core.errors import InputError
 from hode.core.expression.parse import parse
-from hode.core.fit.forecast import Course
+from hode.core.fit.course import Course
 from hode.core.pipeline.cells import plan_cells, window_points
 from hode.core.pipeline.inputs import read_inputs
 from hode.core.report import sliding

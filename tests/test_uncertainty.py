@@ -4,12 +4,14 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import in_turn, monomial, points_at, problem_of
+from support import monomial, points_at, problem_of
 from test_selection import SECTION, TRUE, searched, solution
 
 from hode.core.fit.bands import bands_of
-from hode.core.fit.forecast import Course, follow
+from hode.core.fit.course import Course
+from hode.core.fit.forecast import follow
 from hode.core.fit.problem import Fit
+from hode.core.fit.tasks import in_turn
 from hode.core.propose.terms import law, structure
 from hode.core.selection.answer import conclude
 from hode.core.selection.noise import reweighted

@@ -1,8 +1,8 @@
 """From a config file and `--set` options to a checked study."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from os.path import expanduser
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from hode.core.expression.tree import names
 
 # What can name one folder on every common file system.
 _FOLDER_NAME = re.compile(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,79}')
-_TABLES_ONLY = ("experiment", "long", "sd", "validation")
+_TABLES_ONLY = ("experiment", "long", "sd", "ignore", "validation")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Study:
     discovery: Discovery | None = None
     field_truth: FieldTruth | None = None
     held_out: "Study | None" = None  # as this one, with the keys of `data.validation` in force
+    also_where: Mapping[str, list[str]] = field(default_factory=dict)  # applied if it leaves rows
 
     @property
     def model(self) -> Model:
@@ -127,6 +128,7 @@ def _held_out(study: Study, source: Resolved, path: Path | None) -> Study:
     moved: dict[Key, Key] = {("data", name): (*key, name) for name in given}
     moved |= {("model", "start"): (*key, "start")} if "start" in given else {}
     moved.setdefault(("data", "file"), key)
+    unnamed = {c: v for c, v in config.data.where.items() if c not in sections["data"].where}
     other = replace(
         study,
         document=replace(study.document, moved=moved),
@@ -134,6 +136,7 @@ def _held_out(study: Study, source: Resolved, path: Path | None) -> Study:
         source=source,
         truth=None,
         data_path=path,
+        also_where={} if "file" in given else unnamed,
     )
     _check_names(other, study.model.covariates)
     return other
@@ -149,7 +152,7 @@ def _check_names(study: Study, also: Sequence[str]) -> None:
                 cause = f"'{name}' is not observed; the form is {{name in the model: column}}"
                 hint = suggestion(name, known)
                 raise study.document.error(("data", part, name), f"{cause}. {hint}")
-    if isinstance(data.sd, str) and len(observed) > 1 and not data.long:
+    if data.sd and isinstance(data.sd, str) and len(observed) > 1 and not data.long:
         cause = f"name a column for each quantity that has one, as in {{{observed[0]}: {data.sd}}}"
         raise study.document.error(("data", "sd"), cause)
 

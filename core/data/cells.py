@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
@@ -15,8 +16,19 @@ from hode.core.errors import InputError
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 _DELIMITERS = (",", "\t", ";", "|", " ")
+_MERGED_RANGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
+_UNCOMPUTED = re.compile(
+    rb'<c r="([A-Z]+)([0-9]+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 
 Row = tuple[int, list[str]]  # a line number, and cells without their padding
+
+AS_ABOVE = "\0"  # a cell that is merged with the one above it
+UNCOMPUTED = "a formula without a value"
+
+
+class Stored(str):
+    """A number that a workbook holds as one, so that no decimal mark applies."""
 
 
 class Reading(NamedTuple):
@@ -47,7 +59,8 @@ def _lines(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            yield line, [cell.strip() for cell in cells]
+            # Line ends stay in a cell that may have swallowed rows, for the table to judge.
+            yield line, [c if "\n" in c and delimiter in c else c.strip() for c in cells]
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(f"{path}:{line}: a quotation mark is never closed") from None
@@ -55,20 +68,36 @@ def _lines(path: Path, text: str, delimiter: str) -> Iterator[Row]:
 
 def _sheets(path: Path, content: bytes) -> list[Reading]:
     from openpyxl import load_workbook  # slow to import
+    from openpyxl.utils import column_index_from_string
 
     damaged = InputError(f"{path}: this is not an XLSX workbook, or it is damaged or encrypted")
 
     def rows(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # programs write wrong ones
         try:
+            source = archive.read(sheet._worksheet_path)  # a streamed sheet tells neither of these
+            marks = [(c, int(a) + 1, int(b), AS_ABOVE) for c, a, b in _MERGED_RANGE.findall(source)]
+            marks += [(c, int(r), int(r), UNCOMPUTED) for c, r in _UNCOMPUTED.findall(source)]
+            marks.sort(key=lambda mark: -mark[1])
+            open_marks: list[tuple[bytes, int, int, str]] = []
             for line, values in enumerate(sheet.values, 1):
-                yield line, list(map(_text, values))
+                while marks and marks[-1][1] <= line:
+                    open_marks.append(marks.pop())
+                open_marks, cells = (
+                    [m for m in open_marks if m[2] >= line],
+                    list(map(_text, values)),
+                )
+                for letters, _, _, text in open_marks:
+                    column = column_index_from_string(letters.decode())
+                    cells += [""] * (column - len(cells))
+                    cells[column - 1] = text
+                yield line, cells
         except Exception:  # the library lets those of its parsers through
             raise damaged from None
 
     try:
-        size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        if size <= MAX_UNPACKED_BYTES:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if sum(part.file_size for part in archive.infolist()) <= MAX_UNPACKED_BYTES:
             with warnings.catch_warnings(action="ignore"):
                 book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             return [Reading(partial(rows, sheet), sheet=sheet.title) for sheet in book.worksheets]
@@ -79,5 +108,5 @@ def _sheets(path: Path, content: bytes) -> list[Reading]:
 
 def _text(value: Any) -> str:
     if isinstance(value, float):
-        return repr(value).removesuffix(".0")
+        return Stored(repr(value).removesuffix(".0"))
     return "" if value is None else str(value).strip()

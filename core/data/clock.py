@@ -63,7 +63,10 @@ def window_of(clock: Clock, times: np.ndarray) -> np.ndarray:
 
 
 def holds_dates(table: Table, column: str) -> bool:
-    first = next((cell for cell in table.columns[column] if not numbers.is_missing(cell)), "0")
+    cells = [cell for cell in table.columns[column] if not numbers.is_missing(cell)] or ["0"]
+    if all(map(dates.COMPACT.fullmatch, cells)):
+        return True
+    first = cells[0]
     numeric = any(numbers.to_number(first, mark) is not None for mark in ("point", "comma"))
     return not numeric and dates.to_date(first) is not None
 

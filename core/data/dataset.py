@@ -9,11 +9,13 @@ import numpy as np
 from hode.core.config.document import Key
 from hode.core.config.load import Study
 from hode.core.data.arrays import is_array_file
-from hode.core.data.clock import DAY, ROUNDING, Clock, window_of
+from hode.core.data.choice import key_of
+from hode.core.data.clock import ROUNDING, Clock, window_of
 from hode.core.data.experiments import Series, Sorted, sort_rows
+from hode.core.data.held_out import on_same_clock, require_unseen, without_held_out
 from hode.core.data.measurements import as_record
 from hode.core.data.record import Experiment, Record
-from hode.core.data.rows import Rows, key_of, read_rows
+from hode.core.data.rows import Rows, read_rows
 
 _LEAST_MEASUREMENTS = 3  # of each quantity, in the training window
 _DEFAULT_HORIZON = 0.5  # of the window: how far to forecast when no later rows exist
@@ -45,17 +47,12 @@ def from_table(study: Study, content: bytes, held_out: bytes | None = None) -> D
     rows, other = _rows(study, content), study.held_out
     if other is None or held_out is None:
         return _with_common(study, _dataset(study, rows))
-    theirs, count = _rows(other, held_out), len(study.model.observed)
+    theirs = _rows(other, held_out)
     if content == held_out and rows.table.sheet == theirs.table.sheet:
-        if set(_sources(study)[:count]) & set(_sources(other)[:count]):
-            rows = rows.without(set(theirs.table.lines))
-        if not len(rows.values):
-            cause = "it takes every row that would train; give it its own file, columns or where"
-            raise study.document.error(("data", "validation"), cause)
-    if (origin := rows.clock.origin) and theirs.clock.origin and theirs.times is not None:
-        times = theirs.times + (theirs.clock.origin - origin) / DAY
-        theirs = theirs._replace(times=times, clock=replace(theirs.clock, origin=origin))
-    dataset = replace(_dataset(study, rows), held_out=_dataset(other, theirs, to_fit=False))
+        rows = without_held_out(study, rows, other, theirs)
+    held = _dataset(other, on_same_clock(theirs, rows), to_fit=False)
+    dataset = replace(_dataset(study, rows), held_out=held)
+    require_unseen(study, dataset.train, held.train)
     return _with_common(study, dataset)
 
 
@@ -87,15 +84,17 @@ def _rows(study: Study, content: bytes) -> Rows:
     return read_rows(study, content, study.columns)
 
 
-def _sources(study: Study) -> list[str]:
-    section = study.config.data
-    value = section.long.value if section.long else ""
-    return [value + section.columns.get(name, name).casefold() for name in study.columns]
-
-
 def _dataset(study: Study, rows: Rows, to_fit: bool = True) -> Dataset:
     if not (found := sort_rows(study, rows)):
         raise study.document.error(("data", "file"), "the table holds no measurements")
+    for schedule in study.source.schedules if to_fit else ():
+        if (name := schedule.column) and not np.nan_to_num(
+            rows.values[:, study.columns.index(name)]
+        ).any():
+            hint = " If data.where drops their rows, use data.ignore." * bool(
+                study.config.data.where
+            )
+            raise study.document.error((*schedule.key, "column"), f"no row has a dose.{hint}")
     whole = as_record(study, rows, found)
     if to_fit:
         dataset = _split(rows.clock, whole)
@@ -103,12 +102,14 @@ def _dataset(study: Study, rows: Rows, to_fit: bool = True) -> Dataset:
         whole = _started(study, whole)
         dataset = Dataset(whole, whole.rows(slice(0)), whole, whole.ends, rows.clock.origin)
     table = rows.table
+    labels = table.columns.get(study.config.data.experiment or "", ())
     layout = {
         "sheet": table.sheet,
         "header_line": table.header_line,
         "delimiter": table.delimiter or None,
         "decimal": rows.decimal,
         "rows": len(table.lines),
+        "left_out": sorted(set(labels) - {one.experiment.name for one in found} - {""}),
         "rows_without_measurements": int(
             np.isnan(rows.values[:, : whole.values.shape[1]]).all(axis=1).sum()
         ),

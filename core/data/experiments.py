@@ -8,9 +8,10 @@ import numpy as np
 from hode.core.config.doses import Schedule
 from hode.core.config.load import Study
 from hode.core.data import numbers, signal
+from hode.core.data.choice import key_of
 from hode.core.data.clock import ROUNDING
 from hode.core.data.record import Experiment
-from hode.core.data.rows import Rows, key_of
+from hode.core.data.rows import Rows, groups_of
 from hode.core.data.signal import Signal
 from hode.core.data.table import fold
 from hode.core.errors import InputError
@@ -36,12 +37,11 @@ def sort_rows(study: Study, rows: Rows) -> list[Sorted]:
     filled = ~np.isnan(np.delete(rows.values, lasting, axis=1)).all(axis=1)
     for row in np.flatnonzero(np.isnan(times) & filled)[:1]:
         raise table.error(row, str(study.config.data.time), "this row has measurements but no time")
-    groups: dict[str, list[int]] = {}
-    for row, label in enumerate(table.columns[column] if column else [""] * len(times)):
-        if column and not label and filled[row]:
-            raise table.error(row, column, "this row has measurements but names no experiment")
-        groups.setdefault(label, []).append(row)
+    groups = groups_of(table.columns[column] if column else [""] * len(times))
     if column:
+        unnamed = [row for label, own in groups.items() if numbers.is_missing(label) for row in own]
+        for row in (row for row in unnamed if filled[row]):
+            raise table.error(row, column, "this row has measurements but names no experiment")
         _check_labels(rows, column, groups)
     measured = ~np.isnan(rows.values[:, : len(study.model.observed)]).all(axis=1)
     return [
@@ -57,7 +57,10 @@ def _check_labels(rows: Rows, column: str, groups: dict[str, list[int]]) -> None
         raise InputError(f"{rows.table.path}: {cause}, and at most {MAX_EXPERIMENTS:,} are allowed")
     seen: dict[str, str] = {}
     for label, own in groups.items():
-        if (other := seen.setdefault(re.sub(r"[.,]0+$", "", fold(label)), label)) != label:
+        if (
+            label
+            and (other := seen.setdefault(re.sub(r"^0+|[.,]0+$", "", fold(label)), label)) != label
+        ):
             cause = f"'{label}' and '{other}' may be one experiment or two; spell them alike, "
             raise rows.table.error(own[0], column, f"{cause}or more differently")
 
@@ -158,6 +161,12 @@ class _Reader:
             row = {name: self._column(name)[given] for name in schedule.row_columns}
             times, sizes = self.times[given], row[schedule.column]
             durations = evaluate(schedule.duration, row) * np.ones(len(times))
+            durations[durations == np.inf] = (
+                0  # an amount over a rate of 0, as NONMEM writes a bolus
+            )
+            for k in np.flatnonzero(~(durations >= 0))[:1]:
+                cause = "this dose needs a positive duration, or 0 for a bolus"
+                raise self._error(self.index[given][k], schedule.row_columns[-1], cause)
             self._require_once(schedule.column, self.index[given], times, sizes)
         else:
             clock = self.rows.clock

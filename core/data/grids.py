@@ -12,9 +12,10 @@ from hode.core.config.load import Study
 from hode.core.config.model import TIME
 from hode.core.config.sections.data import EvenTime
 from hode.core.data.arrays import Loaders, Stored, is_array_file, open_arrays
+from hode.core.data.choice import NoTimes, key_of
 from hode.core.data.clock import Clock, window_of
 from hode.core.data.field import Field, Fields
-from hode.core.data.rows import NoTimes, key_of, read_rows
+from hode.core.data.rows import read_rows
 from hode.core.errors import InputError, suggestion
 
 LEAST_POINTS = 12  # along each axis: fewer hold no derivative that can be trusted

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hode.core.data.cells import UNCOMPUTED, Stored
 from hode.core.data.table import Table
 
 _MISSING = {
@@ -41,7 +42,9 @@ def is_missing(cell: str) -> bool:
 
 
 def to_number(cell: str, decimal: str = "point") -> float | None:
-    cell = cell.replace("−", "-")
+    if isinstance(cell, Stored):
+        return float(cell)
+    cell = cell.replace("−", "-").replace("\u2013", "-")
     if not _PATTERNS[decimal].fullmatch(cell):
         return None
     mark = _MARKS[decimal]
@@ -83,8 +86,10 @@ def read_numbers(table: Table, column: str, decimal: str) -> np.ndarray:
 
 def _why_not(cell: str, decimal: str) -> str:
     shown = cell if len(cell) <= 40 else f"{cell[:40]}..."
+    if cell == UNCOMPUTED:
+        return f"it is {cell}; open the workbook in a spreadsheet and save it again"
     if cell[0] in "<>≤≥":
-        return f"'{shown}' is a limit, not a measurement; give a number or leave the cell empty"
+        return f"'{shown}' is a limit, not a measurement; give a number, or leave the cell empty"
     if to_number(cell, decimal) is not None:
         return f"'{shown}' is too large"
     if any(to_number(cell, other) is not None for other in _MARKS):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from hode.core.data.cells import Reading, Row, readings
+from hode.core.data.cells import AS_ABOVE, Reading, Row, readings
 from hode.core.errors import InputError, suggestion
 
 _HEADER_WITHIN = 200  # rows of titles and comments that may come first
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])", re.IGNORECASE)
-_NUMBERED = re.compile(r"#[0-9]+")
+_HASHED = re.compile(r"#\S+")
 
 
 class MissingColumn(InputError):
@@ -32,7 +32,6 @@ class Table:
     header_line: int
     lines: list[int]
     columns: dict[str, list[str]]  # by the names that were asked for
-    blank_lines: list[int]  # between rows
 
     def error(self, row: int, column: str, cause: str) -> InputError:
         return InputError(f"{self.path}:{self.lines[row]}: column '{column}': {cause}")
@@ -57,36 +56,56 @@ def read_table(
         hint = suggestion(sheet, sheets) if sheets else "It is not a workbook."
         raise WhichSheet(f"{file} has no sheet '{sheet}'. {hint}")
     way, (header_line, header) = _find_header(file, ways, wanted)
-    path, delimiter = f"{file}[{way.sheet}]" if way.sheet else str(file), way.delimiter
+    path = f"{file}[{way.sheet}]" if way.sheet else str(file)
     present = [name for name in optional if fold(name) in map(fold, header)]
     places = {name: _place(f"{path}:{header_line}", header, name) for name in (*wanted, *present)}
-    # In a first column of `labels`, #3 is a label and starts no comment.
-    labelled = 0 in (places[name] for name in labels)
-    rows, blanks = [], []
-    for line, cells in way.rows():
-        if line <= header_line or cells == header:
-            continue
-        if _is_comment(cells):
-            if labelled and _NUMBERED.fullmatch(cells[0]) and len(cells) == len(header):
-                rows.append((line, cells))
-            continue
-        if not any(cells):
-            blanks.append(line)
-        elif delimiter and (
-            any(cells[len(header) :]) or (delimiter == " " and len(cells) < len(header))
-        ):
-            raise InputError(
-                f"{path}:{line}: {len(cells)} cells, but the header on line {header_line} has "
-                f"{len(header)}. Is there a stray '{delimiter}', or a decimal comma?"
-            )
-        else:
-            rows.append((line, cells + [""] * (len(header) - len(cells))))
+    rows, hashed = _body(path, way, header_line, header)
+    if 0 not in (place for name, place in places.items() if name not in labels):
+        rows = _with_hashed(path, rows, hashed)
     if not rows:
         raise InputError(f"{path}: there are no rows below the header on line {header_line}")
-    lines = [line for line, _ in rows]
     columns = {name: [cells[place] for _, cells in rows] for name, place in places.items()}
-    blanks = [line for line in blanks if lines[0] < line < lines[-1]]
-    return Table(path, way.sheet, delimiter, header_line, lines, columns, blanks)
+    for name, cells in columns.items():
+        for row in (row for row, cell in enumerate(cells) if cell == AS_ABOVE):
+            cells[row] = cells[row - 1] if row and name in labels else ""
+    return Table(path, way.sheet, way.delimiter, header_line, [line for line, _ in rows], columns)
+
+
+def _body(
+    path: str, way: Reading, header_line: int, header: list[str]
+) -> tuple[list[Row], list[Row]]:
+    """The rows, and the comments that look like rows."""
+    rows, hashed, delimiter, width = [], [], way.delimiter, len(header)
+    for line, cells in way.rows():
+        if line <= header_line or cells == header or not any(cells):
+            continue
+        if _is_comment(cells):
+            hashed += [(line, cells)] * (len(cells) == width and bool(_HASHED.fullmatch(cells[0])))
+            continue
+        later = (
+            part for cell in cells if delimiter and "\n" in cell for part in cell.split("\n")[1:]
+        )
+        if any(part.count(delimiter) >= width - 1 for part in later):
+            raise InputError(
+                f"{path}:{line}: a quotation mark is not closed, and takes in later rows"
+            )
+        if delimiter and (any(cells[width:]) or (delimiter == " " and len(cells) < width)):
+            raise InputError(
+                f"{path}:{line}: {len(cells)} cells, but the header on line {header_line} has "
+                f"{width}. Is there a stray '{delimiter}', or a decimal comma?"
+            )
+        rows.append((line, cells + [""] * (width - len(cells))))
+    return rows, hashed
+
+
+def _with_hashed(path: str, rows: list[Row], hashed: list[Row]) -> list[Row]:
+    """In a first column that holds no numbers, #3 may be a label and not a comment."""
+    plain = {cells[0] for _, cells in rows}
+    for line, (label, *_) in hashed if rows else ():
+        if label[1:] not in plain:
+            cause = f"'{label}' may be a label or start a comment; drop the #, or add a space"
+            raise InputError(f"{path}:{line}: {cause}")
+    return rows or hashed
 
 
 def fold(name: str) -> str:

@@ -13,7 +13,7 @@ from hode.core.propose import operon
 from hode.core.propose.rational import ratios
 from hode.core.propose.terms import Law, count_numbers
 from hode.core.propose.tuned import Regression, tune, tuned_laws
-from hode.core.selection.noise import reweighted
+from hode.core.selection.onward import reweighted
 from hode.core.selection.reference import Reference, combine
 from hode.core.selection.refit import Trial, prepare
 from hode.core.selection.search import Pool, decide

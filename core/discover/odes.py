@@ -23,10 +23,12 @@ from hode.core.errors import ComputationError
 from hode.core.expression.tree import names
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
+from hode.core.fit.thinning import thinned
 from hode.core.propose.algebra import expand
 from hode.core.propose.terms import Candidate, Law, spell
 from hode.core.selection.answer import Conclusion, conclude
 from hode.core.selection.audit import audited
+from hode.core.selection.onward import on_all_rows
 from hode.core.selection.ranking import rank
 from hode.core.selection.refit import SEARCH, Refit, Trial, refit
 from hode.core.selection.verdict import judge
@@ -35,9 +37,10 @@ from hode.core.selection.verdict import judge
 def discover_table(
     discovery: Discovery, problem: Problem, given: Given, seed: int, tasks: Tasks
 ) -> Conclusion:
-    series = Series(discovery, problem)
+    series = Series(discovery, problem if discovery.by_paper else thinned(problem))
     runs = _evolve(series, given, seed, tasks)
-    pool = choose(series, _laws(discovery, problem, runs), seed, tasks)
+    searched = choose(series, _laws(discovery, problem, runs), seed, tasks)
+    pool = on_all_rows(searched, problem)
     problem = pool.problem
     ranking = rank(problem, pool.ranked(), pool.redundancy, tasks)
     if discovery.by_paper:
@@ -46,7 +49,9 @@ def discover_table(
         trees = [spell(law, problem.model.argument_names) for law in trial.candidate]
         conclusion = audited(problem, trees, trial, ranking)
     else:
-        refits = {r.structure: r for r in (*pool.ranked(), *(f.refit for f in ranking.finalists))}
+        refits = {
+            r.structure: r for r in (*searched.ranked(), *(f.refit for f in ranking.finalists))
+        }
         front = evolution.front(_as_system(discovery, problem, r) for r in refits.values())
         chosen = _as_system(discovery, problem, ranking.finalists[0].refit)
         conclusion = conclude(problem, ranking, judge(problem, ranking, None), seed, tasks)

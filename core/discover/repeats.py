@@ -33,7 +33,8 @@ def evolve_all(
     def run(index: int) -> Evolved:
         return evolution.evolve(tokens, features(), distance, [seed, index])
 
-    return tasks("Evolving systems", run, range(discovery.breeding.repeats))
+    repeats = discovery.breeding.repeats
+    return tasks("Evolving systems", run, range(repeats), portable=repeats > 1)
 
 
 def merged_front(runs: Sequence[Evolved]) -> list[System]:

@@ -11,11 +11,11 @@ from scipy.ndimage import maximum_filter1d
 from hode.core.config.discovery import Discovery
 from hode.core.config.model import TIME
 from hode.core.data.field import Field
+from hode.core.data.points import Points
 from hode.core.data.record import Experiment
 from hode.core.discover.features import Features
 from hode.core.discover.signals import Signals
 from hode.core.discover.spline import Curve, exact_curve, smooth_curve
-from hode.core.dynamics.points import Points
 from hode.core.fit.problem import Problem
 from hode.core.fit.scatter import rescattered
 from hode.core.propose.front import Target

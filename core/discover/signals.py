@@ -33,6 +33,9 @@ class Signals(Mapping[str, np.ndarray]):
         room = max(_CACHED_BYTES // (8 * math.prod(field.shape)), 2)
         self._derived = lru_cache(maxsize=room)(self._derive)
 
+    def __reduce__(self) -> tuple:
+        return Signals, (self.discovery, self.field)
+
     def __getitem__(self, name: str) -> np.ndarray:
         if name in self.field.arrays:
             return self.field.arrays[name]

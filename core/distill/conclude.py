@@ -14,6 +14,7 @@ from hode.core.fit.tasks import Tasks
 from hode.core.propose import native
 from hode.core.propose.front import Engine
 from hode.core.selection.answer import Conclusion, conclude
+from hode.core.selection.onward import on_all_rows
 from hode.core.selection.ranking import rank
 from hode.core.selection.verdict import judge
 
@@ -29,15 +30,16 @@ class Plan(NamedTuple):
 def distill(problem: Problem, ensemble: Ensemble, plan: Plan, tasks: Tasks) -> Conclusion:
     if not problem.model.unknowns:
         return fit_parameters(problem, ensemble, plan.seed, tasks)
-    members = {i: references.of_member(problem, m) for i, m in ensemble.members.items()}
+    coarse = ensemble.problem
+    members = {i: references.of_member(coarse, m) for i, m in ensemble.members.items()}
     engine, paths = plan.pysr or partial(native.fronts, tasks), list(members.values())
     if plan.refit:
-        pool = search(problem, paths, plan.pysr, plan.rounds, plan.seed, tasks)
+        pool = on_all_rows(search(coarse, paths, plan.pysr, plan.rounds, plan.seed, tasks), problem)
         ranking = rank(pool.problem, pool.ranked(), pool.redundancy, tasks)
         verdict = judge(pool.problem, ranking, ensemble.noise)
         conclusion = conclude(pool.problem, ranking, verdict, plan.seed, tasks)
     else:
         conclusion = by_recipe(problem, paths, engine, plan.rounds, plan.seed, tasks)
     if plan.per_member:
-        conclusion.answer["per_member"] = across_members(problem, members, engine, plan.seed)
+        conclusion.answer["per_member"] = across_members(coarse, members, engine, plan.seed)
     return conclusion

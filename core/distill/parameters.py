@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from hode.core.dynamics.points import Points
+from hode.core.data.points import Points
 from hode.core.fit.ensemble import Ensemble
 from hode.core.fit.problem import Problem
 from hode.core.fit.starts import best_of_each
 from hode.core.fit.tasks import Tasks
+from hode.core.fit.thinning import refined
 from hode.core.selection.answer import Conclusion, conclude
 from hode.core.selection.ranking import Finalist, Ranking, solved
 from hode.core.selection.refit import SEARCH, Trial, refit
@@ -23,9 +24,11 @@ _POINTS_PER_INTERVAL = 7
 
 def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks) -> Conclusion:
     """Of optima that are tied, the one nearest to the guesses is reported."""
-    members = sorted(ensemble.members.values(), key=lambda member: member.misfit(problem))
-    starts = [Trial((), member.fit) for member in members]
-    starts += [Trial((), best_of_each(problem, members))] if problem.model.own else []
+    coarse = ensemble.problem
+    members = sorted(ensemble.members.values(), key=lambda member: member.misfit(coarse))
+    fits = [member.fit for member in members]
+    fits += [best_of_each(coarse, members)] if problem.model.own else []
+    starts = [Trial((), refined(fit, coarse, problem)) for fit in fits]
     refits = tasks("Refitting each start", partial(refit, problem, SEARCH), starts)
     optima = _without_aliases(problem, solved(problem, list(filter(None, refits)), tasks), tasks)
     best = min(_within(optima, _TIED), key=partial(_from_guesses, problem))

@@ -3,16 +3,22 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from hode.core.distill import proposals
 from hode.core.distill.references import central
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.propose.front import Engine
 from hode.core.propose.native import NARROW, WIDE
-from hode.core.propose.terms import all_terms
-from hode.core.selection.noise import reweighted
+from hode.core.propose.terms import all_terms, count_numbers
+from hode.core.selection.onward import reweighted
 from hode.core.selection.reference import Reference
-from hode.core.selection.search import Pool, decide
+from hode.core.selection.refit import Trial
+from hode.core.selection.search import Pool, decide, improved
+
+_NOISE_FREE = 1e-3  # of the spread: what the networks leave of such data
+_SHORT = 3  # numbers in a law
 
 
 def search(
@@ -29,6 +35,8 @@ def search(
     else:
         propose = partial(proposals.free_form, problem, tasks)
         trials = proposals.from_library(problem, WIDE, middle)
+        if pool := _at_once(problem, middle, trials, rounds, tasks):
+            return pool
         each = partial(proposals.from_library, problem, NARROW)
         trials += [t for own in tasks("Regressing on each member", each, members) for t in own]
     trials += propose(middle, seed)
@@ -44,3 +52,16 @@ def search(
             if pool.ranked()[0] is leader or not pool.improve(f"Tuned constants, round {number}"):
                 break
     return reweighted(pool, rounds)
+
+
+def _at_once(
+    problem: Problem, middle: Reference, trials: list[Trial], rounds: int, tasks: Tasks
+) -> Pool | None:
+    """Where short laws of the library fit exactly, no other source could propose better ones."""
+    if np.any(middle.fit.noise > _NOISE_FREE * problem.spread):
+        return None
+    pool = Pool(problem, tasks)
+    pool.offer("Proposals", trials)
+    if not (exact := pool.exact) or max(map(count_numbers, exact.candidate)) > _SHORT:
+        return None
+    return improved(pool, rounds)

@@ -8,9 +8,12 @@ import os
 import jax
 
 jax.config.update("jax_enable_x64", True)
+# One fit is a long chain of small steps. Only `batch` goes to a GPU, and it takes what it needs.
+jax.config.update("jax_default_device", "cpu")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-# Equinox's error callbacks defeat the persistent compilation cache. Without them nothing raises,
-# so `solve` reads the result code of every solve.
+# Equinox's error callbacks cannot be stored with compiled code. Without them nothing
+# raises, so `solve` reads the result code of every solve.
 os.environ["EQX_ON_ERROR"] = "nan"
 
 # XLA runs a loop whose body touches fewer bytes than this as one kernel. Its default of 1024 leaves

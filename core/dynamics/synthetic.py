@@ -9,17 +9,16 @@ import numpy as np
 from hode.core.config.model import TIME
 from hode.core.config.truth import FieldTruth, Truth
 from hode.core.data.field import Field
+from hode.core.data.points import Points
 from hode.core.data.record import Experiment
 from hode.core.dynamics import system
-from hode.core.dynamics.lines import Effort, Lines, solve_lines
 from hode.core.dynamics.network import Architecture, Network
-from hode.core.dynamics.points import Points
 from hode.core.dynamics.solve import Solver, Trajectory, solve
 from hode.core.errors import ComputationError
 from hode.core.expression.evaluate import evaluate
 
 _TOLERANCE = 1e-12
-_EFFORT = Effort(accuracy=8, tolerance=1e-9, work=1e11)
+_EFFORT = 8, 1e-9, 1e11  # the order of accuracy, the tolerance and the most work
 _NOTHING = np.zeros(0)
 
 
@@ -64,6 +63,8 @@ def simulate(truth: Truth, seed: int) -> tuple[Trajectory, np.ndarray]:
 
 
 def simulate_field(truth: FieldTruth, names: Sequence[str], seed: int) -> Field:
+    from hode.core.dynamics.lines import Effort, Lines, solve_lines  # slow to import
+
     space = {axis: x for axis, x in truth.axes.items() if axis != TIME}
     grids = np.meshgrid(*space.values(), indexing="ij")
     scope = dict(zip(space, grids, strict=True))
@@ -73,7 +74,7 @@ def simulate_field(truth: FieldTruth, names: Sequence[str], seed: int) -> Field:
     largest = max(float(np.abs(values).max()) for values in initial.values()) or 1.0
     sizes = {state: float(np.abs(values).max()) or largest for state, values in initial.items()}
     lines = Lines(truth.calculus, truth.equations, space, list(space), {})
-    states, failure = solve_lines(lines, initial, sizes, truth.axes[TIME], _EFFORT)
+    states, failure = solve_lines(lines, initial, sizes, truth.axes[TIME], Effort(*_EFFORT))
     if failure:
         raise ComputationError(f"truth: {failure}")
     return Field(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hode.core.fit.forecast import Course
+from hode.core.fit.course import Course
 
 _TAIL = 0.025
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from hode.core.config.model import Model
 from hode.core.dynamics import system
-from hode.core.dynamics.step import Intervals, advance
+from hode.core.dynamics.compiled import compiled
 from hode.core.dynamics.system import Array, Law
 from hode.core.fit import smoother
 from hode.core.fit.mesh import Mesh
@@ -73,6 +73,8 @@ def _evaluate(task: _Task, theta: Array, nodes: Array) -> Linearised:
     alone would remove. With little slack that excess would veto all but tiny steps, so the merit
     counts only the share `trust` of it, in the manner of Fletcher's penalty function.
     """
+    from hode.core.dynamics.step import Intervals, advance  # Diffrax is needed only to compile
+
     model, implicit, law, mesh, objective, shared = task
     at = system.setting(model, mesh, *task.parts(theta), jnp)
     estimates, weights = at.estimates, theta[len(model.estimates) : shared]
@@ -211,7 +213,7 @@ class _Search(NamedTuple):
     done: Array
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2, batched=True)
 def descend(
     model: Model,
     implicit: bool,

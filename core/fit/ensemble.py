@@ -15,6 +15,7 @@ _CLOSE_ENOUGH = 1e-3  # of the spread: no member with residuals this small is dr
 
 @dataclass(frozen=True)
 class Ensemble:
+    problem: Problem  # that they were trained on
     members: dict[int, Member]  # those that count, by index
     dropped: dict[int, str]  # why
 
@@ -41,5 +42,7 @@ def gather(problem: Problem, outcomes: Sequence[Member | str], choosy: bool = Tr
                 f"its residuals are {level / good:.3g} times those of the better members"
             )
     return Ensemble(
-        {i: m for i, m in trained.items() if i not in dropped}, dict(sorted(dropped.items()))
+        problem,
+        {i: m for i, m in trained.items() if i not in dropped},
+        dict(sorted(dropped.items())),
     )

@@ -1,13 +1,12 @@
 """Fitted solutions along one time grid, within the training window and past it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from hode.core.data.points import Points
 from hode.core.data.record import Record
-from hode.core.dynamics.points import Points, locate
-from hode.core.fit import likelihood
+from hode.core.fit.course import Course
 from hode.core.fit.problem import Problem
 from hode.core.fit.trajectory import Solution
 
@@ -15,34 +14,6 @@ _POINTS_PER_TIME_SCALE = 12
 _POINTS = (300, 5000)  # the least and the most
 _FULL_CURVES = 12  # experiments; more share that many points among them
 _FEWEST_POINTS = 24
-
-
-@dataclass(frozen=True)
-class Course:
-    """Values by name at `points`: states, unknowns and observed quantities. NaN once diverged."""
-
-    points: Points
-    series: dict[str, np.ndarray]
-    failure: str | None = None
-
-    @property
-    def times(self) -> np.ndarray:
-        return self.points.time
-
-    def at_rows(self, names: Sequence[str], record: Record) -> np.ndarray:
-        """(names, rows) of a record whose times are among the points."""
-        rows = locate(self.points, record.experiment, record.times)
-        return np.array([self.series[name][rows] for name in names])
-
-    def rmse(self, names: Sequence[str], record: Record) -> float:
-        """NaN if the record has no rows."""
-        return likelihood.rmse(record, self.at_rows(names, record)) if len(record.times) else np.nan
-
-    def of(self, index: int) -> "Course":
-        """One experiment by itself."""
-        keep = self.points.experiment == index
-        points = Points.of([self.points.experiments[index]], [self.times[keep]])
-        return Course(points, {name: x[keep] for name, x in self.series.items()}, self.failure)
 
 
 def even_times(problem: Problem, ends: np.ndarray) -> list[np.ndarray]:
@@ -69,15 +40,3 @@ def follow(problem: Problem, points: Points, solution: Solution) -> Course:
     names = [*model.states, *(u.name for u in model.unknowns), *(q.name for q in model.observed)]
     rows = [*path.states, *path.unknowns, *solution.observed(problem, points, path)]
     return Course(points, dict(zip(names, rows, strict=True)), path.failure)
-
-
-def mean_course(courses: Sequence[Course]) -> Course:
-    """The mean over members that have not diverged. It diverges once half of them have."""
-    series, first = {}, courses[0]
-    for name in first.series:
-        stack = np.array([course.series[name] for course in courses])
-        alive = np.isfinite(stack)
-        mean = np.where(alive, stack, 0.0).sum(axis=0) / np.maximum(alive.sum(axis=0), 1)
-        series[name] = np.where(2 * alive.sum(axis=0) > len(courses), mean, np.nan)
-    failures = [course.failure for course in courses if course.failure]
-    return Course(first.points, series, failures[0] if 2 * len(failures) >= len(courses) else None)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hode.core.config.model import Model
+from hode.core.data.points import Points
 from hode.core.data.record import Record
 from hode.core.dynamics import system
-from hode.core.dynamics.points import Points
 from hode.core.dynamics.system import Setting
 from hode.core.fit import scales
 from hode.core.fit.mesh import Mesh, build_mesh

@@ -16,9 +16,10 @@ import numpy as np
 import optax
 
 from hode.core.config.model import Model
+from hode.core.data.points import Places, Route
 from hode.core.dynamics import system
+from hode.core.dynamics.compiled import compiled
 from hode.core.dynamics.network import Architecture, Network
-from hode.core.dynamics.points import Places, Route
 from hode.core.dynamics.system import Array
 from hode.core.errors import ComputationError
 from hode.core.fit.member import Member, scattered_guesses
@@ -66,7 +67,7 @@ def train_by_recipe(problem: Problem, recipe: Recipe, seed: int, index: int) -> 
         weights = network.random_weights(rng)
         fit = fit._replace(theta=np.concatenate([fit.theta, weights]))
         start, data = fit.flat, data_of(problem, len(weights))
-        theta, losses = jax.device_get(_optimise(model, recipe, network, data, start))
+        theta, losses = _optimise(model, recipe, network, data, start)
         if np.isfinite(losses[0]):
             break
     fit = fit.with_flat(theta)
@@ -146,7 +147,7 @@ def loss(model: Model, network: Network, tolerance: float, data: _Data, theta: A
     return jnp.where(solved.all() & jnp.isfinite(error), error, jnp.inf)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _optimise(
     model: Model, recipe: Recipe, network: Network, data: _Data, theta: Array
 ) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from hode.core.config.model import Estimate, Model
@@ -45,8 +44,8 @@ class Shooting(NamedTuple):
         mesh = mesh if self.target is None else mesh._replace(target=self.target)
         task = model, fit.implicit, self.law, mesh, self._objective(fit, plan.tightness)
         own = fit.own if model.own else np.zeros((0, 1))
-        found, steps = jax.device_get(
-            descend(*task, fit.theta, own, fit.nodes, plan.iterations, plan.tolerance)
+        found, steps = descend(
+            *task, fit.theta, own, fit.nodes, plan.iterations, float(plan.tolerance)
         )
         return fit.with_flat(found.theta)._replace(nodes=found.nodes), found, int(steps)
 

@@ -9,6 +9,16 @@ Result = TypeVar("Result")
 
 class Tasks(Protocol):
     def __call__(
-        self, label: str, work: Callable[[Item], Result], items: Sequence[Item]
+        self,
+        label: str,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        portable: bool = False,
     ) -> list[Result]:
-        """The results, in the order of `items`."""
+        """The results, in the order of `items`. `portable` work may be sent to other processes."""
+
+
+def in_turn(
+    label: str, work: Callable[[Item], Result], items: Sequence[Item], portable: bool = False
+) -> list[Result]:
+    return [work(item) for item in items]

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hode.core.data.points import Points
 from hode.core.dynamics import system
-from hode.core.dynamics.points import Points
 from hode.core.dynamics.solve import Solver, Trajectory, solve
 from hode.core.dynamics.system import Law
 from hode.core.fit import likelihood

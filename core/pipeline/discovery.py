@@ -11,7 +11,7 @@ from hode.core.fit.problem import Problem
 from hode.core.pipeline import artifacts
 from hode.core.pipeline.outputs import Shown, of_fit
 from hode.core.pipeline.provenance import code, digest, versions
-from hode.core.pipeline.scenes import Fitted
+from hode.core.pipeline.scenes import Fitted, scene_of
 from hode.core.pipeline.workers import Workers
 from hode.core.report import exports, tables
 from hode.core.report.figures import front
@@ -51,7 +51,9 @@ def of_front(result: dict[str, Any], measure: str, workers: Workers) -> Drawing:
     return front.drawing(result, measure)
 
 
-def in_table(study: Study, dataset: Dataset, forecast: bool, workers: Workers) -> Shown:
+def in_table(
+    study: Study, dataset: Dataset, whole: Drawing, forecast: bool, workers: Workers
+) -> Shown:
     discovery, problem = study.discovery, Problem(study.model, dataset.train)
     assert discovery is not None
     search = partial(discover_table, discovery, problem, dataset.series, study.config.seed, workers)
@@ -60,7 +62,8 @@ def in_table(study: Study, dataset: Dataset, forecast: bool, workers: Workers) -
         study, data, "equations.npz", lambda: artifacts.pack_conclusion(search()), workers
     )
     fitted = Fitted(problem, None, artifacts.unpack_conclusion(content))
-    result, (whole, *others) = of_fit(study, dataset, fitted, forecast, workers)
+    scene = scene_of(study, dataset, fitted, forecast, workers)
+    result, (_, *others) = of_fit(study, whole, scene, fitted, forecast, workers)
     by_residual = discovery.by_paper and discovery.breeding.error == "residual"
     measure = "residual" if by_residual else "distance from the solution"
     return Shown(result, [whole, of_front(result, measure, workers), *others])

@@ -1,16 +1,17 @@
 """One call of hode: a new run directory, the stages that the command needs, and the result."""
 
 import traceback
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from hode.core.config.load import Study, require_truth
 from hode.core.errors import ComputationError, InputError
 from hode.core.pipeline.cells import plan_cells
+from hode.core.pipeline.easel import MOST_HELPERS, easel
+from hode.core.pipeline.elsewhere import made_with, scheduler
 from hode.core.pipeline.inputs import FieldInputs, Inputs
-from hode.core.pipeline.provenance import code, versions
 from hode.core.pipeline.workers import Reporter, Workers, available_cores
 from hode.core.store import catalog
 from hode.core.store.files import to_json
@@ -26,6 +27,7 @@ class Options:
     runs: Path = Path("runs")
     fresh: bool = False
     jobs: int | None = None
+    scheduler: str | None = None
 
 
 def execute(
@@ -36,15 +38,22 @@ def execute(
     _require_sections(command, study)
     if command == "sweep-ranges" and isinstance(inputs, Inputs):
         plan_cells(inputs)
-    made_with = versions() | {"code": code()}
-    run = Run(options.runs / study.name, command, study.config.seed, made_with, options.fresh)
+    with scheduler(options.scheduler) if options.scheduler else nullcontext() as cluster:
+        run = Run(options.runs / study.name, command, study.config.seed, made_with(), options.fresh)
+        return _record(
+            command, inputs, Workers(options.jobs or available_cores(), reporter, run, cluster)
+        )
+
+
+def _record(command: Command, inputs: Inputs | FieldInputs, workers: Workers) -> str:
+    run = workers.run
     try:
-        workers = Workers(options.jobs or available_cores(), reporter, run)
         result = to_json({"run": str(run.path)} | _compute(command, inputs, workers))
         run.write(catalog.RESULT, result)
         run.close("finished")
     except KeyboardInterrupt:
-        run.close("interrupted")
+        with suppress(OSError):
+            run.close("interrupted")
         raise
     except Exception as error:
         expected = isinstance(error, InputError | ComputationError | OSError)
@@ -77,7 +86,10 @@ def _compute(command: Command, inputs: Inputs | FieldInputs, workers: Workers) -
     run.write(catalog.CONFIG, inputs.config)
     run.log(f"hode {command} {study.document.path}")
 
-    # Imported this late so that a mistake in the input is reported without waiting for JAX.
-    from hode.core.pipeline.commands import compute
+    # A field is too large to send, and a figure or two are not worth a process.
+    helped = isinstance(inputs, Inputs) and command not in ("simulate", "sweep-ranges")
+    with easel(min(workers.jobs - 1, MOST_HELPERS) * helped) as ready:
+        # Imported this late so that a mistake in the input is reported without waiting for JAX.
+        from hode.core.pipeline.commands import compute
 
-    return compute(command, inputs, workers)
+        return compute(command, inputs, replace(workers, easel=ready))

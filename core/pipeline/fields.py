@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from hode.core.config.load import Study
+from hode.core.data.clock import Clock
 from hode.core.data.field import Field, Fields
 from hode.core.data.grids import split
-from hode.core.data.rows import Clock
 from hode.core.discover.pdes import discover_field
 from hode.core.discover.projection import project
 from hode.core.dynamics.synthetic import simulate_field

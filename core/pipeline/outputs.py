@@ -1,7 +1,6 @@
 """What a run shows of its fits: trajectories, scores, figures, exports and the report."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -9,13 +8,13 @@ import numpy as np
 
 from hode.core.config.load import Study
 from hode.core.data.dataset import Dataset, with_window
-from hode.core.dynamics.points import Points
+from hode.core.data.points import Points
 from hode.core.pipeline.inputs import Source
-from hode.core.pipeline.scenes import Fitted, scene_of
+from hode.core.pipeline.scenes import Fitted, with_equations
 from hode.core.pipeline.workers import Workers
 from hode.core.report import exports, page, scores, tables
 from hode.core.report.figures import coefficients, courses, experiments
-from hode.core.report.figures.plate import Drawing, Plate, render
+from hode.core.report.figures.plate import Drawing, Plate
 from hode.core.report.recovery import recovery
 from hode.core.report.scene import Scene
 from hode.core.report.truth import true_course, true_laws
@@ -39,13 +38,20 @@ def of_data(study: Study, dataset: Dataset) -> Drawing:
     return courses.of_data(Scene(model, uncut, course))
 
 
+def draw_ahead(scene: Scene, forecast: bool, workers: Workers) -> None:
+    """The figures that the equations will not change."""
+    drawings = [*courses.of_fit(scene), *(courses.of_forecast(scene) if forecast else ())]
+    workers.easel.start(drawing for drawing in drawings if drawing.name in courses.OF_NETWORKS)
+
+
 def of_fit(
-    study: Study, dataset: Dataset, fitted: Fitted, forecast: bool, workers: Workers
+    study: Study, whole: Drawing, scene: Scene, fitted: Fitted, forecast: bool, workers: Workers
 ) -> Shown:
-    (problem, _, conclusion), scene = fitted, scene_of(study, dataset, fitted, forecast, workers)
+    """`whole` is the figure of the data, and `scene` still lacks the equations."""
+    (problem, _, conclusion), scene = fitted, with_equations(scene, fitted, workers)
     result = _describe(study, scene, fitted)
     result["scores"] = scores.against_data(scene, forecast) | result.get("scores", {})
-    drawings = [of_data(study, dataset), *courses.of_fit(scene), *experiments.of_fit(scene)]
+    drawings = [whole, *courses.of_fit(scene), *experiments.of_fit(scene)]
     files = {f"trajectories/{name}.csv": csv for name, csv in tables.trajectories(scene).items()}
     if forecast:
         result["forecast"] = scores.forecast_summary(scene)
@@ -99,10 +105,11 @@ def _describe(study: Study, scene: Scene, fitted: Fitted) -> dict[str, Any]:
 
 
 def _draw(drawings: Sequence[Drawing], workers: Workers) -> list[Plate]:
-    def draw(drawing: Drawing) -> Plate:
-        plate = render(drawing)
-        workers.run.write(f"figures/{plate.name}.png", plate.png)
-        workers.run.write(f"figures/{plate.name}.pdf", plate.pdf)
-        return plate
-
-    return replace(workers, jobs=1)("Drawing", draw, drawings)  # Matplotlib is not thread-safe
+    plates = {}
+    with workers.step("Drawing", len(drawings)) as advance:
+        for plate in workers.easel.plates(drawings):
+            workers.run.write(f"figures/{plate.name}.png", plate.png)
+            workers.run.write(f"figures/{plate.name}.pdf", plate.pdf)
+            plates[plate.name] = plate
+            advance(1.0)
+    return [plates[drawing.name] for drawing in drawings]

@@ -1,17 +1,15 @@
 """The stages of one fit. Each is computed, or taken from an earlier run with the same inputs."""
 
-from collections.abc import Callable
-from functools import partial
+import operator
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 from hode.core.config.schema import Config
-from hode.core.distill.conclude import Plan, distill
-from hode.core.dynamics.network import Architecture
 from hode.core.errors import ComputationError
-from hode.core.fit.ensemble import Ensemble, gather
-from hode.core.fit.member import Member
+from hode.core.fit.ensemble import Ensemble
 from hode.core.fit.problem import Problem
-from hode.core.fit.train import Settings, train
 from hode.core.pipeline import artifacts
+from hode.core.pipeline.job import Job
 from hode.core.pipeline.provenance import code, digest, versions
 from hode.core.pipeline.pysr.engine import PySR
 from hode.core.pipeline.workers import Workers
@@ -24,94 +22,123 @@ _TRAINING = (
     "dynamics",
     "fit",
     "config/model",
+    "data/points",
     "data/record",
     "data/roughness",
     "data/signal",
     "pipeline/artifacts",
-    "pipeline/stages",
+    "pipeline/job",
 )
-_DISTILLING = ("propose", "selection", "distill", "pipeline/pysr")
+_DISTILLING = ("propose", "selection", "distill", "pipeline/pysr", "pipeline/stages")
 
 
 class Stages:
     def __init__(
-        self, config: Config, problem: Problem, pysr: PySR, workers: Workers, folder: str = ""
+        self,
+        config: Config,
+        problem: Problem,
+        size: int,
+        pysr: PySR,
+        workers: Workers,
+        folder: str = "",
     ) -> None:
-        """`folder` is where in the run directory their files go."""
+        """For `size` members. `folder` is where in the run directory their files go."""
         self.config, self.problem, self.workers, self.folder = config, problem, workers, folder
-        wanted = config.distill.engine == "pysr" and problem.model.unknowns
-        self.pysr = pysr if wanted else None
-        self.architecture = Architecture(
-            tuple(config.train.hidden or ()), config.train.activation, config.method != "paper"
-        )
+        self.job, self.size = Job(config, problem), size
+        self.pysr = pysr if config.distill.engine == "pysr" and problem.model.unknowns else None
         self.key = digest(
             versions(), code(*_TRAINING), problem.model, problem.record, config.train, config.seed
         )
 
-    def ensemble(self, size: int, to_distill: bool) -> Ensemble:
-        stored = {i: self.workers.run.recall(*self._member_file(i)) for i in range(size)}
-        missing = [index for index, content in stored.items() if content is None]
-        if len(missing) < size:
-            self.workers.note(f"Reusing {size - len(missing)} of {size} members from earlier runs")
-        if missing and to_distill and self.pysr:
-            self.pysr.start()  # if it cannot, that is known before the training
-        trained = self.workers("Training", partial(self._train, self._trainer()), missing)
-        stored |= dict(zip(missing, trained, strict=True))
-        # Fresh members also pass through their files, so that reuse cannot change a result.
-        unpack = partial(artifacts.unpack_member, self.problem, self.architecture)
-        outcomes = [unpack(content) for content in stored.values() if content]
-        ensemble = gather(self.problem, outcomes, choosy=self.config.method != "paper")
+    @cached_property
+    def members(self) -> dict[int, bytes]:
+        """Those that are there so far."""
+        stored = {i: self.workers.run.recall(*self._member_file(i)) for i in range(self.size)}
+        found = {index: content for index, content in stored.items() if content}
+        if found:
+            self.workers.note(f"Reusing {len(found)} of {self.size} members from earlier runs")
+        return found
+
+    @cached_property
+    def equations(self) -> bytes | str | None:
+        """If they are there, or why there can be none."""
+        if content := self.workers.run.recall(*self._equations_file):
+            self.workers.note("Reusing the equations from an earlier run")
+        return content
+
+    def ensemble(self, to_distill: bool) -> Ensemble:
+        if self.workers.cluster:
+            train_apart([self], to_distill, self.workers)
+        missing = self.missing(to_distill)
+        self.workers("Training", lambda i: self.keep_member(i, self.job.member(i)), missing)
+        ensemble = self.job.ensemble(self.in_order())
         # That some starts of a parameter fit go astray is no news.
         for index, reason in ensemble.dropped.items() if self.problem.model.unknowns else ():
             self.workers.warn(f"member {index} is left out: {reason}")
         return ensemble
 
     def distill(self, ensemble: Ensemble) -> Conclusion:
-        config, run, name = self.config, self.workers.run, f"{self.folder}equations.npz"
-        settings = config.ensemble, config.distill, self.pysr and self.pysr.version
-        key = digest(self.key, code(*_DISTILLING), *settings)
-        if content := run.recall(name, key):
-            self.workers.note("Reusing the equations from an earlier run")
-        else:
-            content = artifacts.pack_conclusion(self._conclude(ensemble))
-            run.keep(name, key, content)
-        return artifacts.unpack_conclusion(content)
+        if self.equations is None:
+            self.keep_equations(artifacts.pack_conclusion(self._conclude(ensemble)))
+        if not isinstance(self.equations, bytes):
+            raise ComputationError(self.equations)
+        return artifacts.unpack_conclusion(self.equations)
+
+    def missing(self, to_distill: bool) -> list[int]:
+        missing = [index for index in range(self.size) if index not in self.members]
+        if missing and to_distill and self.pysr:
+            self.pysr.start()  # if it cannot, that is known before the training
+        return missing
+
+    def in_order(self) -> list[bytes]:
+        return [self.members[index] for index in range(self.size)]
+
+    def keep_member(self, index: int, content: bytes) -> None:
+        self.workers.run.keep(*self._member_file(index), content)
+        self.members[index] = content
+
+    def keep_equations(self, outcome: bytes | str) -> None:
+        if isinstance(outcome, bytes):
+            self.workers.run.keep(*self._equations_file, outcome)
+        self.equations = outcome
 
     def _conclude(self, ensemble: Ensemble) -> Conclusion:
-        config, section, pysr = self.config, self.config.distill, self.pysr
+        pysr, before = self.pysr, self.pysr.cut_short if self.pysr else 0
         if self.problem.model.unknowns and not (pysr or operon.available()):
             cause = "Operon has no build for this platform; only the token library proposes"
             self.workers.warn(cause)
-        plan = Plan(config.method != "paper", pysr, section.rounds, section.per_member, config.seed)
-        before = pysr.cut_short if pysr else 0
-        conclusion = distill(self.problem, ensemble, plan, self.workers)
-        if self.problem.model.unknowns:
-            conclusion.answer["engine"] = section.engine
+        conclusion = self.job.conclusion(ensemble, pysr, self.workers)
         if pysr:
             stopped = pysr.cut_short - before
             conclusion.answer["pysr"] = {"version": pysr.version, "stopped_by_time_limit": stopped}
         return conclusion
 
-    def _trainer(self) -> Callable[[int], Member]:
-        section = self.config.train.model_dump(exclude={"hidden", "activation"}, exclude_none=True)
-        if self.config.method == "default":
-            settings = Settings(self.architecture, **section)
-            return partial(train, self.problem, settings, self.config.seed)
-        # Only this method pays for importing optax.
-        from hode.core.fit.recipe import Recipe, train_by_recipe
-
-        recipe = Recipe(self.architecture, **section)
-        return partial(train_by_recipe, self.problem, recipe, self.config.seed)
-
-    def _train(self, trainer: Callable[[int], Member], index: int) -> bytes:
-        outcome: Member | str
-        try:
-            outcome = trainer(index)
-        except ComputationError as error:
-            outcome = str(error)
-        content = artifacts.pack_member(outcome)
-        self.workers.run.keep(*self._member_file(index), content)
-        return content
-
     def _member_file(self, index: int) -> tuple[str, str]:
         return f"{self.folder}members/{index:03d}.npz", digest(self.key, index)
+
+    @cached_property
+    def _equations_file(self) -> tuple[str, str]:
+        settings = self.size, self.config.distill, self.pysr and self.pysr.version
+        return f"{self.folder}equations.npz", digest(self.key, code(*_DISTILLING), *settings)
+
+
+def train_apart(fits: Sequence[Stages], to_distill: bool, workers: Workers) -> None:
+    """Every missing member of these fits, in other processes."""
+    wanted = [(one, index) for one in fits for index in one.missing(to_distill)]
+
+    def keep(number: int, content: bytes) -> None:
+        one, index = wanted[number]
+        one.keep_member(index, content)
+
+    workers.apart(
+        "Training", operator.call, [partial(one.job.member, i) for one, i in wanted], keep
+    )
+
+
+def distill_apart(fits: Sequence[Stages], workers: Workers) -> None:
+    """Likewise their equations. PySR stays with this process, which has started it."""
+    wanted = [one for one in fits if not one.pysr and one.equations is None]
+    tasks = [partial(one.job.equations, one.in_order()) for one in wanted]
+    workers.apart(
+        "Distilling", operator.call, tasks, lambda k, found: wanted[k].keep_equations(found)
+    )

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from hode.core.data.dataset import Dataset, with_window
-from hode.core.dynamics.points import Points, locate
+from hode.core.data.points import Points, locate
 from hode.core.errors import ComputationError
-from hode.core.fit.forecast import Course, follow
+from hode.core.fit.course import Course
+from hode.core.fit.forecast import follow
 from hode.core.fit.problem import Problem
 from hode.core.pipeline.cells import Cell, plan_cells, window_points
 from hode.core.pipeline.inputs import Inputs
 from hode.core.pipeline.outputs import Shown
 from hode.core.pipeline.pysr.engine import PySR, PySRError
 from hode.core.pipeline.simulation import simulated
-from hode.core.pipeline.stages import Stages
+from hode.core.pipeline.stages import Stages, distill_apart, train_apart
 from hode.core.pipeline.workers import Workers
 from hode.core.report import sliding, tables
 from hode.core.report.figures.sweep import drawings
@@ -27,12 +28,13 @@ from hode.core.store.files import to_json
 
 def sweep_ranges(inputs: Inputs, pysr: PySR, workers: Workers) -> Shown:
     cells, points, study = plan_cells(inputs), window_points(inputs), inputs.study
-    outcomes = []
-    for number, cell in enumerate(cells, 1):
-        noise = f", {100 * cell.noise:g}% noise" if cell.noise is not None else ""
-        heading = f"Cell {number} of {len(cells)} (window {cell.window:g}{noise}): "
-        own = replace(workers, heading=heading)
-        outcomes.append(_run_cell(cell, inputs.dataset, points, pysr, own, f"cells/{number:03d}/"))
+    fits = [_prepare(inputs, cells, number, pysr, workers) for number in range(len(cells))]
+    if workers.cluster or min(workers.jobs, len(cells)) > 1:
+        stages, with_equations = [stages for _, stages in fits], study.config.sweep.equations
+        with workers.staying(len(cells) * study.config.ensemble.members) as others:
+            train_apart(stages, with_equations, others)
+            distill_apart(stages if with_equations else [], others)
+    outcomes = [_score(cell, *fits.pop(0), points) for cell in cells]
     if all("failed" in outcome.findings and not outcome.forecasts for outcome in outcomes):
         raise ComputationError(f"every cell failed; the first: {outcomes[0].findings['failed']}")
     sweep = sliding.Sweep(outcomes, points, study.model.hidden_states, inputs.dataset.origin)
@@ -49,22 +51,30 @@ def sweep_ranges(inputs: Inputs, pysr: PySR, workers: Workers) -> Shown:
     return Shown(result, list(drawings(sweep, summary, bool(study.truth))))
 
 
-def _run_cell(
-    cell: Cell, dataset: Dataset, points: int, pysr: PySR, workers: Workers, folder: str
-) -> sliding.Outcome:
-    study, config = cell.study, cell.study.config
-    dataset = dataset if cell.noise is None else simulated(study, workers, folder)
-    problem = Problem(study.model, with_window(study, dataset, (), cell.window).train)
+def _prepare(
+    inputs: Inputs, cells: list[Cell], index: int, pysr: PySR, workers: Workers
+) -> tuple[Dataset, Stages]:
+    (study, window, noise, _), folder = cells[index], f"cells/{index + 1:03d}/"
+    level = f", {100 * noise:g}% noise" if noise is not None else ""
+    dataset = inputs.dataset if noise is None else simulated(study, workers, folder)
+    own = replace(workers, heading=f"Cell {index + 1} of {len(cells)} (window {window:g}{level}): ")
+    problem = Problem(study.model, with_window(study, dataset, (), window).train)
+    return dataset, Stages(study.config, problem, study.config.ensemble.members, pysr, own, folder)
+
+
+def _score(cell: Cell, dataset: Dataset, stages: Stages, points: int) -> sliding.Outcome:
+    """It first computes whatever is still missing."""
+    study, config, problem = cell.study, cell.study.config, stages.problem
+    workers, folder = stages.workers, stages.folder
     grid = Points.of(problem.record.experiments, [np.unique(own.times) for own in dataset.whole])
-    stages = Stages(config, problem, pysr, workers, folder)
     truth = true_course(study.model, study.truth, grid) if study.truth else None
     reference = _reference(problem, dataset, grid, truth)
     findings: dict[str, Any] = {"seed": config.seed, "folder": folder.rstrip("/")}
     forecasts = {}
     try:
-        ensemble = stages.ensemble(config.ensemble.members, config.sweep.equations)
+        ensemble = stages.ensemble(config.sweep.equations)
         solutions = [member.checked.solution for member in ensemble.members.values()]
-        courses = workers("Forecasting", partial(follow, problem, grid), solutions)
+        courses = workers("Forecasting", partial(follow, ensemble.problem, grid), solutions)
         members = [sliding.score(course, reference, points) for course in courses]
         kind = "network" if study.model.unknowns else "equations"
         forecasts[kind] = sliding.median_member(members, reference)

@@ -2,16 +2,29 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    ThreadPoolExecutor,
+    as_completed,
+)
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+import cloudpickle
+
+from hode.core.errors import ComputationError
 from hode.core.fit.tasks import Item, Result
+from hode.core.pipeline import elsewhere
+from hode.core.pipeline.easel import Easel
 from hode.core.store.run import Run
 
 Progress = Callable[[float], None]
+
+_WORTH_PROCESSES = 8  # portable tasks, since a process takes seconds to start
 
 
 class Reporter(Protocol):
@@ -34,12 +47,33 @@ class Workers:
     jobs: int
     reporter: Reporter
     run: Run
+    cluster: Executor | None = None
+    easel: Easel = field(default_factory=Easel)
     heading: str = ""  # goes before every label and message
 
     def __call__(
-        self, label: str, work: Callable[[Item], Result], items: Sequence[Item]
+        self,
+        label: str,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        portable: bool = False,
     ) -> list[Result]:
-        return self.gradually(label, lambda item, _: work(item), items)
+        if portable and (self.cluster or (self.jobs > 1 and len(items) >= _WORTH_PROCESSES)):
+            return self.apart(label, work, items)
+        from hode.core.dynamics import batch  # it imports JAX
+
+        if len(items) < batch.SIZE or not (device := batch.accelerator()):
+            return self.gradually(label, lambda item, _: work(item), items)
+        together = batch.Batch(device, batch.SIZE, len(items), self.jobs)
+
+        def batched(item: Item, _: Progress) -> Result:
+            with together.task():
+                return work(item)
+
+        try:
+            return replace(self, jobs=batch.SIZE).gradually(label, batched, items)
+        finally:
+            together.abandon()
 
     def gradually(
         self, label: str, work: Callable[[Item, Progress], Result], items: Sequence[Item]
@@ -60,16 +94,57 @@ class Workers:
             reach(1.0)
             return result
 
-        label, started, pool = self.heading + label, time.monotonic(), ThreadPoolExecutor(self.jobs)
+        pool = ThreadPoolExecutor(self.jobs)
         try:
-            with self.reporter.task(label, len(items)) as advance:
+            with self.step(label, len(items)) as advance:
                 futures = [pool.submit(tracked, item, advance) for item in items]
                 for future in as_completed(futures):
                     future.result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        self.run.log(f"{label}: {len(items)} in {time.monotonic() - started:.2f} s")
         return [future.result() for future in futures]
+
+    def apart(
+        self,
+        label: str,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        keep: Callable[[int, Result], None] = lambda index, result: None,
+    ) -> list[Result]:
+        """In other processes. `keep` gets each result here as soon as it is there."""
+        if not items:
+            return []
+        payload, expected = cloudpickle.dumps(work), elsewhere.made_with()
+        with self.staying(len(items)) as others, self.step(label, len(items)) as advance:
+            assert others.cluster is not None
+            futures = {
+                others.cluster.submit(elsewhere.perform, payload, x, expected): i
+                for i, x in enumerate(items)
+            }
+            try:
+                for future in as_completed(futures):
+                    keep(futures[future], future.result())
+                    advance(1.0)
+            except (BrokenExecutor, CancelledError) as error:
+                cause = "a process was killed, perhaps for lack of memory, or the scheduler is gone"
+                raise ComputationError(f"{cause}; the same command carries on") from error
+        return [future.result() for future in futures]
+
+    @contextmanager
+    def staying(self, tasks: int) -> Iterator["Workers"]:
+        """With the cluster, or else with processes of this machine that stay until the end."""
+        if self.cluster:
+            yield self
+            return
+        with elsewhere.processes(min(self.jobs, tasks)) as pool:
+            yield replace(self, cluster=pool)
+
+    @contextmanager
+    def step(self, label: str, total: int) -> Iterator[Progress]:
+        label, started = self.heading + label, time.monotonic()
+        with self.reporter.task(label, total) as advance:
+            yield advance
+        self.run.log(f"{label}: {total} in {time.monotonic() - started:.2f} s")
 
     def note(self, message: str) -> None:
         self.run.log(self.heading + message)

@@ -17,7 +17,7 @@ from hode.core.data.field import Field
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import read_back
 from hode.core.expression.tree import Call, Expr, Number, names, walk
-from hode.core.fit.forecast import Course
+from hode.core.fit.course import Course
 
 # All of these are relative.
 _RECOVERED = 0.25  # the error of a term's size

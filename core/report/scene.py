@@ -7,13 +7,14 @@ import numpy as np
 
 from hode.core.config.model import Model
 from hode.core.data.dataset import Dataset
+from hode.core.data.points import Points
 from hode.core.fit.bands import Bands
-from hode.core.fit.forecast import Course
+from hode.core.fit.course import Course
 
 
 @dataclass(frozen=True)
 class Scene:
-    """Every fitted course is on the same points."""
+    """Every fitted course is on `points`."""
 
     model: Model
     dataset: Dataset
@@ -26,6 +27,7 @@ class Scene:
     regressed: Course | None = None  # the unknowns' equations on the mean states, if not refitted
     losses: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     adam_steps: int | None = None
+    points: Points | None = None
     even: Sequence[np.ndarray] = ()  # the evenly spaced times of each experiment
     held_out: "Scene | None" = None
     refitted: Sequence[str] = ()  # in a held-out scene: the values fitted to its own measurements

@@ -10,7 +10,7 @@ from hode.core.data.field import Field, Fields
 from hode.core.data.record import Record
 from hode.core.fit import likelihood
 from hode.core.fit.bands import Bands
-from hode.core.fit.forecast import Course
+from hode.core.fit.course import Course
 from hode.core.report.scene import Scene
 
 _SOLVER_ERROR = 1e-8  # so that a given initial value lies inside its band of no width

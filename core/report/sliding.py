@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hode.core.fit.forecast import Course
+from hode.core.fit.course import Course
 
 _RUNAWAY = 1e3  # times the reference's largest value: a forecast this far out has diverged
 

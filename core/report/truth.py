@@ -5,12 +5,12 @@ import sympy as sp
 
 from hode.core.config.model import TIME, Model
 from hode.core.config.truth import Truth
-from hode.core.dynamics.points import Points
+from hode.core.data.points import Points
 from hode.core.dynamics.synthetic import true_observed, true_path
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import Expr, Number, call, names, substitute
-from hode.core.fit.forecast import Course
+from hode.core.fit.course import Course
 from hode.core.propose.algebra import to_sympy
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from hode.core.data.points import Points
 from hode.core.dynamics import system
-from hode.core.dynamics.points import Points
 from hode.core.dynamics.solve import solve
 from hode.core.fit.problem import Fit, Problem
 from hode.core.fit.tasks import Tasks

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hode.core.data.points import locate
 from hode.core.dynamics import system
-from hode.core.dynamics.points import locate
 from hode.core.fit.problem import Fit, Problem
 from hode.core.propose.front import Target
 from hode.core.propose.terms import Law, law_values

@@ -209,6 +209,12 @@ def decide(
     pool.offer("Proposals", trials, _FIRST_FULL)
     if not pool.refits:
         raise ComputationError("no proposed equation could be solved along the training window")
+    return improved(pool, rounds, propose_again)
+
+
+def improved(
+    pool: Pool, rounds: int, propose_again: Callable[[Reference, int], list[Trial]] | None = None
+) -> Pool:
     idle = 0
     for number in range(1, rounds + 1):
         idle = 0 if pool.improve(f"Round {number}") else idle + 1

@@ -52,6 +52,15 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{path} is damaged") from None
 
 
+def read_result(folder: Path) -> dict[str, Any]:
+    if (status := read_manifest(folder).status) != "finished":
+        raise InputError(f"{folder} did not finish, so it has no result; its status is {status}")
+    try:
+        return dict(json.loads((folder / RESULT).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise InputError(f"{folder / RESULT} is damaged") from None
+
+
 def numbered(folder: Path) -> list[Path]:
     """The runs of one name, oldest first."""
     runs = [path for path in folder.glob("[0-9]*") if path.name.isdecimal()]
@@ -64,8 +73,8 @@ def list_runs(root: Path) -> Iterator[dict[str, Any]]:
             try:
                 manifest = read_manifest(run)
                 finished = manifest.status == "finished"
-                result = json.loads((run / RESULT).read_bytes()) if finished else None
-            except (InputError, OSError, ValueError) as error:
+                result = read_result(run) if finished else None
+            except InputError as error:
                 yield {"run": str(run), "status": "unreadable", "error": str(error)}
                 continue
             entry = manifest.model_dump(include={"command", "status", "started", "error"})

@@ -7,9 +7,6 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-from platformdirs import user_cache_path
-
 
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,18 +32,3 @@ def to_json(value: Any) -> str:
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
     return json.dumps(finite(value), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-
-
-def compilation_cache() -> Path:
-    """A folder that only this user can write, since what it holds is run as code."""
-    folder = user_cache_path("hode") / "compiled"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)
-    # JAX writes an entry and then its time of use. One without that was cut short, and would make
-    # every later write fail.
-    with FileLock(folder / ".lockfile"):
-        for entry in folder.glob("*-cache"):
-            used = entry.with_name(f"{entry.name.removesuffix('-cache')}-atime")
-            if not used.exists():
-                entry.unlink()
-    return folder

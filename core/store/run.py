@@ -88,7 +88,8 @@ class Run:
     def close(self, status: Status, error: str | None = None) -> None:
         """From here on, the directory no longer changes."""
         with self._guard:
-            self.log(f"{status}: {error}" if error else status)
+            with suppress(OSError):
+                self.log(f"{status}: {error}" if error else status)
             self.manifest.status, self.manifest.error = status, error
             self.manifest.ended = _now()
             self._save()

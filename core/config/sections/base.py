@@ -27,7 +27,9 @@ def _share(value: Any) -> Any:
     return float(percent[1]) / 100 if percent else value
 
 
-_Plain, _Mapping, _Item = TypeVar("_Plain"), TypeVar("_Mapping"), TypeVar("_Item")
+_Plain = TypeVar("_Plain")
+_Mapping = TypeVar("_Mapping")
+_Item = TypeVar("_Item")
 _FORM = Discriminator(lambda value: "{}" if isinstance(value, dict | BaseModel) else "-")
 
 # A key with two forms. They are told apart first, so that an error speaks only of the one used.

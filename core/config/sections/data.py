@@ -29,6 +29,7 @@ class ValidationSection(Section):
     time: Either[str, EvenTime] | None = None
     columns: dict[str, str] | None = None
     where: dict[str, Names] | None = None
+    ignore: dict[str, Names] | None = None
     experiment: str | None = None
     long: LongForm | None = None
     sd: Either[str, dict[str, str]] | None = None
@@ -46,6 +47,10 @@ class DataSection(Section):
     time: Either[str, EvenTime] = key("A column of numbers or dates, or `{step: 4}`", "t")
     columns: dict[str, str] = key("`{name in the model: column}`, where they differ", {})
     where: dict[str, Names] = key("`{column: value or list of values}`: keep only these rows", {})
+    ignore: dict[str, Names] = key(
+        "In the same form: rows whose measurements do not count, while their doses and inputs do",
+        {},
+    )
     experiment: str | None = key("The column that tells experiments apart", None)
     long: LongForm | None = key("For a table with one measurement in each row", None)
     sd: Either[str, dict[str, str]] | None = key(

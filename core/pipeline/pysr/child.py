@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,7 @@ VARIABLE = "HODE_PYSR_PYTHON"
 
 _PROGRESS = re.compile(r"Progress: (\d+) / (\d+)")
 _LINES_KEPT = 40
+_UNDERTAKER = 'read -r _; kill -s KILL -- "-$1"; rm -rf -- "$2"'  # it acts once its input ends
 
 
 class ChildFailure(Exception):
@@ -51,6 +51,14 @@ class Child:
         except (OSError, ValueError) as error:
             self._folder.cleanup()
             raise ChildFailure(f"the command in {VARIABLE} does not run: {error}") from None
+        # Julia holds the worker's GIL, so only another process can notice that this one was killed.
+        self._undertaker = subprocess.Popen(
+            ["sh", "-c", _UNDERTAKER, "sh", str(self._process.pid), self._folder.name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         threading.Thread(target=self._read, daemon=True).start()
 
     def send(self, request: dict[str, Any]) -> None:
@@ -82,8 +90,7 @@ class Child:
 
     def close(self) -> None:
         """The command may be a wrapper, so its whole group is ended."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        self._undertaker.communicate()
         self._process.wait()
         assert self._process.stdin
         with suppress(BrokenPipeError):

@@ -12,6 +12,8 @@ from hode.core.report.figures.panel import Curve, panel
 from hode.core.report.figures.plate import Drawing
 from hode.core.report.scene import Scene
 
+OF_NETWORKS = ("training", "loss", "member-rates", "forecast-network")  # they show no equations
+
 _MOST_PANELS_IN_A_COLUMN = 6
 _MOST_PANELS, _SIDE_BY_SIDE = 12, 3  # of several experiments
 _NETWORK = {"color": plate.BLUE, "lw": 1.4, "label": "network"}

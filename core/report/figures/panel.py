@@ -7,13 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hode.core.data.record import Experiment
-from hode.core.fit.forecast import Course
+from hode.core.fit.course import Course
 from hode.core.report.figures import plate
 from hode.core.report.scene import Scene
 
 _TRUTH = {"color": plate.FAINT, "lw": 3.5, "alpha": 0.7, "label": "truth"}
 _DOTS: dict[str, Any] = {"marker": "o", "ls": "", "mec": plate.INK, "mew": 0.4, "zorder": 2.1}
 _BAND: dict[str, Any] = {"color": plate.RED, "alpha": 0.18, "lw": 0, "label": "95% band"}
+_MOST_DOTS = 5000
 _INPUT_POINTS = 600
 _LOGARITHMIC = 0.02  # of the record: where half of its times come before this, time is logarithmic
 
@@ -87,6 +88,7 @@ def _measurements(axes: Axes, scene: Scene, name: str, later: bool) -> Iterator[
     records += [(scene.dataset.validation, "later data", "white")] * later
     size = 3.2 if sum(len(record.times) for record, _, _ in records) < 150 else 1.8
     for record, label, face in records:
+        record = record.rows(slice(None, None, 1 + record.counts[j] // _MOST_DOTS))
         times, values = record.series(j)
         if len(times):
             axes.plot(times, values, label=label, ms=size, mfc=face, **_DOTS)

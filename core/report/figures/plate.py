@@ -50,10 +50,17 @@ def render(drawing: Drawing) -> Plate:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Data has no positive values")
         figure = drawing.draw()
-        figure.savefig(png, format="png", dpi=_DPI)
+        figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
         figure.set_layout_engine("none")
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Plate(drawing.name, drawing.caption, png.getvalue(), pdf.getvalue())
+
+
+def warm_up() -> None:
+    """The first figure of a process also loads fonts and backends."""
+    figure = Figure(figsize=(1, 1))
+    figure.text(0, 0, "0")
+    render(Drawing("", "", lambda: figure))
 
 
 def add_legend(figure: Figure) -> None:

@@ -48,6 +48,9 @@ class Points:
     time: np.ndarray
     _routes: dict[tuple, Route] = field(default_factory=dict)
 
+    def __reduce__(self) -> tuple:
+        return Points, (self.experiments, self.experiment, self.time)
+
     @classmethod
     def of(cls, experiments: Sequence[Experiment], times: Sequence[np.ndarray]) -> "Points":
         index = np.repeat(np.arange(len(times)), [len(own) for own in times])

@@ -1,15 +1,28 @@
-"""A search that goes on with other weights if its winner shows that the noise grows."""
+"""A search that goes on with other data: all rows, or other weights if the noise grows."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from hode.core.dynamics import system
+from hode.core.fit.problem import Problem
 from hode.core.fit.scatter import rescattered
+from hode.core.fit.thinning import refined
+from hode.core.selection.refit import Trial
 from hode.core.selection.search import Pool, decide
 
 _CARRIED_OVER = 40  # candidates
+_REFINED = 12
 _ABOVE_FLOOR = 100.0  # times: residuals that are noise, and not the solver's rounding
+
+
+def on_all_rows(pool: Pool, problem: Problem) -> Pool:
+    """The leaders of a search on a thinned record, refitted to the whole one."""
+    if len(pool.problem.record.times) == len(problem.record.times):
+        return pool
+    leaders = pool.ranked()[:_REFINED]
+    trials = [Trial(one.candidate, refined(one.fit, pool.problem, problem)) for one in leaders]
+    return reweighted(decide(problem, trials, 0, pool.tasks), 0)
 
 
 def reweighted(pool: Pool, rounds: int) -> Pool:

@@ -1,0 +1,83 @@
+"""Functions that are compiled once for each model and shape, and then found again.
+
+JAX's own cache still traces a function on every start, which takes longer than a small fit.
+"""
+
+import pickle
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from functools import cache, partial
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+from hode.core.dynamics import batch
+
+
+class Shelf(Protocol):
+    def obtain(self, key: str, make: Callable[[], bytes]) -> bytes: ...
+
+
+class Compiled:
+    """As `jax.jit` with the first arguments static. It runs on the CPU and gives NumPy arrays."""
+
+    shelf: Shelf | None = None  # where a process keeps them for later ones
+
+    def __init__(self, function: Callable[..., Any], static: int, batched: bool) -> None:
+        self._function, self._static, self._batched = function, static, batched
+        self._locks: dict[Hashable, threading.Lock] = defaultdict(threading.Lock)
+        self.programs: dict[Hashable, Callable[..., Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        static, (leaves, tree) = (
+            arguments[: self._static],
+            jax.tree.flatten(arguments[self._static :]),
+        )
+        leaves = list(map(np.asarray, leaves))
+        key = static, tree, tuple((x.shape, x.dtype) for x in leaves)
+
+        def flat(*leaves: Any) -> Any:
+            return self._function(*static, *jax.tree.unflatten(tree, leaves))
+
+        def alone() -> Any:
+            if key not in self.programs:
+                with self._locks[key]:
+                    if key not in self.programs:
+                        self.programs[key] = self._program(key, flat, leaves)
+            return jax.tree.map(np.asarray, self.programs[key](*leaves))
+
+        together = batch.current()
+        return (
+            together.call(key if self._batched else None, flat, leaves, alone)
+            if together
+            else alone()
+        )
+
+    def _program(self, key: Hashable, flat: Callable, leaves: list[np.ndarray]) -> Callable:
+        @cache
+        def built() -> Any:
+            return jax.jit(flat).lower(*leaves).compile()
+
+        if self.shelf is None:
+            return built()
+        name = f"{self._function.__module__}.{self._function.__name__} {key!r}"
+        content = self.shelf.obtain(name, lambda: pickle.dumps(serialize(built())))
+        if built.cache_info().currsize:
+            return built()
+        _load_lapack()
+        program, inputs, outputs = pickle.loads(content)
+        return deserialize_and_load(program, inputs, outputs, "cpu", jax.devices("cpu")[:1])
+
+
+def compiled(static: int = 0, batched: bool = False) -> Callable[[Callable], Compiled]:
+    """Calls of a `batched` function may be gathered by a `Batch`."""
+    return partial(Compiled, static=static, batched=batched)
+
+
+@cache
+def _load_lapack() -> None:
+    """JAX does that only on the way to compiling a call of it."""
+    jax.jit(jax.lax.linalg.cholesky).lower(np.eye(1))
