@@ -1,6 +1,5 @@
 """The `hode` command. The core is imported inside each command, so that `--help` is quick."""
 
-import atexit
 import gc
 import json
 import os
@@ -199,5 +198,4 @@ def _leave(status: int) -> None:
     with suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()
-    atexit._run_exitfuncs()
     os._exit(status)

@@ -6,7 +6,9 @@ import pytest
 
 from hode.core.report.compare import differences
 
-FORMAT_1 = Path(__file__).parent / "format-1"
+FORMAT_1 = (
+    Path(__file__).parent / "format-1"
+)  # as it was written, less its figures and trajectories
 STORED = {
     "verdict": "determined",
     "equations": {"x": "1.5*x - x*exp(-0.002*y)"},

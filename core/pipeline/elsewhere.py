@@ -6,7 +6,7 @@ import pickle
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -34,6 +34,13 @@ def perform(payload: bytes, item: Any, expected: dict[str, str]) -> Any:
 
     prepare()
     return pickle.loads(payload)(item)
+
+
+def was_lost(error: Exception) -> bool:
+    """Whether a task failed because its process did. Dask's error is known by name alone."""
+    return (
+        isinstance(error, BrokenExecutor | CancelledError) or type(error).__name__ == "KilledWorker"
+    )
 
 
 @contextmanager

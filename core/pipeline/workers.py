@@ -4,8 +4,6 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import (
-    BrokenExecutor,
-    CancelledError,
     Executor,
     ThreadPoolExecutor,
     as_completed,
@@ -125,7 +123,9 @@ class Workers:
                 for future in as_completed(futures):
                     keep(futures[future], future.result())
                     advance(1.0)
-            except (BrokenExecutor, CancelledError) as error:
+            except Exception as error:
+                if not elsewhere.was_lost(error):
+                    raise
                 cause = "a process was killed, perhaps for lack of memory, or the scheduler is gone"
                 raise ComputationError(f"{cause}; the same command carries on") from error
         return [future.result() for future in futures]

@@ -120,7 +120,9 @@ def _grid(
             axes.yaxis.label.set_visible(not (several and column))
             axes.xaxis.label.set_visible(number >= len(ends) - columns)
             if not k and (label := own.dataset.train.experiments[0].name):
-                axes.set_title(plate.short(label), parse_math=False)
+                axes.set_title(
+                    "experiment " * label.isdigit() + plate.short(label), parse_math=False
+                )
     plate.add_legend(figure)
     figure.align_ylabels()
     return figure
