@@ -39,7 +39,7 @@ def recovery(
 
 
 def coverage(hode: Hode) -> None:
-    """On a window that determines the fit, with a parameter and the hidden start estimated too."""
+    """On two periods, with a parameter and the hidden start estimated too."""
     free = ["model.parameters.f={guess: 1.2}", "model.initial.y={guess: 1.2}", UNEVEN_TRUTH]
     plain = ["model.unknown=", "model.equations.y=-0.7*y + 1.4*x*y - 0.6*y*z"]
     sweep = f"sweep={{windows: [9], noise: [0.05], draws: {COVERAGE_DRAWS}}}"

@@ -19,14 +19,16 @@ def hode(tmp_path_factory):
     class Command:
         environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
 
-        def start(self, *arguments, cwd, before=None, **variables):
+        def start(self, *arguments, cwd, **variables):
+            # The tests already fill the cores.
+            if arguments[0] not in ("check", "init", "runs") and "--jobs" not in arguments:
+                arguments += ("--jobs", 1)
             return subprocess.Popen(
                 [sys.executable, "-m", "hode", *map(str, arguments)],
                 cwd=cwd,
                 env=self.environment | variables,
                 text=True,
                 start_new_session=True,
-                preexec_fn=before,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )

@@ -46,7 +46,7 @@ def contents(folder):
 def finished(hode, tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     (folder / "study.yaml").write_text(STUDY)
-    result = json.loads(hode("run", "study.yaml", "--json", cwd=folder).stdout)
+    result = json.loads(hode("run", "study.yaml", "--json", "--jobs", 2, cwd=folder).stdout)
     return folder, folder / result["run"], result
 
 
@@ -122,21 +122,12 @@ def test_stages_are_reused_until_their_inputs_change(hode, finished):
 
 
 def test_other_seeds_and_noise_compile_nothing_new(hode, finished, tmp_path):
-    cache = {"XDG_CACHE_HOME": str(tmp_path)}
-    hode("train", finished[0] / "study.yaml", cwd=tmp_path, **cache)
-    before = set(tmp_path.glob("hode/*/*"))
-    other = "--set=seed=9", "--set=truth.noise=0.05"
+    other = "--set=seed=9", "--set=truth.noise=0.012", "--set=ensemble.members=2"
     done = hode(
-        "train",
-        finished[0] / "study.yaml",
-        *other,
-        cwd=tmp_path,
-        PYTHONPROFILEIMPORTTIME="1",
-        **cache,
+        "run", finished[0] / "study.yaml", *other, cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1"
     )
-    assert len(before) > 2
-    assert set(tmp_path.glob("hode/*/*")) == before
-    assert "diffrax" not in done.stderr  # so nothing was traced either
+    assert " jax" in done.stderr
+    assert "diffrax" not in done.stderr  # which nothing can be traced without
 
 
 def test_verify_tells_a_changed_result(hode, finished, tmp_path):

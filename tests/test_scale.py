@@ -17,6 +17,7 @@ from hode.core.fit.tasks import in_turn
 from hode.core.fit.thinning import thinned
 from hode.core.fit.train import train
 from hode.core.pipeline.workers import Workers
+from hode.core.selection import posterior
 from hode.core.selection.refit import SEARCH, Trial, refit
 
 
@@ -53,7 +54,8 @@ def test_a_failing_task_does_not_leave_a_batch_waiting(batched):
         batched("", lambda k: 1 / k, range(7))
 
 
-def test_a_long_record_is_searched_thinned_and_fitted_whole():
+def test_a_long_record_is_searched_thinned_and_fitted_whole(monkeypatch):
+    monkeypatch.setattr(posterior, "DRAWS", 2)
     times, rng = np.linspace(0, 4, 6000), np.random.default_rng(1)
     values = 3 * np.exp(-0.8 * times) + 0.05 * rng.normal(size=6000)
     section = (

@@ -95,10 +95,10 @@ def test_singular_and_undefined_candidates_lose():
 def test_the_search_leaves_a_wrong_guess_with_one_compilation():
     problem, fit = setting(6, 0.0)
     refit(problem, SEARCH, Trial((TRUE,), fit))
-    compiled = descend._cache_size()
+    compiled = len(descend.programs)
     pool, ranking = searched(problem, fit, law([monomial(1.0, "x"), monomial(-1.0, "z")]))
     assert len(pool.refits) > 20
-    assert descend._cache_size() == compiled
+    assert len(descend.programs) == compiled
     winner = ranking.finalists[0].refit
     assert winner.structure == structure((TRUE,))
     assert [t.coefficient for t in winner.candidate[0]] == pytest.approx(
@@ -140,6 +140,6 @@ def test_known_equations_make_their_own_interactions_and_style_likelier():
     )
     assert ones.unit_cost(3, 3) < others.unit_cost(3, 3)
     assert ones.unit_cost(0, 3) > others.unit_cost(0, 3)
-    [unknown] = ones.model.unknowns
+    [unknown] = model_of(SECTION).unknowns
     known, new = (ones.shape_cost(unknown, monomial(1, *names).shape) for names in ("xy", "xz"))
     assert 0.5 < new - known < 2

@@ -70,18 +70,18 @@ def test_after_each_signal_the_same_command_carries_on(hode, folder, undisturbed
     assert substance(hode(*SWEEP, cwd=folder)) == undisturbed
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit")
 def test_a_full_disk_and_damage_lose_nothing_else(hode, folder, undisturbed):
-    def full():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
-
-    process = hode.start(*SWEEP, cwd=folder, before=full)
+    """The members fit under this limit on a file's size, and the equations do not."""
+    process = hode.start(*SWEEP, cwd=folder)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (30_000, 30_000))
     err = process.communicate()[1]
     assert (process.returncode, "File too large" in err, "Traceback" in err) == (1, True, False)
     assert statuses(folder) == ["failed"]
     assert not list(folder.rglob("*.partial"))
     member = folder / "runs/study/0001/cells/001/members/002.npz"
     member.write_bytes(member.read_bytes()[:-9])
-    done = hode(*SWEEP, cwd=folder)
+    done = hode(*SWEEP[:-1], 1, cwd=folder)
     assert "Reusing 5 of 6 members" in done.stderr
     assert substance(done) == undisturbed
 

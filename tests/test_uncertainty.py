@@ -14,7 +14,7 @@ from hode.core.fit.problem import Fit
 from hode.core.fit.tasks import in_turn
 from hode.core.propose.terms import law, structure
 from hode.core.selection.answer import conclude
-from hode.core.selection.noise import reweighted
+from hode.core.selection.onward import reweighted
 from hode.core.selection.ranking import Ranking, solved
 from hode.core.selection.refit import SEARCH, Trial, refit
 from hode.core.selection.verdict import judge, standard_errors

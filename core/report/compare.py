@@ -9,6 +9,7 @@ import numpy as np
 from hode.core.expression.parse import read_back
 from hode.core.expression.text import readable
 from hode.core.expression.tree import Call, Expr, Number, names, walk
+from hode.core.propose.algebra import expand
 from hode.core.report.recovery import coefficient_error
 
 Result = Mapping[str, Any]
@@ -58,6 +59,8 @@ def _distance(stored: str, repeated: str) -> float:
             if isinstance(a, Number) and isinstance(b, Number)
         ]
         return max((abs(a - b) / max(abs(a), abs(b)) for a, b in pairs if a != b), default=0.0)
+    if len(expand(old) or ()) != len(expand(new) or ()):
+        return math.inf
     rng = np.random.default_rng(0)
     points = {name: rng.uniform(0.5, 2, 400) for name in ("", *names(old), *names(new))}
     return coefficient_error(new, old, points)
