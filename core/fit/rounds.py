@@ -22,6 +22,8 @@ _RELEASED = 100.0  # the tightness from which nothing is frozen
 _SUBSTEPS_ON_THE_WAY = 16
 _LEAST_NOISE = 1e-5  # of a quantity's spread: a small network gets no closer
 _FASTEST_FALL = 8.0  # of the noise in one round, so that smooth explanations are tried first
+_NOISE_FREE = 1e-4  # of the spread
+_LONGER = 7  # times: the last round on such data
 _HELD = 1e8  # times the precision of a guess
 
 
@@ -44,7 +46,11 @@ def run_rounds(attempt: Attempt, iterations: int) -> Member:
         else:  # it may have come far, to where other steps and sizes suit it
             limit = most if tightness == tightnesses[-1] else _SUBSTEPS_ON_THE_WAY
             fit = shooting.stepped(fit._replace(substeps=1), tightness, limit)
-        fit, found, taken = shooting.run(fit, Round(tightness, iterations))
+        # Without noise, only the number of steps limits how close a network gets.
+        unfinished = tightness == LOOSE[-1] and np.all(fit.noise < _NOISE_FREE * problem.spread)
+        fit, found, taken = shooting.run(
+            fit, Round(tightness, iterations * (_LONGER if unfinished else 1))
+        )
         require_finite(problem, fit, found)
         steps.append(steps[-1] + taken)
         losses.append(_loss(problem, fit, found))

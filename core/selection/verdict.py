@@ -26,6 +26,7 @@ _PATTERN = 3.0  # standard errors of an autocorrelation
 _LEAST_PATTERN = 0.15  # an autocorrelation below this is harmless however sure it is
 _UNEXPLAINED = 0.7  # of a quantity's spread
 _NETWORK_BETTER = 3.0  # times
+_BEYOND_A_NETWORK = 25  # measurements: through fewer, a network can pass whatever they are
 _SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged
 _NAMED = 5  # experiments in a sentence
 AS_LIKELY = 3.0  # nats
@@ -61,6 +62,8 @@ def judge(
     other_optima: Sequence[Finalist] = (),
 ) -> Verdict:
     """`other_optima` are fits of the winner's own structure from other starts."""
+    spare = problem.record.counts.sum() - ranking.finalists[0].refit.fit.own.size
+    network_noise = network_noise if spare >= _BEYOND_A_NETWORK else None
     unexplained = list(misfits(problem, ranking.finalists[0].checked, network_noise))
     doubts = [
         *_rivals(problem, ranking),
