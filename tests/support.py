@@ -91,12 +91,11 @@ def wait_for(condition, seconds=300):
         time.sleep(0.02)
 
 
-def running(session=None, naming=None):
-    """The live processes of a session, or with a text in their command line."""
+def running(session):
+    """The live processes that a command started."""
     found = []
-    for process in psutil.process_iter(["status", "cmdline"]):
+    for process in psutil.process_iter(["status"]):
         with suppress(ProcessLookupError):
-            named = naming and any(naming in word for word in process.info["cmdline"] or ())
-            if process.info["status"] != "zombie" and (named or os.getsid(process.pid) == session):
+            if process.info["status"] != "zombie" and os.getsid(process.pid) == session:
                 found.append(process)
     return found

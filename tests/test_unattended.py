@@ -60,12 +60,12 @@ def test_after_each_signal_the_same_command_carries_on(hode, folder, undisturbed
     ):
         process, run = hode.start(*SWEEP, cwd=folder), folder / f"runs/study/{number:04d}"
         wait_for(lambda: len(list(run.glob("cells/*/members/*.npz"))) >= 5 * number)  # noqa: B023
-        assert len(running(session=process.pid)) > 2
+        assert len(running(process.pid)) > 2
         process.send_signal(sent)
         out, err = process.communicate()
         assert (process.returncode, out, "Traceback" in err) == (status, "", False)
         assert ("Reusing" in err) == (number > 1)
-        wait_for(lambda: not running(session=process.pid), 20)  # noqa: B023
+        wait_for(lambda: not running(process.pid), 20)  # noqa: B023
     assert statuses(folder) == ["interrupted"] * 3
     assert substance(hode(*SWEEP, cwd=folder)) == undisturbed
 

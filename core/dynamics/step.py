@@ -22,6 +22,8 @@ _A = np.array(
 _B = np.array(_TABLEAU.b_sol[:_STAGES])
 _C = np.array([0.0, *_TABLEAU.c[:-1]])
 
+# Intervals. A longer mesh is crossed in chunks, whose working arrays stay in the processor's cache.
+_MOST_AT_ONCE, _CHUNK = 2048, 256
 _MOST_NEWTON_STEPS = 30
 _CONVERGED, _ASTRAY = 1e-7, 1e-3  # the last relative correction; the error left is its square
 
@@ -84,6 +86,14 @@ def advance(
     substeps: Array,
 ) -> Flow:
     """Cross each interval in `substeps` equal steps. Refining needs no new compilation."""
+    n, count = start.shape
+    if count > _MOST_AT_ONCE and count % _CHUNK == 0:
+        chunks = jax.tree.map(lambda x: _staged(x, count // _CHUNK), (intervals, start))
+        end, by_start, by_fitted = jax.lax.map(
+            lambda own: advance(model, implicit, law, weights, *own, substeps), chunks
+        )
+        joined = (jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], count) for x in (end, by_start))
+        return Flow(next(joined), next(joined), by_fitted.reshape(count, *by_fitted.shape[2:]))
     h, field = intervals.length / substeps, _Field(model, law, weights, intervals)
 
     def substep(index: Array, flow: Flow) -> Flow:
@@ -91,7 +101,6 @@ def advance(
         by_fitted = jnp.einsum("ijk,kjp->kip", step.by_start, flow.by_fitted) + step.by_fitted
         return Flow(step.end, product(step.by_start, flow.by_start), by_fitted)
 
-    n, count = start.shape
     identity = jnp.broadcast_to(jnp.eye(n)[..., None], (n, n, count))
     still = Flow(start, identity, jnp.zeros((count, n, len(model.estimated) + len(weights))))
     return jax.lax.fori_loop(0, substeps, substep, still)
