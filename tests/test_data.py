@@ -47,6 +47,9 @@ def test_tables_as_people_save_them(tmp_path, table):
     [
         (CLEAN.replace("5.25", "five"), [], r"table.csv:4: column 'y': 'five' is not a number"),
         (CLEAN.replace("5.25", "<0.1"), [], "'<0.1' is a limit"),
+        (CLEAN.replace("5.25", "-999"), [], r"table.csv:4: column 'y': .* data.missing to \[-999"),
+        (CLEAN.replace("1.5", "-99.90"), [], "table.csv:2: column 'x': -99.9 lies far"),
+        (CLEAN.replace("5.25", "9999"), [], "table.csv:4: column 'y': 9999 lies far"),
         (CLEAN.replace("5.25", "inf"), [], "'inf' is not a number"),
         (CLEAN.replace("5.25", "5,25"), [], "table.csv:4: 4 cells, but the header .* has 3"),
         (CLEAN.replace("2,4", ",4"), [], "table.csv:4: .* measurements but no time"),
@@ -99,6 +102,17 @@ def test_what_cannot_be_read_for_sure_is_refused(tmp_path, table, overrides, mes
 def test_dates_count_in_days(tmp_path, dates, overrides, days):
     record = read(tmp_path, DATED.format(*dates), *overrides).train
     assert (record.starts[0], record.times.tolist()) == (0, days)
+
+
+def test_listed_placeholders_are_missing_and_ordinary_nines_are_numbers(tmp_path):
+    marked = CLEAN.replace("0.5,,", "0.5,-999.0,") + "4,n.d.,-999\n"
+    record = read(tmp_path, marked, "data.missing=[-999, N.D.]").train
+    np.testing.assert_array_equal(record.values, read(tmp_path, CLEAN).train.values)
+    assert (
+        read(tmp_path, CLEAN.replace("5.25", "-999"), "data.missing=[]").train.values[2, 1] == -999
+    )
+    nines = "t,x,y\n0,-99,10\n1,-60,200\n2,40,999\n"
+    assert read(tmp_path, nines).train.values.tolist() == [[-99, 10], [-60, 200], [40, 999]]
 
 
 def test_the_window_is_inclusive_and_later_rows_validate(tmp_path):

@@ -143,3 +143,13 @@ def test_a_bad_field_is_refused_with_its_cause(tmp_path, file, write, message):
 def test_a_bad_discover_section_is_refused_with_its_cause(change, message):
     with pytest.raises(InputError, match=message):
         study_of("{data: {file: a.csv}, discover: {variables: u}}", change)
+
+
+def test_a_placeholder_in_an_array_is_no_value(tmp_path):
+    u = U.astype("f4")
+    u[2, 0, 0] = -999.9
+    np.savez(tmp_path / "f.npz", t=T, x=X, y=Y, u=u)
+    with pytest.raises(InputError, match=r"in u, -999\.9 lies far from the other values"):
+        read(tmp_path, "f.npz")
+    with pytest.raises(InputError, match="u has no value at t = 1, x = -1, y = 0"):
+        read(tmp_path, "f.npz", "space: [x, y], missing: -999.9")

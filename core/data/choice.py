@@ -66,9 +66,9 @@ def select(
         for wanted in (wanted for wanted in listed if not _matching(distinct, wanted)):
             hint = suggestion(wanted, distinct[:20])
             raise document.error(labels[column], f"no row has the value '{wanted}'. {hint}")
-        table = table.rows(np.flatnonzero(_holding(table, column, listed)).tolist())
+        table = table.rows(np.flatnonzero(holding(table, column, listed)).tolist())
     for column, listed in study.also_where.items():
-        if len(keep := np.flatnonzero(_holding(table, column, listed))):
+        if len(keep := np.flatnonzero(holding(table, column, listed))):
             table = table.rows(keep.tolist())
     return table
 
@@ -82,7 +82,7 @@ def _below_units(table: Table, columns: Sequence[str], time: object) -> Table:
     return table.rows(range(1, len(table.lines))) if worded and not to_date(unit) else table
 
 
-def _holding(table: Table, column: str, listed: Sequence[str]) -> np.ndarray:
+def holding(table: Table, column: str, listed: Sequence[str]) -> np.ndarray:
     distinct = set(table.columns[column])
     chosen = {cell for wanted in listed for cell in _matching(distinct, wanted)}
     return np.array([cell in chosen for cell in table.columns[column]])
@@ -98,12 +98,12 @@ def ignore(study: Study, table: Table, measuring: Sequence[tuple[str, np.ndarray
     section = study.config.data
     for column, rows in measuring:
         for flag, listed in section.ignore.items():
-            blank(table, column, rows & _holding(table, flag, listed))
+            blank(table, column, rows & holding(table, flag, listed))
         for flag in (
             flag for flag in _NO_MEASUREMENT if flag in table.columns and not section.ignore
         ):
             filled = [not numbers.is_missing(cell) for cell in table.columns[column]]
-            for row in np.flatnonzero(rows & _holding(table, flag, ["1"]) & filled)[:1]:
+            for row in np.flatnonzero(rows & holding(table, flag, ["1"]) & filled)[:1]:
                 cause = f"{flag} says that this is no measurement; set data.ignore to {{{flag}: 1}}"
                 raise table.error(row, column, cause)
 

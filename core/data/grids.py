@@ -11,6 +11,7 @@ from hode.core.config.document import Key
 from hode.core.config.load import Study
 from hode.core.config.model import TIME
 from hode.core.config.sections.data import EvenTime
+from hode.core.data import numbers, placeholders
 from hode.core.data.arrays import Loaders, Stored, is_array_file, open_arrays
 from hode.core.data.choice import NoTimes, key_of
 from hode.core.data.clock import Clock, window_of
@@ -192,8 +193,14 @@ def _from_table(study: Study, content: bytes) -> tuple[Clock, Field]:
 
 
 def _complete(study: Study, field: Field) -> Field:
+    listed = study.config.data.missing
     for name, values in field.arrays.items():
-        if not (known := np.abs(values) < 1e150).all():
+        known = np.abs(values) < 1e150
+        if listed is None and (value := placeholders.suspect(values)):
+            raise InputError(f"{study.data_path}: in {name}, {placeholders.doubt(value)}")
+        for number in map(numbers.to_number, listed or ()):
+            known &= number is None or ~np.isclose(values, number, rtol=1e-7, atol=0)
+        if not known.all():
             index = np.unravel_index(np.argmin(known), values.shape)
             pairs = zip(field.axes.items(), index, strict=True)
             where = ", ".join(f"{axis} = {points[i]:g}" for (axis, points), i in pairs)

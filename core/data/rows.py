@@ -9,8 +9,8 @@ import numpy as np
 from hode.core.config.document import Key
 from hode.core.config.load import Study
 from hode.core.config.sections.data import EvenTime
-from hode.core.data import numbers
-from hode.core.data.choice import blank, entries_of, ignore, key_of, select
+from hode.core.data import numbers, placeholders
+from hode.core.data.choice import blank, entries_of, holding, ignore, key_of, select
 from hode.core.data.clock import Clock, holds_dates, read_days
 from hode.core.data.table import Table
 
@@ -74,6 +74,8 @@ def read_rows(study: Study, content: bytes, names: Sequence[str], timed: bool = 
         table,
         [(c, entries.get(n, True)) for n, c in zip(names, columns, strict=True) if n in observed],
     )
+    for column in {*columns, *stated.values()} - {*time} if section.missing else ():
+        blank(table, column, holding(table, column, section.missing or ()))
     dated = bool(time) and holds_dates(table, *time)
     numeric = list(dict.fromkeys([*columns, *stated.values(), *time * (not dated)]))
     decimal = section.decimal or numbers.decimal_mark(table, numeric)
@@ -84,6 +86,10 @@ def read_rows(study: Study, content: bytes, names: Sequence[str], timed: bool = 
             for n, c in zip(names, columns, strict=True)
         ]
     )
+    for name, column, own in zip(names, columns, values.T, strict=True):
+        checked = section.missing is None and name not in section.space
+        if checked and (value := placeholders.suspect(own)):
+            raise table.error(int(np.argmax(own == value)), column, placeholders.doubt(value))
     clock, times = Clock(study), read.get(time[0]) if time else None
     if isinstance(section.time, EvenTime):
         times = section.time.step * _row_numbers(study, table)

@@ -35,6 +35,7 @@ class ValidationSection(Section):
     sd: Either[str, dict[str, str]] | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
+    missing: Names | None = None
     start: Moment | None = key("In place of `model.start`", None)
     initial: dict[str, Formula] | None = key("Initial values in place of the fitted ones", None)
 
@@ -70,6 +71,10 @@ class DataSection(Section):
         "Where the dates leave it open", None
     )
     decimal: Literal["point", "comma"] | None = key("Where the numbers leave it open", None)
+    missing: Names | None = key(
+        "Further cells that stand for a missing value, such as `[-999]`. `[]` says that none does.",
+        None,
+    )
     space: Names = key("The coordinates of a field", [], max_length=3)
     axes: Names | None = key("The order of a field's axes, if two are equally long", None)
 
