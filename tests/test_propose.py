@@ -78,7 +78,8 @@ def test_simpler_terms_cost_less():
     "expression",
     [2.5 * X * (Y - 0.5) + 1, 3 * X / (2 * X + 5), sp.exp(0.3 * X - 1) * Y,
      sp.sin(2.0 * X + 0.4) / Y, (X + 1.5 * Y) ** 2 / (1 + X * Y), 1 / (1 + sp.exp(-2.0 * X)),
-     sp.log(2.0 * X), 2 / X**2],
+     sp.log(2.0 * X), 2 / X**2, 3 * Y / (2 + 5 * X**2.5), X**2.5 / (4 + X**2.5),
+     X**1.5 / (4 + X**2.5), 1 / (X**2.5 - 0.1)],
 )  # fmt: skip
 def test_free_form_expressions_keep_their_value_as_laws(expression):
     np.testing.assert_allclose(
@@ -86,8 +87,9 @@ def test_free_form_expressions_keep_their_value_as_laws(expression):
     )
 
 
-def test_every_library_term_keeps_its_shape_through_algebra():
-    for term in build_library(POINTS, 60).terms:
+@pytest.mark.parametrize("least", [0.5, 0.0])
+def test_every_library_term_keeps_its_shape_through_algebra(least):
+    for term in build_library({n: x - x.min() + least for n, x in POINTS.items()}, 60).terms:
         term = term.with_numbers(iter([0.3, *(1.01 * c for c in term.numbers[1:])]))  # as if fitted
         [again] = expand(term.expression())
         np.testing.assert_allclose(again.values(POINTS), term.values(POINTS))

@@ -4,15 +4,20 @@ from scipy.optimize import least_squares
 from scipy.special import logsumexp
 from support import integrate, model_of, monomial, problem_of
 
+from hode.core.distill.search import search
 from hode.core.expression.parse import parse
 from hode.core.expression.text import to_text
 from hode.core.fit.descent import descend
 from hode.core.fit.problem import Fit
 from hode.core.fit.tasks import in_turn
+from hode.core.propose.algebra import expand
 from hode.core.propose.terms import Factor, law, structure, term
+from hode.core.selection.equivalence import Equivalence
 from hode.core.selection.evidence import structure_cost
 from hode.core.selection.precedent import precedent
+from hode.core.selection.pruning import without_a_constant, without_idle_terms
 from hode.core.selection.ranking import finalise, rank
+from hode.core.selection.reference import Reference
 from hode.core.selection.refit import SEARCH, Trial, refit
 from hode.core.selection.search import Pool
 from hode.core.selection.verdict import judge
@@ -45,6 +50,10 @@ def searched(problem, fit, first):
     for _ in range(3):
         pool.improve("")
     return pool, rank(problem, pool.ranked(), pool.redundancy, in_turn)
+
+
+def numbers_of(trial):
+    return [number for term in trial.candidate[0] for number in term.numbers]
 
 
 def test_a_refit_reaches_the_maximum_likelihood_and_its_evidence_matches_an_integral():
@@ -106,6 +115,69 @@ def test_the_search_leaves_a_wrong_guess_with_one_compilation():
     )
     assert list(map(to_text, ranking.conserved)) == ["x*z"]
     assert judge(problem, ranking, None).label == "determined"
+
+
+def test_idle_terms_are_pruned_and_their_loss_is_predicted():
+    problem, fit = setting(6, 0.01)
+    long = law([*TRUE, monomial(0.01, "x"), monomial(0.01, "z", "z")])
+    parent, true = (refit(problem, SEARCH, Trial((one,), fit)) for one in (long, TRUE))
+    trial, change = without_idle_terms(problem, parent, 1.0)
+    assert trial.structure == true.structure
+    np.testing.assert_allclose(*(numbers_of(one) for one in (trial, true)), rtol=0.01)
+    assert change == pytest.approx(true.evidence.score() - parent.evidence.score(), abs=1)
+    assert without_idle_terms(problem, true, 1.0) is None
+
+
+def test_a_candidate_that_cannot_be_solved_stands_for_no_other(monkeypatch):
+    problem, fit = setting(6, 0.01)
+    better, same = (refit(problem, SEARCH, Trial((TRUE,), fit)) for _ in range(2))
+    worse = refit(problem, SEARCH, Trial((TRUE[1:],), fit))
+    monkeypatch.setattr(
+        "hode.core.selection.ranking.finalise",
+        lambda problem, limit, one: "no" if one is better else finalise(problem, limit, one),
+    )
+    ranking = rank(problem, [better, same, worse], 1.0, in_turn)
+    assert [one.refit.structure for one in ranking.finalists] == [same.structure, worse.structure]
+
+
+def driven(law_of_s):
+    """A response to a hidden signal that rises from 0 to 450, and a start near it."""
+    times = np.linspace(0, 15, 101)
+    path = integrate(lambda s, r: [90 - 0.2 * s, law_of_s(max(s, 0)) - 0.8 * r], [0, 0], times)
+    problem = problem_of(
+        "equations: {s: 90 - 0.2*s, r: f - 0.8*r}, unknown: {f: [s]}, initial: {s: 0, r: 0},"
+        "observe: [r]",
+        times,
+        path[1] + 0.005 * np.random.default_rng(0).normal(size=101),
+    )
+    nodes = np.array([np.interp(problem.mesh.time, times, row) for row in path])
+    return problem, Fit(np.zeros(0), nodes, np.full(1, 0.01), nodes.std(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("true", "numbers"),
+    [
+        (lambda s: 5 * s**2.6 / (200**2.6 + s**2.6), [5, 200, 2.6]),
+        (lambda s: 5 / (1 + (s / 150) ** 6.5), [5, 150, 6.5]),
+        (lambda s: 0.04 * s * np.exp(-2e-5 * s**2), [0.04, -2e-5]),
+    ],
+)
+def test_steep_and_bell_shaped_laws_are_found_from_a_polynomial(true, numbers):
+    problem, fit = driven(true)
+    rates = np.polyval(np.polyfit(fit.nodes[0], true(fit.nodes[0]), 5), fit.nodes[0])
+    pool = search(problem, [Reference(fit, rates[None])], None, 4, 0, in_turn)
+    assert numbers_of(pool.ranked()[0]) == pytest.approx(numbers, rel=0.02)
+
+
+def test_an_idle_constant_is_pruned_and_a_rival_that_frees_one_adds_nothing():
+    problem, fit = driven(lambda s: 8e9 / (1.6e9 + s**4))
+    texts = "8e9/(1.6e9 + s**4)", "8e9/(1.6e9 + 1e3*s + s**4)", "5/(1 + abs(s/200)**4.1)"
+    true, long, free = (refit(problem, SEARCH, Trial((expand(parse(t)),), fit)) for t in texts)
+    [(candidate, rise)] = without_a_constant(problem, long, 1.0)
+    assert structure(candidate) == true.structure
+    assert rise == pytest.approx(true.evidence.misfit - long.evidence.misfit, abs=0.2)
+    assert Equivalence(problem, true).adds_nothing(free, true, 1.0)
+    assert not Equivalence(problem, true).adds_nothing(true, long, 1.0)
 
 
 def test_a_short_noisy_window_is_ambiguous():

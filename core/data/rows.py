@@ -88,8 +88,8 @@ def read_rows(study: Study, content: bytes, names: Sequence[str], timed: bool = 
     )
     for name, column, own in zip(names, columns, values.T, strict=True):
         checked = section.missing is None and name not in section.space
-        if checked and (value := placeholders.suspect(own)):
-            raise table.error(int(np.argmax(own == value)), column, placeholders.doubt(value))
+        if checked and (nines := placeholders.suspect(own)):
+            raise table.error(int(np.argmax(own == nines)), column, placeholders.doubt(nines))
     clock, times = Clock(study), read.get(time[0]) if time else None
     if isinstance(section.time, EvenTime):
         times = section.time.step * _row_numbers(study, table)

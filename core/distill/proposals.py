@@ -12,7 +12,7 @@ from hode.core.fit.tasks import Tasks
 from hode.core.propose import native
 from hode.core.propose.algebra import expand
 from hode.core.propose.front import Engine, Front, Target
-from hode.core.propose.terms import Law
+from hode.core.propose.terms import Law, count_numbers
 from hode.core.propose.tuned import Regression, tuned_laws
 from hode.core.selection.reference import Reference, combine, targets
 from hode.core.selection.refit import Trial
@@ -20,6 +20,7 @@ from hode.core.selection.refit import Trial
 _PLAIN_SIZES = (0.01, 100.0)  # values of such a size keep their units, and so their plain numbers
 _MOST_ROWS, _INDEPENDENT = 200, 30.0  # of a fitted rate that is regressed on
 _TUNED = 20  # laws for each unknown
+_SHORT, _TUNED_SHORT = 5, 2  # and of each count of numbers up to this one, the best two
 
 
 def from_library(problem: Problem, searches: native.Searches, reference: Reference) -> list[Trial]:
@@ -42,7 +43,11 @@ def with_tuned_constants(problem: Problem, reference: Reference) -> list[Trial]:
     for arguments, values, vocabulary in targets(problem, reference):
         rows = sparse.eye_array(len(values), format="csr")[:: 1 + len(values) // _MOST_ROWS]
         regression = Regression(arguments, values, rows, _INDEPENDENT, NOISE_FLOOR, vocabulary)
-        ranked.append(sorted(tuned_laws(regression), key=regression.length)[:_TUNED])
+        laws = sorted(tuned_laws(regression), key=regression.length)
+        # These rates come from an approximation, which long laws follow better than the truth.
+        by_length = [[one for one in laws if count_numbers(one) == n] for n in range(_SHORT + 1)]
+        short = (one for own in by_length for one in own[:_TUNED_SHORT])
+        ranked.append(list(dict.fromkeys([*laws[:_TUNED], *short])))
     return combine(reference, ranked)
 
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from hode.core.distill import proposals
 from hode.core.distill.references import central
+from hode.core.expression.tree import Name
 from hode.core.fit.problem import Problem
 from hode.core.fit.tasks import Tasks
 from hode.core.propose.front import Engine
 from hode.core.propose.native import NARROW, WIDE
-from hode.core.propose.terms import all_terms, count_numbers
+from hode.core.propose.terms import count_numbers
 from hode.core.selection.onward import reweighted
 from hode.core.selection.reference import Reference
 from hode.core.selection.refit import Trial
@@ -44,7 +45,10 @@ def search(
         problem, trials, rounds, tasks, lambda reference, number: propose(reference, seed + number)
     )
     leader = pool.ranked()[0]
-    plain = all(len(term.numbers) == 1 for term in all_terms(leader.candidate))
+    plain = all(
+        len(law) <= _SHORT and all(isinstance(form, Name) for term in law for form in term.shape)
+        for law in leader.candidate
+    )
     if not pysr and rounds and (pool.doubtful or not (plain or pool.exact)):
         # From a grid of constants, a refit can stall in a curved valley, as that of a*exp(k*T).
         pool.offer("Tuned constants", proposals.with_tuned_constants(problem, pool.closest()))

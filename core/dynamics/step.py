@@ -90,7 +90,7 @@ def advance(
     if count > _MOST_AT_ONCE and count % _CHUNK == 0:
         chunks = jax.tree.map(lambda x: _staged(x, count // _CHUNK), (intervals, start))
         end, by_start, by_fitted = jax.lax.map(
-            lambda own: advance(model, implicit, law, weights, *own, substeps), chunks
+            lambda own: advance(model, implicit, law, weights, own[0], own[1], substeps), chunks
         )
         joined = (jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], count) for x in (end, by_start))
         return Flow(next(joined), next(joined), by_fitted.reshape(count, *by_fitted.shape[2:]))

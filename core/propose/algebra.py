@@ -8,6 +8,7 @@ import sympy as sp
 
 from hode.core.dynamics.program import weight_name
 from hode.core.expression.tree import Call, Expr, Name, Number, call, chain
+from hode.core.propose.hill import respelt
 from hode.core.propose.terms import Factor, Law, Term, law, term
 
 _FUNCTIONS = {getattr(sp, op): op for op in ("sin", "cos", "exp", "log", "tanh")} | {sp.Abs: "abs"}
@@ -43,7 +44,7 @@ def to_law(expression: sp.Expr) -> Law | None:
     """
     try:
         merged: dict[tuple[Factor, ...], float] = {}
-        for one in _terms(expression):
+        for one in map(respelt, _terms(expression)):
             merged[one.factors] = merged.get(one.factors, 0.0) + one.coefficient
     except (_Unsupported, TypeError, ValueError, ArithmeticError):
         return None
@@ -90,7 +91,8 @@ def _power(base: sp.Expr, exponent: sp.Expr) -> list[Term]:
         raise _Unsupported
     if exponent.is_Rational and exponent.q == 2 and exponent > 1:
         return _multiply(_power(base, exponent - sp.S.Half), _power(base, sp.S.Half))
-    inside = [one._replace(unit=base.is_Symbol) for one in _terms(base)]
+    bare = base.is_Symbol or (base.func is sp.Abs and base.args[0].is_Symbol)
+    inside = [one._replace(unit=bare) for one in _terms(base)]
     [(root, constants)] = _function("sqrt", inside).factors
     if float(exponent) == 0.5:
         return [term([Factor(root, constants)])]

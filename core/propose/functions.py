@@ -8,6 +8,7 @@ import numpy as np
 from hode.core.config.model import TIME, Vocabulary
 from hode.core.dynamics.program import weight_name
 from hode.core.expression.tree import Name, call
+from hode.core.propose.hill import hill_forms
 from hode.core.propose.terms import Factor
 
 # A function, and the powers of its argument that go with it. No powers at all means that the
@@ -19,7 +20,8 @@ _GROWTHS = (-10.0, -4.0, -1.5, -0.5, 0.5, 1.5, 4.0)  # e-foldings over the argum
 _STEEPNESSES = (1.5, 4.0)
 _EXPONENTS = (0.7, 1.5)
 _MIDPOINTS = (0.0, 0.5, 1.0)  # of a sigmoid, within the argument's range
-_HILL_EXPONENT = 4.0
+_HILL_MIDPOINTS, _HILL_EXPONENT = (0.1, 0.25, 0.5, 1.0), 4.0
+_NEAR_ZERO = 0.005  # of the largest value
 _MOST_WAVES = 40
 _SPECTRAL_PEAKS = 3
 _WAVE_SPACING = 1.0  # radians over the argument's range
@@ -75,6 +77,14 @@ def _simple(x: Name, values: np.ndarray) -> Iterator[tuple[str, Function]]:
     for growth in _GROWTHS:
         if abs(growth) * top / extent < 200:
             yield "exponential", (Factor(call("exp", scaled), (growth / extent,)), (0,))
+    bell, arrhenius = (
+        call("exp", call("*", _FIRST, y)) for y in (call("**", x, 2), call("/", 1, x))
+    )
+    for fall in (-growth for growth in _GROWTHS if growth < -1):
+        if values.min() < _NEAR_ZERO * top:  # far from its peak, a bell is just a decay
+            yield "exponential", (Factor(bell, (-fall / top**2,)), (0,))
+        elif (barrier := fall / np.ptp(1 / values)) < 200 * values.min():
+            yield "exponential", (Factor(arrhenius, (-float(barrier),)), ())
     for steepness in _STEEPNESSES:
         yield "exponential", (Factor(call("tanh", scaled), (steepness / top,)), (0,))
     if _is_amount(values):
@@ -96,11 +106,11 @@ def _sigmoids(x: Name, values: np.ndarray) -> Iterator[tuple[str, Function]]:
     for growth, share in product((-6.0, -2.0, 2.0, 6.0), _MIDPOINTS):
         if abs(exponent := growth * (low / extent + share)) < 100:
             yield "exponential", (Factor(logistic, (float(np.exp(exponent)), growth / extent)), ())
-    if low > 0:
-        hill = call("/", 1, call("+", _FIRST, call("**", x, _SECOND)))
-        for share in _MIDPOINTS:
-            constants = (low + share * extent) ** _HILL_EXPONENT, _HILL_EXPONENT
-            yield "rational", (Factor(hill, constants), ())
+    if _is_amount(values):
+        top = float(values.max())
+        for form, share in product(hill_forms(x, low < _NEAR_ZERO * top), _HILL_MIDPOINTS):
+            constants = max(low, 0.0) + share * extent, _HILL_EXPONENT
+            yield "rational", (Factor(form, constants), ())
 
 
 def _waves(name: str, arguments: Mapping[str, np.ndarray]) -> Iterator[Function]:

@@ -12,6 +12,7 @@ from functools import cache
 from hode.core.config.model import TIME
 from hode.core.dynamics.program import weight_name
 from hode.core.expression.tree import Call, Expr, Name, Number, names, walk
+from hode.core.propose.hill import is_hill
 from hode.core.propose.terms import Shape
 
 MEAN_TERMS = 1.5
@@ -21,6 +22,7 @@ _RARE_FUNCTION_COST = 5.0
 # A wave of free frequency can mimic almost any short record, and is a rare law except in time.
 _FREQUENCY_COST = 4.0
 _OPERATOR_COST = 0.7  # a sum or a product inside a function
+_HILL_COST = 8.5  # in either direction: about that of the logistic function
 _SATURATION_BONUS = 1.0  # x/(K + x) is a commoner law than 1/(K + x)
 
 
@@ -31,6 +33,9 @@ def shape_cost(shape: Shape, arguments: int) -> float:
     plain = Counter(form for form in shape if isinstance(form, Name))
     cost = -math.log(MEAN_TERMS)
     for form in (form for form in shape if not isinstance(form, Name)):
+        if is_hill(form):
+            cost += _HILL_COST + math.log(arguments)
+            continue
         cost += sum(_node_cost(node, arguments) for node in walk(form))
         if (numerator := _saturating(form)) and numerator <= plain:
             plain -= numerator

@@ -24,7 +24,7 @@ _SEARCHES = ((QUADRATIC, 7, 60, 3), (POLYNOMIAL, 7, 60, 3), (EVERYTHING, 5, 60, 
 _MOST_SUPPORTS = 300  # sets of monomials that each function is tried with
 _MOST_MONOMIALS = 3  # in such a set
 _TUNED = 45
-_TUNED_OF_A_SHAPE = 4
+_TUNED_OF_A_SHAPE, _TUNED_OF_A_LENGTH = 4, 8
 _NUMBER_COSTS = (2.0, 4.0)  # nats: typical Occam factors of a coefficient and of an inner constant
 
 
@@ -75,7 +75,10 @@ def tuned_laws(regression: Regression) -> list[Law]:
         kinds = [library.terms[j].shape for j in index]
         for subset in best_subsets(columns[index], target, costs[index], kinds, search):
             laws.append(law(library.terms[j] for j in index[list(subset.columns)]))
-    laws += islice(_with_one_function(regression, library, columns, costs), _TUNED)
+    promising = list(_with_one_function(regression, library, columns, costs))
+    laws += _varied(promising)
+    for length in range(1, _MOST_MONOMIALS + 1):  # more terms hide how far off the grid lies
+        laws += _varied([one for one in promising if len(one) == length], _TUNED_OF_A_LENGTH)
     return [one for one in (tune(regression, one) for one in dict.fromkeys(laws)) if one]
 
 
@@ -137,11 +140,19 @@ def _with_one_function(
         order = np.argsort(score, kind="stable")
         best = order[np.sort(np.unique(shapes[order], return_index=True)[1])][:_TUNED]
         found += [(score[i] + costs[list(support)].sum(), nearer[i], support) for i in best]
-    tried: Counter[Shape] = Counter()
     for _, j, support in sorted(found):
-        tried[library.terms[j].shape] += 1
-        if tried[library.terms[j].shape] <= _TUNED_OF_A_SHAPE:
-            yield law(library.terms[i] for i in (*support, j))
+        yield law(library.terms[i] for i in (*support, j))
+
+
+def _varied(laws: list[Law], most: int = _TUNED) -> list[Law]:
+    """The first ones, with only a few for each function."""
+    tried: Counter[Shape] = Counter()
+    chosen: list[Law] = []
+    for one in laws:
+        tried[shape := next(t.shape for t in one if len(t.numbers) > 1)] += 1
+        if tried[shape] <= _TUNED_OF_A_SHAPE and len(chosen) < most:
+            chosen.append(one)
+    return chosen
 
 
 def _supports(library: Library) -> list[tuple[int, ...]]:

@@ -13,6 +13,8 @@ _POINTS = 400
 _MARGIN = 0.3  # of its range, by which the points go beyond each state's course
 _ALIKE = 0.03  # relative: laws that differ by more are rivals, even if one contains the other
 _INSIGNIFICANT = 2.0  # nats gained for each further number
+_NUDGE = 1e-7  # relative
+_MOST_STEPS, _CONVERGING = 5, 0.2  # each step leaves at most this share of the difference
 
 
 class Equivalence:
@@ -78,14 +80,30 @@ class _Sample:
             return False
         if {t.shape for t in better} <= {t.shape for t in rival}:
             return True
-        variants = [
-            term.with_numbers(iter(term.numbers * (1 + 1e-4 * nudge)))
-            for term in rival
+        # Constants inside a function reach the better law's only over several Gauss-Newton steps.
+        misses = np.linalg.norm(own - goal)
+        for _ in range(_MOST_STEPS):
+            if not (rival := self._closer(rival, keep, goal)):
+                return False
+            before, misses = misses, np.linalg.norm(self.values(rival)[keep] - goal)
+            if misses < 10 * EXACT * np.linalg.norm(goal):
+                return True
+            if not misses < _CONVERGING * before:
+                return False
+        return False
+
+    def _closer(self, law: Law, keep: np.ndarray, goal: np.ndarray) -> Law:
+        """Empty where it has no slopes."""
+        nudged = [
+            self.values((term.with_numbers(iter(term.numbers * (1 + _NUDGE * nudge))),))
+            - self.values((term,))
+            for term in law
             for nudge in np.eye(len(term.numbers))
         ]
-        columns = np.array([self.values((variant,))[keep] for variant in variants]).T
-        columns /= np.linalg.norm(columns, axis=0)
-        if not np.isfinite(columns).all():
-            return False
-        left = columns @ np.linalg.lstsq(columns, goal)[0] - goal
-        return bool(np.linalg.norm(left) < 10 * EXACT * np.linalg.norm(goal))
+        columns = np.transpose(nudged)[keep] / _NUDGE
+        norms = np.linalg.norm(columns, axis=0)
+        if not (np.isfinite(norms).all() and norms.all()):
+            return ()
+        step = np.linalg.lstsq(columns / norms, goal - self.values(law)[keep])[0]
+        numbers = iter([n for term in law for n in term.numbers] * (1 + step / norms))
+        return tuple(term.with_numbers(numbers) for term in law)

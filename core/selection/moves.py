@@ -1,4 +1,4 @@
-"""Neighbours of a fitted candidate: terms dropped, added, swapped or chosen anew.
+"""Neighbours of a fitted candidate: terms dropped, added, swapped, pruned or chosen anew.
 
 Near the candidate's own trajectory, a change to a law moves the residuals linearly. Passing every
 library term through that response turns the choice of terms into a regression on the measurements
@@ -22,6 +22,7 @@ from hode.core.propose.subsets import Search, best_subsets
 from hode.core.propose.terms import Candidate, Factor, Term, all_terms, count_numbers, law
 from hode.core.selection.evidence import structure_cost
 from hode.core.selection.precedent import precedent
+from hode.core.selection.pruning import without_a_constant
 from hode.core.selection.refit import Refit, Trial, prepare
 from hode.core.selection.units import NATURAL_UNITS
 
@@ -53,6 +54,9 @@ def neighbours(problem: Problem, redundancy: float, parent: Refit) -> list[Move]
         moves += regression.replace([place for place in places if place[0] == k], [k], _ANEW)
     if len(unknowns) > 1:
         moves += regression.replace(places, unknowns, _ANEW[:1])
+    for candidate, rise in without_a_constant(problem, parent, redundancy):
+        change = rise + regression.cost(candidate) - regression.cost(parent.candidate)
+        moves.append(Move(Trial(candidate, parent.fit), change, False, False))
     return moves
 
 
@@ -130,7 +134,7 @@ class _Regression:
         def move(laws: list[list[Term]], fitness: float, essential: bool) -> Move:
             candidate = tuple(map(law, laws))
             before = self.points / 2 * np.log(self.residual @ self.residual + self.floor)
-            change = fitness - before + self._cost(candidate) - self._cost(self.parent.candidate)
+            change = fitness - before + self.cost(candidate) - self.cost(self.parent.candidate)
             return Move(
                 Trial(candidate, self.parent.fit), change, essential, self._slight(candidate)
             )
@@ -190,7 +194,7 @@ class _Regression:
             )
         return 0 < share < _SLIGHT
 
-    def _cost(self, candidate: Candidate) -> float:
+    def cost(self, candidate: Candidate) -> float:
         terms = all_terms(candidate)
         units = sum(term.unit for term in terms)
         fitted = self.number_cost * (count_numbers(terms) - units) + self.known.unit_cost(

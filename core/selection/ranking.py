@@ -57,9 +57,18 @@ def _check(problem: Problem, candidate: Refit) -> Finalist:
 
 
 def solved(problem: Problem, candidates: list[Refit], tasks: Tasks) -> list[Finalist]:
-    limits = (one.evidence.misfit + HOPELESS * one.evidence.redundancy for one in candidates)
+    return _successes(_outcomes(problem, candidates, candidates, tasks))
+
+
+def _outcomes(
+    problem: Problem, ranked: list[Refit], candidates: list[Refit], tasks: Tasks
+) -> list[Finalist | str]:
+    limits = (one.evidence.misfit + HOPELESS * one.evidence.redundancy for one in ranked)
     work = partial(finalise, problem, next(limits, np.inf))
-    outcomes = tasks("Solving the leaders adaptively", work, candidates)
+    return tasks("Solving the leaders adaptively", work, candidates)
+
+
+def _successes(outcomes: list[Finalist | str]) -> list[Finalist]:
     finalists = [outcome for outcome in outcomes if isinstance(outcome, Finalist)]
     if not finalists:
         cause = f": {outcomes[0]}" if outcomes else ""
@@ -67,17 +76,36 @@ def solved(problem: Problem, candidates: list[Refit], tasks: Tasks) -> list[Fina
     return finalists
 
 
-def rank(problem: Problem, ranked: list[Refit], redundancy: float, tasks: Tasks) -> Ranking:
-    """`ranked` is the search's own order."""
-    equivalence = Equivalence(problem, ranked[0])
+def _distinct(
+    ranked: list[Refit], equivalence: Equivalence, redundancy: float
+) -> tuple[list[Refit], set[Refit]]:
+    """Also those of them that stand for others."""
     distinct: list[Refit] = []
+    standing_in = set()
     for rival in ranked:
         behind = rival.evidence.score(redundancy) - ranked[0].evidence.score(redundancy)
         if len(distinct) >= _FINALISTS and behind > _NEGLIGIBLE:
             break
-        if not any(equivalence.adds_nothing(rival, b, redundancy) for b in distinct[:_FINALISTS]):
+        same = (b for b in distinct[:_FINALISTS] if equivalence.adds_nothing(rival, b, redundancy))
+        if better := next(same, None):
+            standing_in.add(better)
+        else:
             distinct.append(rival)
-    finalists = solved(problem, distinct[:_FINALISTS], tasks)
+    return distinct, standing_in
+
+
+def rank(problem: Problem, ranked: list[Refit], redundancy: float, tasks: Tasks) -> Ranking:
+    """`ranked` is the search's own order. One that cannot be solved stands for no other."""
+    equivalence, left = Equivalence(problem, ranked[0]), ranked
+    outcomes: dict[Refit, Finalist | str] = {}
+    while True:
+        distinct, standing_in = _distinct(left, equivalence, redundancy)
+        new = [one for one in distinct[:_FINALISTS] if one not in outcomes]
+        outcomes |= zip(new, _outcomes(problem, left, new, tasks), strict=True)
+        if not (failed := {one for one in standing_in if isinstance(outcomes[one], str)}):
+            break
+        left = [one for one in left if one not in failed]
+    finalists = _successes([outcomes[one] for one in distinct[:_FINALISTS]])
     finalists.sort(key=lambda finalist: finalist.refit.evidence.score(redundancy))
     winner = finalists[0].refit
     # The many candidates behind the finalists can together hold much of the weight.

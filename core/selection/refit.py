@@ -14,6 +14,7 @@ from hode.core.fit.descent import Linearised
 from hode.core.fit.problem import Fit, Problem
 from hode.core.fit.shooting import Round, Shooting, estimate_scales
 from hode.core.propose.allowed import admits, clipped, has_form, is_restricted
+from hode.core.propose.hill import is_reversed
 from hode.core.propose.terms import (
     Candidate,
     Structure,
@@ -123,6 +124,8 @@ def refit(
     fitted = Trial(
         tuple(tuple(t.with_numbers(numbers) for t in law) for law in trial.candidate), fit
     )
+    if any(is_reversed(factor) for t in all_terms(fitted.candidate) for factor in t.factors):
+        return None
     if not _allowed(problem, fitted, signed=plans is not SCREEN):
         return None
     sizes = np.concatenate([estimate_scales(problem.model, fit), natural_sizes(problem, fitted)])

@@ -11,6 +11,7 @@ from hode.core.fit.tasks import Tasks
 from hode.core.propose.terms import Structure, all_terms
 from hode.core.selection.evidence import structure_cost
 from hode.core.selection.moves import neighbours
+from hode.core.selection.pruning import without_idle_terms
 from hode.core.selection.ranking import HOPELESS, is_elaborate
 from hode.core.selection.reference import Reference, of_refit
 from hode.core.selection.refit import SCREEN, SEARCH, Refit, Trial, refit
@@ -75,8 +76,7 @@ class Pool:
     def offer(self, label: str, trials: Iterable[Trial], most_full: int = _MOST_FULL) -> None:
         """Screen the trials with loose gaps, and refit the promising ones in full."""
         fresh = list({trial.variant: trial for trial in reversed(list(trials))}.values())[::-1]
-        for trial in fresh:
-            self.attempts[trial.variant] = self.attempts.get(trial.variant, 0) + 1
+        self._count(fresh)
         screened = self.tasks(f"{label}: screening", partial(refit, self.problem, SCREEN), fresh)
         promising = self._promising([r for r in screened if r], most_full)
         first, rest = promising[:_FIRST_BATCH], promising[_FIRST_BATCH:]
@@ -86,6 +86,7 @@ class Pool:
         full += self._keep(self.tasks(f"{label}: refitting", self._refitter(), rest))
         if not full:
             return
+        full += self._keep(self.tasks(f"{label}: pruning", self._refitter(), self._pruned(full)))
         redundancy = self.redundancy
         limit = self.ranked()[0].evidence.score(redundancy) + _REACH
         near = [r for r in full if r.evidence.score(redundancy) < limit]
@@ -124,6 +125,24 @@ class Pool:
             self.ranked(r)[0].evidence.score(r) < before.evidence.score(r) - _PROGRESS
             for r in [self.redundancy]
         )
+
+    def _pruned(self, refits: list[Refit]) -> list[Trial]:
+        """New structures that are left of them, and promise to come near the leader."""
+        redundancy = self.redundancy
+        leader = self.ranked()[0].evidence
+        trials: dict[Structure, Trial] = {}
+        for one in refits:
+            close = one.evidence.misfit < leader.misfit + _REACH * redundancy
+            if close and (found := without_idle_terms(self.problem, one, redundancy)):
+                trial, score = found[0], one.evidence.score(redundancy) + found[1]
+                if score < leader.score(redundancy) + _SLIGHT_REACH and self._open(trial, score):
+                    trials.setdefault(trial.structure, trial)
+        self._count(trials.values())
+        return list(trials.values())
+
+    def _count(self, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            self.attempts[trial.variant] = self.attempts.get(trial.variant, 0) + 1
 
     def _refitter(self) -> Callable[[Trial], Refit | None]:
         leader = next(iter(self.ranked()), None)
