@@ -9,6 +9,7 @@ from hode.core.fit.problem import Problem
 from hode.core.propose.algebra import expand
 from hode.core.propose.terms import Candidate, all_terms, count_numbers, expression
 from hode.core.selection.evidence import VAGUE, structure_cost
+from hode.core.selection.precedent import precedent
 from hode.core.selection.refit import Refit, Trial
 
 _NEAR_ZERO = 3.5  # standard errors
@@ -80,6 +81,9 @@ def without_idle_terms(
     moved = ([t.with_numbers(rest)._replace(unit=False) for t in law] for law in parent.candidate)
     candidate = tuple(tuple(t for t in law if next(index) not in dropped) for law in moved)
     saved = structure_cost(problem, parent.candidate) - structure_cost(problem, candidate)
+    unit_cost = precedent(problem.model).unit_cost
+    saved += unit_cost(sum(t.unit for t in terms), len(terms))
+    saved -= unit_cost(0, len(terms) - len(dropped))
     fitted = ~np.isin(np.arange(len(owner)), places[[t.unit for t in terms]])
     saved += _occam(root[:, fitted]) - _occam(root[:, ~np.isin(owner, dropped)])
     return Trial(candidate, parent.fit), rise - saved
