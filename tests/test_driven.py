@@ -1,5 +1,6 @@
 """Solves and fits with several experiments, inputs, doses and stated noise."""
 
+import re
 import subprocess
 import sys
 
@@ -120,6 +121,21 @@ def test_inputs_are_held_or_interpolated(tmp_path, kind, integral):
     )
     path = as_guessed(problem).at(problem, problem.rows)
     np.testing.assert_allclose(path.states[0], integral or times**4 / 4, atol=1e-9)
+
+
+def test_a_stiff_fit_of_several_subjects_gives_lapack_one_matrix_at_a_time(tmp_path, monkeypatch):
+    """A stack waits for XLA's thread pool from inside it, so that two fits at once can hang."""
+
+    def show(key, function, leaves):
+        raise LookupError(jax.jit(function).lower(*leaves).as_text())
+
+    monkeypatch.setattr(descend, "_program", show)
+    config = DOSING % (1, 1.5) + "solver: implicit\n"
+    with pytest.raises(LookupError) as program:
+        fit_parameters(problem_from(tmp_path, config, subjects(4, 0.1)[0]))
+    calls = re.findall(r"@lapack_d(\w+)_ffi.* : \(tensor<([\dx]+)xf64>", str(program.value))
+    assert {name for name, _ in calls} >= {"getrf", "trsm"}
+    assert {shape.count("x") for _, shape in calls} == {1}
 
 
 def test_shared_and_own_values_match_scipy_and_compile_once(tmp_path):

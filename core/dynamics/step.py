@@ -12,6 +12,7 @@ import numpy as np
 
 from hode.core.config.model import Model
 from hode.core.dynamics import radau, system
+from hode.core.dynamics.linear import solve_each
 from hode.core.dynamics.system import Array, Law, Setting, pointwise_slopes, product
 
 _TABLEAU = diffrax.Tsit5.tableau
@@ -158,7 +159,7 @@ def _radau(field: _Field, elapsed: Array, h: Array, x: Array) -> Flow:
     def newton(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         points, _, done = carry
         sizes, defect, matrix, _ = linearise(points)
-        change = jnp.linalg.solve(matrix, defect[..., None])[..., 0].T.reshape(points.shape)
+        change = solve_each(matrix, defect[..., None])[..., 0].T.reshape(points.shape)
         return points + change * sizes, jnp.abs(change).max(axis=(0, 1)), done + 1
 
     points, last, _ = jax.lax.while_loop(
@@ -168,7 +169,7 @@ def _radau(field: _Field, elapsed: Array, h: Array, x: Array) -> Flow:
     )
     sizes, _, matrix, others = linearise(points)
     wanted = jnp.broadcast_to(jnp.eye(stages * n)[:, -n:], (count, stages * n, n))
-    row = jnp.linalg.solve(jnp.swapaxes(matrix, 1, 2), wanted).reshape(count, stages, n, n)
+    row = solve_each(jnp.swapaxes(matrix, 1, 2), wanted).reshape(count, stages, n, n)
     row = jnp.transpose(row, (1, 3, 2, 0)) * sizes[:, None] / sizes
     by_slope = h * jnp.einsum("iabk,ij->jabk", row, radau.A)
     end = jnp.where(last < _ASTRAY, points[-1], jnp.nan)

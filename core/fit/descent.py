@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from hode.core.config.model import Model
 from hode.core.dynamics import system
 from hode.core.dynamics.compiled import compiled
+from hode.core.dynamics.linear import solve_each
 from hode.core.dynamics.system import Array, Law
 from hode.core.fit import smoother
 from hode.core.fit.mesh import Mesh
@@ -195,7 +196,7 @@ def _arrow(
     They are eliminated one experiment at a time, so the work is linear in the experiments.
     """
     gram = total(local[:, :, None] * local[:, None]) + jnp.eye(local.shape[1])
-    follows = jnp.linalg.solve(gram, total(local[:, :, None] * joined[:, None]))
+    follows = solve_each(gram, total(local[:, :, None] * joined[:, None]))
     left = joined - jnp.sum(local[:, :, None] * follows[experiment], axis=1)
     reduced = jnp.concatenate([left, follows.reshape(-1, joined.shape[1])])
     shared = _ridge(reduced[:, 1:], reduced[:, 0], offset)
