@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import least_squares
@@ -178,6 +180,22 @@ def test_an_idle_constant_is_pruned_and_a_rival_that_frees_one_adds_nothing():
     assert rise == pytest.approx(true.evidence.misfit - long.evidence.misfit, abs=0.2)
     assert Equivalence(problem, true).adds_nothing(free, true, 1.0)
     assert not Equivalence(problem, true).adds_nothing(true, long, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("text", "same"),
+    [
+        ("2e4*s/(1e6 + s)", True),
+        ("0.02*s**2/(0.01 + s)", True),
+        ("0.02*s*exp(1e-6*s)", True),
+        ("20*s/(800 + s)", False),  # it bends within reach of the data
+    ],
+)
+def test_a_rival_whose_constant_lies_far_beyond_the_data_is_its_own_limit(text, same):
+    problem, fit = driven(lambda s: 0.02 * s)
+    line = refit(problem, SEARCH, Trial((expand(parse("0.02*s")),), fit))
+    rival = replace(line, candidate=(expand(parse(text)),))
+    assert Equivalence(problem, line).adds_nothing(rival, line, 1.0) == same
 
 
 def test_a_short_noisy_window_is_ambiguous():

@@ -1,11 +1,13 @@
 """Which candidates say nothing that a better one does not."""
 
+from itertools import product
+
 import numpy as np
 
 from hode.core.dynamics import system
 from hode.core.expression.tree import Expr
 from hode.core.fit.problem import Problem
-from hode.core.propose.terms import Law, law_values
+from hode.core.propose.terms import Law, Term, law_values
 from hode.core.selection.conserved import EXACT, FirstIntegrals
 from hode.core.selection.refit import Refit
 
@@ -14,6 +16,7 @@ _MARGIN = 0.3  # of its range, by which the points go beyond each state's course
 _ALIKE = 0.03  # relative: laws that differ by more are rivals, even if one contains the other
 _INSIGNIFICANT = 2.0  # nats gained for each further number
 _NUDGE = 1e-7  # relative
+_LIMITS = (1e-12, 1e12)  # factors that take a constant to zero and to infinity
 _MOST_STEPS, _CONVERGING = 5, 0.2  # each step leaves at most this share of the difference
 
 
@@ -78,7 +81,7 @@ class _Sample:
             goal
         ):
             return False
-        if {t.shape for t in better} <= {t.shape for t in rival}:
+        if self._covers(rival, better, keep):
             return True
         # Constants inside a function reach the better law's only over several Gauss-Newton steps.
         misses = np.linalg.norm(own - goal)
@@ -90,6 +93,27 @@ class _Sample:
                 return True
             if not misses < _CONVERGING * before:
                 return False
+        return False
+
+    def _covers(self, rival: Law, better: Law, keep: np.ndarray) -> bool:
+        """Whether each of the better terms is one of the rival's, or the limit of a spare one."""
+        ours, theirs = ({t.shape for t in law} for law in (better, rival))
+        spare = [term for term in rival if term.shape not in ours]
+        for goal in (self.values((t,))[keep] for t in better if t.shape not in theirs):
+            if not (match := next((t for t in spare if self._tends_to(t, keep, goal)), None)):
+                return False
+            spare.remove(match)
+        return True
+
+    def _tends_to(self, term: Term, keep: np.ndarray, goal: np.ndarray) -> bool:
+        """Up to a factor, as `x/(K + x)` becomes `x` for a huge K and 1 for a tiny one."""
+        for index, factor in product(range(1, len(term.numbers)), _LIMITS):
+            numbers = np.array(term.numbers)
+            numbers[index] *= factor
+            limit = self.values((term.with_numbers(iter(numbers)),))[keep]
+            misses = np.linalg.norm(goal - limit * (limit @ goal) / (limit @ limit))
+            if misses < 10 * EXACT * np.linalg.norm(goal):
+                return True
         return False
 
     def _closer(self, law: Law, keep: np.ndarray, goal: np.ndarray) -> Law:
