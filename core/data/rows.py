@@ -74,8 +74,9 @@ def read_rows(study: Study, content: bytes, names: Sequence[str], timed: bool = 
         table,
         [(c, entries.get(n, True)) for n, c in zip(names, columns, strict=True) if n in observed],
     )
-    for column in {*columns, *stated.values()} - {*time} if section.missing else ():
-        blank(table, column, holding(table, column, section.missing or ()))
+    if section.missing:
+        for column in {*columns, *stated.values()} - {*time}:
+            blank(table, column, holding(table, column, section.missing))
     dated = bool(time) and holds_dates(table, *time)
     numeric = list(dict.fromkeys([*columns, *stated.values(), *time * (not dated)]))
     decimal = section.decimal or numbers.decimal_mark(table, numeric)

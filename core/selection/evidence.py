@@ -40,7 +40,7 @@ class Evidence:
 
     def score(self, redundancy: float = 1.0) -> float:
         """Lower is better. Correlated residuals count as `redundancy` times fewer."""
-        occam = np.sum(np.log1p(self.eigenvalues / redundancy)) / 2
+        occam = fitting_cost(self.eigenvalues / redundancy)
         return float((self.misfit + self.drift) / redundancy + self.prior + occam)
 
     def covariance(self, redundancy: float = 1.0, vagueness: float = 1.0) -> np.ndarray:
@@ -52,6 +52,11 @@ class Evidence:
         _, singular, right = np.linalg.svd(self.root)
         information = np.pad(singular**2, (0, len(right) - len(singular))) / redundancy
         return (right * self.widths).T / np.sqrt(information + vagueness**-2)
+
+
+def fitting_cost(eigenvalues: np.ndarray) -> float:
+    """Occam's factor, from those of the information matrix in the widths of the priors."""
+    return float(np.sum(np.log1p(eigenvalues)) / 2)
 
 
 def structure_cost(problem: Problem, candidate: Candidate) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from hode.core.fit.problem import Problem
 from hode.core.propose.algebra import expand
 from hode.core.propose.terms import Candidate, all_terms, count_numbers, expression
-from hode.core.selection.evidence import VAGUE, structure_cost
+from hode.core.selection.evidence import VAGUE, fitting_cost, structure_cost
 from hode.core.selection.precedent import precedent
 from hode.core.selection.refit import Refit, Trial
 
@@ -31,11 +31,7 @@ def without_a_constant(
     for j in np.flatnonzero(inner & (distances < _NEAR_ZERO)):
         moved = _moved(numbers, -covariance[j] * numbers[j] / covariance[j, j])
         moved[j] = 0.0
-        rest = iter(moved)
-        laws = [
-            tuple(t.with_numbers(rest)._replace(unit=False) for t in law)
-            for law in parent.candidate
-        ]
+        laws = list(parent.with_numbers(moved).freed().candidate)
         shorter = expand(expression(laws[owner[j]]))
         if shorter and count_numbers(shorter) < count_numbers(laws[owner[j]]):
             laws[owner[j]] = shorter
@@ -77,8 +73,8 @@ def without_idle_terms(
         rise, step = options[idlest]
     if not dropped:
         return None
-    rest, index = iter(_moved(numbers, (step * evidence.widths)[first:])), count()
-    moved = ([t.with_numbers(rest)._replace(unit=False) for t in law] for law in parent.candidate)
+    moved = parent.with_numbers(_moved(numbers, (step * evidence.widths)[first:])).freed().candidate
+    index = count()
     candidate = tuple(tuple(t for t in law if next(index) not in dropped) for law in moved)
     saved = structure_cost(problem, parent.candidate) - structure_cost(problem, candidate)
     unit_cost = precedent(problem.model).unit_cost
@@ -90,7 +86,7 @@ def without_idle_terms(
 
 
 def _occam(root: np.ndarray) -> float:
-    return float(np.sum(np.log1p(np.linalg.svd(root, compute_uv=False) ** 2)) / 2)
+    return fitting_cost(np.linalg.svd(root, compute_uv=False) ** 2)
 
 
 def _moved(numbers: np.ndarray, step: np.ndarray) -> np.ndarray:

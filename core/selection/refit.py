@@ -49,6 +49,12 @@ class Trial:
         """The structure, and which of its coefficients are held at which sign."""
         return self.structure, tuple(t.unit and t.coefficient for t in all_terms(self.candidate))
 
+    def with_numbers(self, numbers: np.ndarray) -> "Trial":
+        """With these in place of the candidate's own, in the order of its terms."""
+        rest = iter(numbers)
+        laws = (tuple(term.with_numbers(rest) for term in law) for law in self.candidate)
+        return Trial(tuple(laws), self.fit)
+
     def freed(self) -> "Trial":
         """With no coefficient held at 1 or -1."""
         laws = (tuple(term._replace(unit=False) for term in law) for law in self.candidate)
@@ -120,10 +126,7 @@ def refit(
             change = shooting.run(finer, plan._replace(iterations=0))[1].whitened - found.whitened
             if not np.sum(change[..., 0] ** 2) > _STEP_SHARE * found.merit:
                 break
-    numbers = iter(system.split(problem.model, fit.theta)[1])
-    fitted = Trial(
-        tuple(tuple(t.with_numbers(numbers) for t in law) for law in trial.candidate), fit
-    )
+    fitted = Trial(trial.candidate, fit).with_numbers(system.split(problem.model, fit.theta)[1])
     if any(is_reversed(factor) for t in all_terms(fitted.candidate) for factor in t.factors):
         return None
     if not _allowed(problem, fitted, signed=plans is not SCREEN):
