@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hode.core.analysis.adequacy import Verdict
 from hode.core.analysis.estimates import (
     describe_coefficients,
     describe_covariance,
@@ -13,12 +15,12 @@ from hode.core.analysis.estimates import (
     numbers_by_name,
 )
 from hode.core.analysis.experimental_design import plan_measurements
+from hode.core.analysis.noise_description import describe_noise
 from hode.core.analysis.posterior import draw_models
 from hode.core.analysis.standard_errors import all_errors
-from hode.core.analysis.verdict import Verdict
 from hode.core.expression.text import DIGITS, readable
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import Expr, Number, substitute
+from hode.core.expression.tree import Expr, Number, names, substitute
 from hode.core.findings.fit import Findings
 from hode.core.findings.systems import RankedSystem, Scores
 from hode.core.inference.multiple_shooting import Round
@@ -26,9 +28,12 @@ from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.solution import CheckedSolution, Solution
 from hode.core.laws.constraints import clipped_if_needed
 from hode.core.laws.monomials import left_out
-from hode.core.laws.terms import Candidate, spell
+from hode.core.laws.terms import Candidate, all_terms, spell
+from hode.core.model.noise_structure import NoiseStructure
 from hode.core.model.parameters import Parameters
+from hode.core.model.system import TIME
 from hode.core.propose.proposal import Proposal
+from hode.core.search.noise_averaging import ranking_of_one
 from hode.core.search.ranking import MOST_ALTERNATIVES, Finalist, Ranking, solved
 from hode.core.search.refit import SEARCH, refit
 from hode.core.solvers.tape import weight_capacity
@@ -47,6 +52,15 @@ class FittedSystem(NamedTuple):
     candidate: Candidate | None = None  # the same as terms, unless they were not refitted
 
 
+class Revision(NamedTuple):
+    """What the search changed in the problem that the user stated."""
+
+    outliers: np.ndarray  # the mask of the record's values
+    structure: NoiseStructure
+    level: np.ndarray  # that the structure refers to
+    origin: float = 0.0
+
+
 class Conclusion(NamedTuple):
     """The findings of a search, and what it takes to solve each system in them."""
 
@@ -54,18 +68,19 @@ class Conclusion(NamedTuple):
     reported: FittedSystem
     alternatives: Sequence[FittedSystem] = ()
     draws: Sequence[Solution] = ()  # from the posterior over models
-    relative_sd: np.ndarray | None = None  # of a variance model that the search fitted
+    revision: Revision | None = None
 
     def with_findings(self, **changes: Any) -> "Conclusion":
         """Return this with some fields of the findings changed."""
         return self._replace(findings=self.findings.updated(**changes))
 
     def as_fitted(self, problem: Problem) -> Problem:
-        """Return the problem with the observation model that the search ended on."""
-        if self.relative_sd is None:
+        """Return the problem as the search ended on it."""
+        if self.revision is None:
             return problem
-        observation = replace(problem.observation, relative_sd=self.relative_sd)
-        return replace(problem, observation=observation)
+        outliers, structure, level, origin = self.revision
+        problem = Problem.of(problem.model, problem.record.without(outliers))
+        return replace(problem, origin=origin).with_noise(structure, level)
 
 
 def conclude(
@@ -76,18 +91,20 @@ def conclude(
     laws = dict(zip((u.name for u in model.unknowns), winner.refit.candidate, strict=True))
     taken = [*model.states, *laws, *dict(model.fixed), *(e.name for e in model.estimated)]
     coefficients = describe_coefficients(
-        laws, errors.law, model.argument_names, model.tokens, taken
+        laws, errors.law, model.argument_names, model.tokens | problem.clock, taken
     )
     ambiguous, useful = verdict.label == "ambiguous", verdict.label != "poor-fit"
     conclusion = conclusion_of(problem, fitted_system(problem, winner), winner.checked, errors)
     conclusion = with_ranking(problem, conclusion, ranking, verdict, [0]).with_findings(
         digits=digits_needed(problem, winner),
+        scores=_finalist_scores(problem, winner),
         coefficients=coefficients,
         covariances=describe_covariance(problem, ranking, numbers_by_name(coefficients)),
         advice=plan_measurements(problem, ranking, tasks) if ambiguous else (),
     )
-    # Around equations that do not explain the data, a band would only mislead.
-    return conclusion._replace(draws=draw_models(problem, ranking, seed, tasks) if useful else ())
+    # Around equations that are of no use, a band would only mislead.
+    draws, failed = draw_models(problem, ranking, seed, tasks) if useful else ([], 0)
+    return conclusion._replace(draws=draws).with_findings(failed_draws=failed)
 
 
 def conclusion_of(
@@ -97,16 +114,16 @@ def conclusion_of(
     errors: Parameters | None = None,
 ) -> Conclusion:
     """Return the conclusion that reports one system, as yet with no verdict."""
-    observation, observed = problem.observation, dict(problem.model.observed)
+    observation = problem.observation
     findings = describe_values(problem, system.solution.fit, errors).updated(
         **_equations(problem, system),
-        noise=dict(zip(observed, observation.assumed_sd(checked.noise), strict=True)),
-        noise_grows=observation.variance_grows,
+        **describe_noise(problem, checked),
         segments=len(system.solution.restarts) + 1,
         scores=_scores(problem, checked),
     )
-    fitted_sd = observation.relative_sd if observation.variance_grows else None
-    return Conclusion(findings, system, relative_sd=fitted_sd)
+    level = np.zeros(observation.values.shape) if observation.level is None else observation.level
+    revision = Revision(problem.record.set_aside, observation.structure, level, problem.origin)
+    return Conclusion(findings, system, revision=revision)
 
 
 def with_ranking(
@@ -137,7 +154,7 @@ def with_ranking(
                 digits=digits_needed(problem, finalist, least=3),
                 parameters=first.parameters,
                 initial=first.initial,
-                scores=_scores(problem, finalist.checked),
+                scores=_finalist_scores(problem, finalist),
             )
         )
     return conclusion._replace(alternatives=systems).with_findings(
@@ -159,12 +176,11 @@ def fitted_system(problem: Problem, finalist: Finalist) -> FittedSystem:
 
 
 def signed_laws(problem: Problem, laws: Sequence[Expr], fit: Fit) -> tuple[Expr, ...]:
-    """Return the laws, each clipped at zero if it could otherwise take a forbidden sign."""
+    """Return the laws in the data's time, each clipped at zero if it could take a wrong sign."""
     unknowns = problem.model.unknowns
     arguments = problem.arguments_along(fit) if any(unknown.sign for unknown in unknowns) else {}
-    return tuple(
-        clipped_if_needed(u, law, arguments) for u, law in zip(unknowns, laws, strict=True)
-    )
+    signed = (clipped_if_needed(u, law, arguments) for u, law in zip(unknowns, laws, strict=True))
+    return tuple(substitute(law, problem.clock) for law in signed)
 
 
 def digits_needed(problem: Problem, finalist: Finalist, least: int = DIGITS) -> int:
@@ -178,7 +194,10 @@ def digits_needed(problem: Problem, finalist: Finalist, least: int = DIGITS) -> 
     noise = problem.observation.assumed_sd(finalist.refit.fit.noise)
     allowed = np.maximum(_ROUNDING[0], _ROUNDING[1] * problem.spread / noise)
     ratio = 5 * sensitivity / np.sqrt(problem.record.counts @ allowed**2)
-    return int(np.clip(np.ceil(np.log10(max(ratio, 1.0))), least, _MOST_DIGITS))
+    digits = int(np.clip(np.ceil(np.log10(max(ratio, 1.0))), least, _MOST_DIGITS))
+    timed = any(TIME in names(term.expression()) for term in all_terms(finalist.refit.candidate))
+    origin, shift = problem.origin * timed, _ROUNDING[1] * problem.time_scale
+    return next(d for d in count(digits) if abs(float(f"{origin:.{d}g}") - origin) <= shift)
 
 
 def _equations(problem: Problem, system: FittedSystem) -> dict[str, Any]:
@@ -207,6 +226,14 @@ def _scores(problem: Problem, checked: CheckedSolution) -> Scores:
     return Scores(train_rmse=checked.rmse, neg_log_likelihood=likelihood)
 
 
+def _finalist_scores(problem: Problem, finalist: Finalist) -> Scores:
+    """Return a finalist's scores. Under dependent noise, only the filter has its likelihood."""
+    scores = _scores(problem, finalist.checked)
+    if problem.observation.structure.dependent:
+        return scores.updated(neg_log_likelihood=finalist.refit.evidence.data_cost)
+    return scores
+
+
 def _notes(problem: Problem, ranking: Ranking) -> Iterator[str]:
     """Yield a note on each candidate, or kind of candidate, that the ranking lacks."""
     model = problem.model
@@ -218,11 +245,11 @@ def _notes(problem: Problem, ranking: Ranking) -> Iterator[str]:
             f"Your candidate {text} is not ranked: with these starting numbers, it cannot be "
             "solved along the data, or it breaks `never` or `zero_when`."
         )
-    if count := ranking.too_long:
+    if ranking.too_long:
         most = weight_capacity(len(model.unknowns))
         yield (
             f"Proposals with more than about {most} numbers were refitted only where they promised "
-            f"to win. That left out {count}."
+            f"to win. That left out {ranking.too_long}."
         )
 
 
@@ -238,4 +265,4 @@ def ranking_of(problem: Problem, system: FittedSystem) -> Ranking:
 def ranking_from(problem: Problem, start: Proposal, rounds: tuple[Round, ...]) -> Ranking:
     """Return one candidate, refitted and polished, as a ranking of one."""
     [finalist] = solved(problem, list(filter(None, [refit(problem, rounds, start)])), in_turn)
-    return Ranking([finalist], np.ones(1), finalist.refit.evidence.variance_inflation, [])
+    return ranking_of_one(problem, finalist)

@@ -6,10 +6,10 @@ from typing import Any
 
 from scipy.special import softmax
 
+from hode.core.analysis.adequacy import Verdict
 from hode.core.analysis.estimates import describe_coefficients
 from hode.core.analysis.field_verdict import distinct, judge_field
 from hode.core.analysis.fronts import describe_system
-from hode.core.analysis.verdict import Verdict
 from hode.core.config.discovery import Discovery
 from hode.core.expression.text import readable, to_text
 from hode.core.expression.tree import substitute

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from hode.core.analysis.verdict import AS_LIKELY, CLEAR_WIN, PINNED, Verdict
+from hode.core.analysis.adequacy import Verdict
+from hode.core.analysis.verdict import AS_LIKELY, CLEAR_WIN, PINNED
 from hode.core.config.discovery import Discovery
 from hode.core.expression.text import readable, to_text
 from hode.core.expression.tree import Name, names

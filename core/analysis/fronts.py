@@ -1,13 +1,17 @@
 """Pareto fronts and Pareto sets of discovered systems, as findings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 from hode.core.config.discovery import Discovery
-from hode.core.expression.tree import substitute
+from hode.core.expression.tree import Expr, substitute
+from hode.core.findings.base import NOTHING
 from hode.core.findings.systems import EvolutionRun, FrontSystem, Objectives
 from hode.core.laws.explicit import solve_system
 from hode.core.laws.relations import System, pareto_front, system_complexity, system_error
+from hode.core.model.system import Quantity
 from hode.core.propose.evolution.species import Evolved
 
 
@@ -20,9 +24,16 @@ def describe_system(discovery: Discovery, system: System) -> dict[str, Any]:
 
 
 def describe_front(
-    discovery: Discovery, reported: System, front: Sequence[System], runs: Sequence[Evolved]
+    discovery: Discovery,
+    reported: System,
+    front: Sequence[System],
+    runs: Sequence[Evolved],
+    clock: Mapping[str, Expr] = NOTHING,
 ) -> dict[str, Any]:
-    """Return the fields that a discovery adds to its findings."""
+    """Return the fields that a discovery adds to its findings. `clock` is as in `Problem`."""
+    discovery = replace(
+        discovery, user_tokens=(*discovery.user_tokens, *starmap(Quantity, clock.items()))
+    )
     return {
         "complexity": system_complexity(reported),
         "error": system_error(reported),

@@ -22,7 +22,7 @@ def across_members(
     problem: Problem, members: Mapping[int, Reference], engine: Engine, seed: int
 ) -> dict[str, MemberRegression]:
     """Return for each unknown what regression on each member gives."""
-    model = problem.model
+    model, tokens = problem.model, problem.model.tokens | problem.clock
     wanted = [t for member in members.values() for t in targets(problem, member, rows_only=True)]
     fronts = engine("Regressing on each member", wanted, seed)
     picks = list(map(best_allowed, cycle(model.unknowns), wanted, fronts))
@@ -30,10 +30,8 @@ def across_members(
     for k, unknown in enumerate(model.unknowns):
         trees = picks[k :: len(model.unknowns)]
         pairs = zip(members, trees, strict=True)
-        listed = [
-            MemberExpression(index=i, expression=substitute(e, model.tokens)) for i, e in pairs
-        ]
-        regression = tabulate(trees, model.argument_names, model.tokens)
+        listed = [MemberExpression(index=i, expression=substitute(e, tokens)) for i, e in pairs]
+        regression = tabulate(trees, model.argument_names, tokens)
         found[unknown.name] = regression.updated(members=listed)
     return found
 

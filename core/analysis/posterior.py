@@ -21,18 +21,26 @@ from hode.core.tasks import Tasks
 DRAWS = 79  # a further one falls between the second lowest and the second highest 95% of the time
 _ROUNDS = (Round(30, 8, 0.1), Round(1e4, 8, 0.05))
 _TOWARDS_BOUND = 0.8  # the share of the way to a bound that a draw's start may go
+_SLIP = 4.0  # of a merit, which counts twice the negative log-likelihood
 _EXACT = 2.0  # times the noise floor
 
 
-def draw_models(problem: Problem, ranking: Ranking, seed: int, tasks: Tasks) -> list[Solution]:
-    """Return draws from the posterior over models; none where one structure fits exactly."""
+def draw_models(
+    problem: Problem, ranking: Ranking, seed: int, tasks: Tasks
+) -> tuple[list[Solution], int]:
+    """Return draws from the posterior over models, and how many more could not be fitted.
+
+    There are none where one structure fits exactly.
+    """
     shares = np.cumsum(ranking.weights) / ranking.weights.sum()
     picks = np.searchsorted(shares, (np.arange(DRAWS) + 0.5) / DRAWS)
     if not picks.any() and np.all(ranking.finalists[0].checked.noise < _EXACT * problem.floor):
-        return []
+        return [], 0
     jobs = [(ranking.finalists[pick], [seed, number]) for number, pick in enumerate(picks)]
-    draw = partial(_draw, problem, ranking.variance_inflation)
-    return list(filter(None, tasks("Drawing plausible models", draw, jobs)))
+    draws = tasks(
+        "Drawing plausible models", partial(_draw, problem, ranking.variance_inflation), jobs
+    )
+    return list(filter(None, draws)), sum(draw is None for draw in draws)
 
 
 def _draw(
@@ -45,23 +53,26 @@ def _draw(
     widths, padding = evidence.widths, (0, best.common_size - len(evidence.widths))
     inflation = variance_inflation * problem.bessel_correction(len(widths))
     noise = problem.observation.assumed_sd(fit.noise) * np.sqrt(inflation)
-    shaken = mesh.target + noise[:, None] / mesh.weight * rng.normal(size=mesh.target.shape)
+    shaken = mesh.target + noise[:, None] * problem.node_noise.draw(rng)
     pull, each = rng.normal(size=len(widths)) / widths, evidence.per_experiment.widths.ravel()
     shifts = np.concatenate([np.pad(widths**2 * pull, padding), each * rng.normal(size=len(each))])
     precision = np.concatenate([np.pad(widths**-2.0, padding), each**-2.0])
     prior = NormalPrior(best.with_flat(best.flat + shifts), best.with_flat(precision))
-    shooting = shooting._replace(prior=prior, target=shaken)
+    shooting = shooting._replace(prior=prior, target=shaken, kicks=rng.normal(size=fit.nodes.shape))
+    fit = fit._replace(noise=noise)
+    # Unless it has lost its way, a refit does at least as well as the finalist's own numbers.
+    worst = shooting.run(fit, _ROUNDS[-1]._replace(iterations=0))[1].merit + _SLIP
     # Damped steps would hardly move along a ridge, so they start where the prior would take them.
     step = np.pad(evidence.covariance(variance_inflation) @ pull, padding)
     bounds = problem.space.bounds(len(best.law))
     start = best.with_common(best.common + step).map(_within, best, *bounds)
-    fit = fit._replace(parameters=start, noise=noise)
-    for plan in _ROUNDS:
-        fit, found, _ = shooting.run(fit, plan)
-        if not np.isfinite(found.merit):
-            return None
-    nodes = (int(locate(problem.nodes, *place)) for place in finalist.checked.solution.restarts)
-    return Solution(shooting.law, fit, restarts_at(mesh, fit, nodes))
+    nodes = [int(locate(problem.nodes, *place)) for place in finalist.checked.solution.restarts]
+    for drawn in (fit._replace(parameters=start), fit):
+        for plan in _ROUNDS:
+            drawn, found, _ = shooting.run(drawn, plan)
+        if np.isfinite(found.merit) and found.merit <= worst:
+            return Solution(shooting.law, drawn, restarts_at(mesh, drawn, nodes))
+    return None
 
 
 def _within(values: Array, best: Array, lower: Array, upper: Array) -> np.ndarray:

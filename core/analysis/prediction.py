@@ -124,7 +124,7 @@ def beyond_the_data(
     if not (used := {name for law in system.laws for name in names(law)} - {TIME}):
         return
     nodes = solution.at(problem, problem.nodes).states
-    fitted = problem.arguments_along(solution.fit._replace(nodes=nodes)).values()
+    fitted = equations.arguments(problem.model, problem.conditions(solution.fit), nodes)
     at = equations.conditions(
         model, variant.points, parameters_in(problem, variant, solution.fit.parameters)
     )

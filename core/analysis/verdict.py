@@ -1,18 +1,15 @@
 """Whether the data determine the best candidate, and if not, why not."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from hode.core.analysis.adequacy import Verdict, signs_of_misfit, verdict_on_misfit
 from hode.core.analysis.identifiability import unidentifiable_directions
 from hode.core.analysis.standard_errors import FREE, per_experiment_errors, standard_errors
 from hode.core.expression.text import to_text
-from hode.core.findings.fit import VerdictLabel
 from hode.core.inference.problem import Problem
-from hode.core.inference.solution import CheckedSolution
 from hode.core.laws.terms import all_terms, spell
-from hode.core.model.observation import autocorrelation
 from hode.core.search.ranking import Finalist, Ranking, is_elaborate
 from hode.core.search.refit import Refit
 
@@ -21,21 +18,10 @@ CLEAR_WIN = 0.95  # of the weight
 _CLEAR_LEAD = 30.0
 _RIVAL = 0.01  # of the weight: worth mentioning
 PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
-_PATTERN = 3.0  # standard errors of an autocorrelation
-_LEAST_PATTERN = 0.15  # an autocorrelation below this is harmless however sure it is
-_UNEXPLAINED = 0.7  # of a quantity's spread
-_NETWORK_BETTER = 3.0  # times
 _BEYOND_A_NETWORK = 25  # measurements: through fewer, a network can pass whatever they are
 _SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged
 _NAMED = 5  # experiments in a sentence
 AS_LIKELY = 3.0  # nats
-
-
-class Verdict(NamedTuple):
-    """Whether the data determine the equations, with the reasons in words."""
-
-    label: VerdictLabel
-    reasons: list[str]
 
 
 def judge(
@@ -48,9 +34,10 @@ def judge(
 
     `other_optima` are fits of the winner's own structure from other starts.
     """
-    spare = problem.record.counts.sum() - ranking.finalists[0].refit.parameters.per_experiment.size
+    winner = ranking.finalists[0]
+    spare = problem.record.counts.sum() - winner.refit.parameters.per_experiment.size
     network_noise = network_noise if spare >= _BEYOND_A_NETWORK else None
-    unexplained = list(signs_of_poor_fit(problem, ranking.finalists[0].checked, network_noise))
+    misfits = list(signs_of_misfit(problem, winner.checked, ranking.diagnosis, network_noise))
     doubts = [
         *_rivals(problem, ranking),
         *_approximation(ranking),
@@ -59,45 +46,22 @@ def judge(
         *_loose_per_experiment_values(problem, ranking),
         *_other_optimum(problem, ranking, other_optima),
     ]
-    if unexplained:
-        return Verdict("poor-fit", unexplained + doubts)
-    if doubts:
-        return Verdict("ambiguous", doubts)
     wins = "One structure clearly wins among those tried. " if problem.model.unknowns else ""
     pinned = "The residuals look like noise, and the data pin down every estimated value."
-    return Verdict("determined", [wins + pinned])
-
-
-def signs_of_poor_fit(
-    problem: Problem, checked: CheckedSolution, network_noise: np.ndarray | None
-) -> Iterator[str]:
-    """Yield a sentence for each sign that the equations do not explain the data."""
-    noise, excess = checked.noise, problem.observation.overdispersion(checked.noise)
-    for j, quantity in enumerate(problem.model.observed):
-        series = checked.residuals[j, problem.record.measured[:, j]]
-        correlation = autocorrelation(series)
-        if noise[j] < 3 * problem.floor[j]:
-            continue
-        if excess[j] > 1:
-            yield (
-                f"The residuals of {quantity.name} are {np.sqrt(excess[j]):.2g} times as large as "
-                "its stated standard deviations."
-            )
-        elif correlation > max(_PATTERN / np.sqrt(len(series)), _LEAST_PATTERN):
-            yield (
-                f"The residuals of {quantity.name} follow a pattern, not noise "
-                f"(correlation {correlation:.2f} between neighbours)."
-            )
-        elif network_noise is not None and noise[j] > _NETWORK_BETTER * network_noise[j]:
-            ratio = noise[j] / network_noise[j]
-            yield f"The network fits {quantity.name} {ratio:.2g} times closer than any equation."
-    if np.all(noise > _UNEXPLAINED * problem.spread):
-        yield "The equations explain less than half of the variation in the data."
+    verdict = Verdict("ambiguous", doubts) if doubts else Verdict("determined", [wins + pinned])
+    if inexact := verdict_on_misfit(problem, winner.checked, misfits):
+        return Verdict(inexact.label, inexact.reasons + doubts)
+    return verdict
 
 
 def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
     """Yield a doubt if other structures hold much of the weight, and the terms that all share."""
     if ranking.weights[0] >= CLEAR_WIN:
+        if ranking.neutral_weight < CLEAR_WIN:
+            yield (
+                "This structure leads only if coefficients of 1 and -1 are favoured. With free "
+                f"coefficients it holds {ranking.neutral_weight:.0%} of the weight."
+            )
         return
     count = max(int(np.sum(ranking.weights >= _RIVAL)), 2)
     others = "1 other structure explains" if count == 2 else f"{count - 1} other structures explain"
@@ -190,7 +154,7 @@ def _other_optimum(problem: Problem, ranking: Ranking, others: Sequence[Finalist
     per_experiment = per_experiment_errors(problem, ranking) + 1e-4 * evidence.per_experiment.widths
     errors = best.with_common(common)._replace(per_experiment=per_experiment)
     for other in others:
-        behind = other.refit.evidence.neg_log_likelihood - evidence.neg_log_likelihood
+        behind = other.refit.evidence.data_cost - evidence.data_cost
         values = other.refit.parameters.estimates
         differing = np.flatnonzero(np.abs(values - best.estimates) > 3 * errors.estimates)
         if behind / ranking.variance_inflation < AS_LIKELY and len(differing):

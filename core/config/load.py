@@ -114,7 +114,9 @@ def load_study(
     source, other = resolve_model(document, config) if config.model else (None, None)
     if discovery and config.discover:
         candidates = discovery_candidates(document, config.discover, discovery)
-        source = other = ResolvedModel(unknown_model(discovery, config), candidates=candidates)
+        source = other = ResolvedModel(
+            unknown_model(document, discovery, config), candidates=candidates
+        )
     truth, field_truth = None, None
     if config.truth and config.data.space:
         field_truth = resolve_field_truth(document, config.truth)

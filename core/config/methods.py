@@ -7,6 +7,8 @@ from hode.core.config.schema import Config, validate
 
 DEFAULTS: dict[str, dict[Key, Any]] = {
     "default": {
+        ("model", "noise"): "automatic",
+        ("discover", "noise"): "automatic",
         ("train", "hidden"): [24],
         ("train", "penalty"): 0.5,
         ("train", "iterations"): 25,
@@ -25,6 +27,8 @@ DEFAULTS: dict[str, dict[Key, Any]] = {
     },
     # Grigorian, George and Arridge, section 2 and Table 3. They do not give the memory of L-BFGS.
     "paper": {
+        ("model", "noise"): "normal",
+        ("discover", "noise"): "normal",
         ("train", "hidden"): [40, 40],
         ("train", "tolerance"): 1e-6,
         ("train", "learning_rate"): 0.01,

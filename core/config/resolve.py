@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from hode.core.config.document import Document, Key
 from hode.core.config.doses import Schedule, resolve_dose
+from hode.core.config.noise import resolve_noise
 from hode.core.config.schema import Config
 from hode.core.config.scope import Scope, one_for_each_state
 from hode.core.config.sections.model import Estimated, ModelSection
@@ -15,7 +16,6 @@ from hode.core.config.written import WrittenModel
 from hode.core.errors import InputError, suggestion
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Expr, Name, Number, names
-from hode.core.model.noise import NOISE_MODELS
 from hode.core.model.parameters import Estimate
 from hode.core.model.system import TIME, Model, Quantity, initial_name
 
@@ -83,7 +83,8 @@ def resolve_model(
         shared=tuple(shared),
         per_experiment=tuple(per_experiment),
         fixed=tuple(fixed),
-        noise=(NOISE_MODELS[section.noise],) * len(observed),
+        noise=resolve_noise(document, ("model", "noise"), section.noise, [*dict(observed)]),
+        unit_coefficients=section.unit_coefficients,
         inputs=tuple(section.inputs),
         doses=tuple(dose for dose, _ in doses),
         solver=config.solver,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from hode.core.config.calculus import DerivativeNames
 from hode.core.config.discovery import Differentiation, Discovery, EvolutionSettings
 from hode.core.config.document import Document, Key
+from hode.core.config.noise import resolve_noise
 from hode.core.config.schema import Config
 from hode.core.config.scope import Scope
 from hode.core.config.sections.stages import MOST_ORDER, DiscoverSection
@@ -14,7 +15,6 @@ from hode.core.config.unknowns import read_candidates, token_name
 from hode.core.errors import suggestion
 from hode.core.expression.parse import NAME
 from hode.core.expression.tree import FUNCTIONS, Expr, Name, Number, names
-from hode.core.model.noise import NORMAL
 from hode.core.model.parameters import Estimate
 from hode.core.model.system import (
     FAMILIES,
@@ -71,11 +71,13 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     )
 
 
-def unknown_model(discovery: Discovery, config: Config) -> Model:
+def unknown_model(document: Document, discovery: Discovery, config: Config) -> Model:
     """Return the ODE model in which each variable's highest derivative is an unknown.
 
     Every initial value is estimated.
     """
+    section = config.discover
+    assert section is not None
     states, families = discovery.states, discovery.vocabulary.families
     timed = [TIME] if "trigonometric" in families or "coordinates" in families else []
     plain = [Quantity(name, Name(name)) for name in (*states, *discovery.external, *timed)]
@@ -90,7 +92,8 @@ def unknown_model(discovery: Discovery, config: Config) -> Model:
         observed=tuple(Quantity(state, Name(state)) for state in observed),
         unknowns=tuple(Unknown(rate, listed, discovery.vocabulary) for rate in discovery.rates),
         arguments=arguments,
-        noise=(NORMAL,) * len(observed),
+        noise=resolve_noise(document, ("discover", "noise"), section.noise, observed),
+        unit_coefficients=section.unit_coefficients,
         shared=() if config.data.experiment else starts,
         per_experiment=starts if config.data.experiment else (),
         inputs=discovery.external,

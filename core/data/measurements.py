@@ -23,23 +23,27 @@ def as_record(study: Study, rows: Rows, found: Sequence[ExperimentRows]) -> Reco
     index = np.concatenate([one.rows for one in found])
     experiment = np.repeat(np.arange(len(found)), [len(one.rows) for one in found])
     times, values = rows.times[index], rows.values[index, : len(names)]
+    lines = np.array(rows.table.lines)[index]
     sd = np.column_stack([_stated_sd(study, rows, j, name)[index] for j, name in enumerate(names)])
     moment = np.cumsum(np.r_[True, (np.diff(times) != 0) | (np.diff(experiment) != 0)]) - 1
     counts = np.array([np.bincount(moment, column) for column in ~np.isnan(values.T)], int)
     needed = counts.max(axis=0)
     offsets = np.cumsum(needed) - needed
-    merged = np.full((2, needed.sum(), len(names)), np.nan)
+    merged = np.full((3, needed.sum(), len(names)), np.nan)
     for j, count in enumerate(counts):
         measured = np.flatnonzero(~np.isnan(values[:, j]))
         hashes = (values[measured, j] + 0.0).view(np.uint64) * _SCRAMBLE
         measured = measured[np.lexsort([sd[measured, j], hashes, moment[measured]])]
         rank = np.arange(len(measured)) - (np.cumsum(count) - count)[moment[measured]]
-        merged[:, offsets[moment[measured]] + rank, j] = values[measured, j], sd[measured, j]
+        entries = values[measured, j], sd[measured, j], lines[measured]
+        merged[:, offsets[moment[measured]] + rank, j] = entries
     first = np.repeat(np.unique(moment, return_index=True)[1], needed)
     stated = tuple(j for j, name in enumerate(names) if name in rows.deviations)
     experiments = tuple(one.experiment for one in found)
     merged_sd = merged[1] if stated else None
-    return Record(experiments, experiment[first], times[first], merged[0], merged_sd, stated)
+    return Record(
+        experiments, experiment[first], times[first], merged[0], merged_sd, stated, lines=merged[2]
+    )
 
 
 def _stated_sd(study: Study, rows: Rows, j: int, name: str) -> np.ndarray:
@@ -47,7 +51,7 @@ def _stated_sd(study: Study, rows: Rows, j: int, name: str) -> np.ndarray:
     values, noise = rows.values[:, j], study.model.noise[j]
     if len(excluded := np.flatnonzero(noise.excludes(values))):
         row = excluded[0]
-        cause = f"{values[row]:g} is not {noise.support}, as model.noise: {noise.name} requires"
+        cause = f"{values[row]:g} is not {noise.support}, as noise: {noise.name} requires"
         raise rows.table.error(row, rows.columns[j], cause)
     if name not in rows.deviations:
         return np.ones(len(values))

@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 
-_NINES = re.compile(r"(-99|999)9*(\.9+)?|-32768|-32767")
+_NINES = re.compile(
+    r"(-99|999)9*(\.9+)?|-32768|-32767|-?9\.91?e\+37"
+)  # the last: a meter's overload
 # How many times the range of the other values lies between them and it. Growth can leap upwards.
 _APART = {True: 1.0, False: 10.0}  # by whether it is negative
 

@@ -60,6 +60,8 @@ class Record:
     sd: np.ndarray | None = None  # like `values`: stated standard deviations
     stated: tuple[int, ...] = ()  # the quantities that have `sd`
     common: dict[str, float] = field(default_factory=dict)  # covariates that never differ
+    lines: np.ndarray | None = None  # like `values`: where each stands in its file
+    outliers: np.ndarray | None = None  # like `values`: those that are set aside, and else NaN
 
     @classmethod
     def single(cls, start: float, times: np.ndarray, values: np.ndarray) -> "Record":
@@ -94,8 +96,26 @@ class Record:
 
     def rows(self, keep: np.ndarray | slice) -> "Record":
         """Return the record with only these rows, and all of its experiments."""
-        arrays = {name: getattr(self, name) for name in ("experiment", "times", "values", "sd")}
+        by_row = "experiment", "times", "values", "sd", "lines", "outliers"
+        arrays = {name: getattr(self, name) for name in by_row}
         return replace(self, **{name: x[keep] for name, x in arrays.items() if x is not None})
+
+    @cached_property
+    def set_aside(self) -> np.ndarray:
+        """The mask of the measurements that are outliers, and so are missing from `values`."""
+        return np.zeros_like(self.measured) if self.outliers is None else ~np.isnan(self.outliers)
+
+    @cached_property
+    def as_read(self) -> np.ndarray:
+        """The `values`, with the outliers back in their places."""
+        return self.values if self.outliers is None else np.fmax(self.values, self.outliers)
+
+    def without(self, outliers: np.ndarray) -> "Record":
+        """Return the record with these measurements set aside, and no others."""
+        if np.array_equal(outliers, self.set_aside):
+            return self
+        kept, aside = (np.where(mask, self.as_read, np.nan) for mask in (~outliers, outliers))
+        return replace(self, values=kept, outliers=aside)
 
     def of(self, index: int) -> "Record":
         """Return the record of one experiment by itself."""

@@ -21,7 +21,8 @@ _ARRAY_NAMES = {"/": "divide", "min": "minimum", "max": "maximum"}
 def apply(op: str, args: list[Any], xp: ModuleType) -> Any:
     """Return the result of one operation on its arguments.
 
-    `sqrt` is 0 below zero, and its slope and that of `**` stay finite at 0.
+    `sqrt` and any other positive power that is not whole are 0 below zero, as where a tank has run
+    empty. Their slopes stay finite there.
     """
     if op in _ARITHMETIC:
         return _ARITHMETIC[op](*args)
@@ -32,8 +33,10 @@ def apply(op: str, args: list[Any], xp: ModuleType) -> Any:
         base, exponent = args
         if isinstance(exponent, float) and exponent.is_integer() and abs(exponent) < 100:
             return xp.asarray(base) ** int(exponent)
-        vanishes = (base == 0) & (exponent > 0)
-        return xp.where(vanishes, 0.0, xp.power(xp.where(vanishes, 1.0, base), exponent))
+        whole, vanishes = exponent == xp.round(exponent), (base == 0) & (exponent > 0)
+        below = xp.where(whole, 1 - 2 * (xp.round(exponent) % 2), xp.where(exponent > 0, 0, xp.nan))
+        size = xp.power(xp.where(vanishes, 1.0, xp.abs(base)), exponent)
+        return xp.where(vanishes, 0.0, xp.where(base < 0, below, 1.0) * size)
     return getattr(xp, _ARRAY_NAMES.get(op, op))(*args)
 
 

@@ -10,9 +10,10 @@ from hode.core.findings.estimates import (
     FittedExperiment,
     LikelihoodProfile,
 )
+from hode.core.findings.noise import NoiseDescription, Outlier, ProcessNoiseDescription
 from hode.core.findings.systems import EvolutionRun, FrontSystem, RankedSystem, WrittenSystem
 
-VerdictLabel = Literal["determined", "ambiguous", "poor-fit"]
+VerdictLabel = Literal["determined", "ambiguous", "approximate", "poor-fit"]
 
 
 class MeasurementPlan(Frozen):
@@ -140,6 +141,10 @@ class Findings(RankedSystem):
     conserved: tuple[Tree, ...] = ()
     noise: ByName[Real] = NOTHING
     noise_grows: bool = False
+    noise_model: ByName[NoiseDescription] = NOTHING
+    process_noise: ByName[ProcessNoiseDescription] = NOTHING
+    outliers: tuple[Outlier, ...] = ()
+    failed_draws: int = 0
     segments: int = 1
     forecast: ForecastSummary | None = None
     members: tuple[MemberSummary, ...] = ()

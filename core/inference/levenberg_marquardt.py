@@ -29,8 +29,11 @@ class Objective(NamedTuple):
     Its vectors over the parameters are in the order of `Parameters.flat`.
     """
 
-    noise: Array  # (quantities,): standard deviations
+    noise: Array  # (quantities, nodes): standard deviations
+    share: Array  # as in `NodeNoise`
+    persistence: Array
     slack: Array  # (states, nodes): the variance allowed to each gap
+    kicks: Array  # (states, nodes): what each gap should be
     trust: Array  # see `_evaluate`
     centre: Array  # (parameters,): of a normal prior
     precision: Array
@@ -110,7 +113,7 @@ def _evaluate(task: _Task, flat: Array, nodes: Array) -> Linearised:
         predicted = equations.observe(model, at._replace(estimates=estimates), states, jnp)
         predicted = linked(model.noise, jnp.where(mesh.measured, predicted, 1.0), jnp)
         misses = jnp.where(mesh.measured, predicted - mesh.target, 0.0)
-        return misses * mesh.weight / objective.noise[:, None]
+        return misses / objective.noise
 
     def by_node(array: Array) -> Array:
         return jnp.moveaxis(array, -1, 0)
@@ -129,11 +132,22 @@ def _evaluate(task: _Task, flat: Array, nodes: Array) -> Linearised:
     # Where nothing is measured, a formula may be undefined, as a ratio is before anything is there.
     observation = jnp.where(mesh.measured[:, None], observation, 0.0)
     direct = jnp.where(mesh.measured.T[..., None], direct, 0.0)
-    residual = direct[..., 0]
+    residual, forcing = direct[..., 0], forcing.at[..., 0].add(objective.kicks.T)
 
-    transition = jnp.where(mesh.restart, 0.0, flow.by_start)
-    gains = kalman.gains(by_node(transition), by_node(observation), objective.slack.T)
-    whitened, predicted = kalman.innovations(gains, forcing, direct)
+    transition = by_node(jnp.where(mesh.restart, 0.0, flow.by_start))
+    system = kalman.StateSpace(
+        transition,
+        by_node(observation),
+        objective.slack.T,
+        jnp.ones_like(residual),
+        forcing,
+        direct,
+    )
+    if len(objective.share):
+        correlation = objective.share, objective.persistence.T, mesh.measured.T
+        residual = system.residuals_alone.with_correlation(*correlation).filtered()[1]
+        system = system.with_correlation(*correlation)
+    gains, whitened, predicted = system.filtered()
     least = jnp.sum(whitened[..., 0] ** 2)
     full = jnp.sum(residual**2) + jnp.sum(forcing[..., 0].T ** 2 / objective.slack)
     merit = least + objective.trust * jnp.abs(full - least) + _penalty(objective, flat)
@@ -188,7 +202,7 @@ def _propose(task: _Task, at: Linearised, damping: Array) -> tuple[Array, Array,
 
     whitened = mixed(at.whitened)
     shift = kalman.corrections(at.gains, whitened, mixed(at.predicted))
-    return step, shift.T, jnp.sum(whitened**2) + _penalty(objective, flat + step)
+    return step, shift.T[: len(at.nodes)], jnp.sum(whitened**2) + _penalty(objective, flat + step)
 
 
 def _moved(objective: Objective, flat: Array, step: Array) -> Array:
@@ -290,8 +304,7 @@ def minimise(
             done,
         )
 
-    n, size = nodes.shape
-    m = len(model.observed)
+    n, m, size = len(nodes) + len(objective.share), len(model.observed), nodes.shape[1]
     shapes = [(n, n), (m, n), (n, n), (m, n), (m,)]
     gains = kalman.Gains(*[jnp.zeros((size, *shape)) for shape in shapes])
     whitened, predicted = (jnp.zeros((size, rows, columns)) for rows in (m, n))

@@ -42,4 +42,5 @@ def perturbed_guesses(problem: Problem, rng: np.random.Generator) -> Parameters:
     """
     guesses = problem.space.guesses
     factors = np.exp(_GUESS_SD * rng.normal(size=len(guesses.flat)))
-    return problem.space.clipped(guesses.with_flat(guesses.flat * factors))
+    moved = guesses.flat * factors + problem.space.near_zero(rng).flat
+    return problem.space.clipped(guesses.with_flat(moved))

@@ -29,7 +29,7 @@ class Mesh(NamedTuple):
     restart: np.ndarray  # (nodes,)
     target: np.ndarray  # (quantities, nodes): on the noise's scale, and 0 where not measured
     measured: np.ndarray  # (quantities, nodes)
-    weight: np.ndarray  # (quantities, nodes)
+    is_row: np.ndarray  # (nodes,)
 
     @property
     def distinct(self) -> np.ndarray:
@@ -39,26 +39,30 @@ class Mesh(NamedTuple):
     @property
     def rows(self) -> np.ndarray:
         """The node of each row of the record."""
-        return np.flatnonzero(self.measured.any(axis=0))
+        return np.flatnonzero(self.is_row)
+
+    def at_nodes(self, by_row: np.ndarray, elsewhere: float) -> np.ndarray:
+        """Return (rows, quantities) as (quantities, nodes), with a value where none is measured."""
+        spread = np.full(self.measured.shape, elsewhere)
+        spread[:, self.rows] = by_row.T
+        return np.where(self.measured, spread, elsewhere)
 
 
-def build_mesh(record: Record, weights: np.ndarray, time_scale: float) -> Mesh:
+def build_mesh(record: Record, time_scale: float) -> Mesh:
     """Return the padded mesh of a record whose values are on the noise's scale."""
     span = np.sum(record.ends - record.starts)
     longest = min(span / _LEAST_INTERVALS, time_scale / _INTERVALS_PER_TIME_SCALE)
     longest = max(longest, span / max(_MOST_NODES_PER_ROW * len(record.times), _LEAST_INTERVALS))
-    parts = [
-        _of_experiment(record, weights, index, longest) for index in range(len(record.experiments))
-    ]
+    parts = [_of_experiment(record, index, longest) for index in range(len(record.experiments))]
     count = sum(len(part.time) for part in parts)
     spare = np.full(_padded(count) - count, -1)
     padding = Mesh(*(array[..., spare] for array in parts[-1]))._asdict()
     padding |= {key: np.zeros_like(padding[key]) for key in ("length", "boluses", "restart")}
-    padding |= {key: np.zeros_like(padding[key]) for key in ("target", "measured")}
+    padding |= {key: np.zeros_like(padding[key]) for key in ("target", "measured", "is_row")}
     return Mesh(*(np.concatenate(x, -1) for x in zip(*parts, padding.values(), strict=True)))
 
 
-def _of_experiment(record: Record, weights: np.ndarray, index: int, longest: float) -> Mesh:
+def _of_experiment(record: Record, index: int, longest: float) -> Mesh:
     """Return the mesh of one experiment, with no interval longer than `longest`."""
     one, rows = record.experiments[index], record.slices[index]
     times, last = record.times[rows], record.ends[index]
@@ -79,8 +83,8 @@ def _of_experiment(record: Record, weights: np.ndarray, index: int, longest: flo
     boluses = np.zeros((len(one.boluses), len(time)))
     boluses[:, after_bolus], time[after_bolus] = one.boluses_at(dosed), np.nextafter(dosed, np.inf)
     values = np.full((record.values.shape[1], len(time)), np.nan)
-    weight, measuring = np.ones(values.shape), node[place[1 : 1 + len(times)]]
-    values[:, measuring], weight[:, measuring] = record.values[rows].T, weights[rows].T
+    measuring = node[place[1 : 1 + len(times)]]
+    values[:, measuring] = record.values[rows].T
     return Mesh(
         np.full(len(time), index),
         time,
@@ -91,7 +95,7 @@ def _of_experiment(record: Record, weights: np.ndarray, index: int, longest: flo
         np.arange(len(time)) == 0,
         np.nan_to_num(values),
         ~np.isnan(values),
-        weight,
+        np.isin(np.arange(len(time)), measuring),
     )
 
 

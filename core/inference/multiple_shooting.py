@@ -39,6 +39,7 @@ class Shooting(NamedTuple):
     frozen: Parameters | None = None  # flags
     looseness: np.ndarray | float = 1.0  # (states,): of their gaps
     rows_that_count: float = np.inf  # fewer ask for less accurate steps
+    kicks: np.ndarray | float = 0.0  # (states, nodes): a draw of the process noise, standardised
 
     def run(self, fit: Fit, plan: Round) -> tuple[Fit, Linearised, int]:
         """Return the fit after one round, its last linearisation and the number of steps tried.
@@ -98,9 +99,12 @@ class Shooting(NamedTuple):
         """Return what a round minimises, with every block of parameters flattened."""
         problem, values = self.problem, fit.parameters
         noise = problem.observation.assumed_sd(fit.noise)
-        level = np.exp(np.mean(np.log(noise / problem.spread)))
         duration = np.maximum(problem.mesh.length / problem.time_scale, _INSTANT)
         sizes = np.minimum((self.looseness * fit.sizes)[:, None], problem.ceilings)
+        unit = problem.noise_level(fit) * sizes * np.sqrt(duration)
+        process = problem.observation.structure.process
+        jostling = process.relative_sd(fit.nodes) if process else 0.0
+        weight, share, persistence = problem.node_noise
         prior = self.prior or NormalPrior.flat_around(values.map(np.zeros_like))
         scale = problem.typical_sizes(fit, self.scale).flat
         lower, upper = problem.space.bounds(len(values.law))
@@ -111,9 +115,12 @@ class Shooting(NamedTuple):
                 logarithmic & (self.frozen.flat == 0),
             )
         return Objective(
-            noise=noise,
-            slack=(level * sizes / tightness) ** 2 * duration,
-            trust=np.float64(min(1.0, tightness**-2)),
+            noise=noise[:, None] / weight,
+            share=share,
+            persistence=persistence,
+            slack=(unit * np.maximum(jostling, 1 / tightness)) ** 2,
+            kicks=unit * jostling * self.kicks,
+            trust=np.float64(min(1.0, max(1 / tightness, process.drift if process else 0) ** 2)),
             centre=prior.centre.flat,
             precision=prior.precision.flat,
             scale=scale,

@@ -62,7 +62,8 @@ def _draw(problem: Problem, width: float, rng: np.random.Generator) -> Parameter
     near = _NEAR * rng.normal(size=len(estimated))
     shifts = np.where([bool(e.state) for e in estimated], near, common + each)
     space = problem.space
-    return space.clipped(space.guesses.map(np.multiply, space.repeated(np.exp(shifts))))
+    guesses = space.guesses.map(np.add, space.near_zero(rng))
+    return space.clipped(guesses.map(np.multiply, space.repeated(np.exp(shifts))))
 
 
 @np.errstate(all="ignore")

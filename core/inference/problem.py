@@ -9,13 +9,17 @@ import numpy as np
 
 from hode.core.data.points import Points
 from hode.core.data.record import Record
+from hode.core.expression.tidy import tidy
+from hode.core.expression.tree import Expr, Name, call
 from hode.core.inference import scales
 from hode.core.inference.mesh import Mesh, build_mesh
+from hode.core.inference.node_noise import NodeNoise
 from hode.core.model import equations
 from hode.core.model.equations import Conditions
+from hode.core.model.noise_structure import NoiseStructure, ProcessNoise
 from hode.core.model.observation import ObservationModel
 from hode.core.model.parameters import Parameters, ParameterSpace
-from hode.core.model.system import Model
+from hode.core.model.system import TIME, Model
 
 # Residuals below this share of a quantity's spread count as no better than it. Without a floor,
 # extra terms would win on noise-free data by fitting the rounding errors of the solvers.
@@ -44,23 +48,58 @@ class Problem:
     model: Model
     record: Record
     observation: ObservationModel
+    time_scale: float  # in which the fastest quantity moves by its standard deviation
+    origin: float = 0.0  # the time that the terms of a learned law count from
 
     @classmethod
     def of(cls, model: Model, record: Record) -> "Problem":
         """Return the problem with the observation model that the user stated."""
-        return cls(
-            model, record, ObservationModel.of(model.noise, record.values, record.sd, record.stated)
-        )
+        observation = ObservationModel.of(model.noise, record.values, record.sd, record.stated)
+        time_scale = scales.time_scale(replace(record, values=observation.targets))
+        return cls(model, record, observation, time_scale)
 
     def __reduce__(self) -> tuple:
         """Return the arguments for pickling, without the cached properties."""
-        return Problem, (self.model, self.record, self.observation)
+        return Problem, (self.model, self.record, self.observation, self.time_scale, self.origin)
+
+    def with_noise(self, structure: NoiseStructure, level: np.ndarray) -> "Problem":
+        """Return the problem with another structure of its noise, about the curve `level`."""
+        other = replace(self, observation=self.observation.with_structure(structure, level))
+        shared = self.__dict__.keys() - other.__dict__.keys() - {"node_noise"}
+        other.__dict__.update({name: self.__dict__[name] for name in shared})
+        return other
+
+    def without(self, outliers: np.ndarray) -> "Problem":
+        """Return the problem with these measurements set aside, on the same nodes."""
+        if (record := self.record.without(outliers)) is self.record:
+            return self
+        return replace(
+            self, record=record, observation=replace(self.observation, values=record.values)
+        )
+
+    @cached_property
+    def node_noise(self) -> NodeNoise:
+        """The weights and correlations of the measurements, at the nodes."""
+        return NodeNoise.of(self.record, self.observation, self.mesh)
+
+    @property
+    def clock(self) -> dict[str, Expr]:
+        """The substitution that takes a learned law from its own time to the data's."""
+        return {TIME: tidy(call("-", Name(TIME), self.origin))} if self.origin else {}
 
     @cached_property
     def space(self) -> ParameterSpace:
         """The parameter space."""
         model, names = self.model, tuple(one.name for one in self.record.experiments)
-        return ParameterSpace(model.shared, model.per_experiment, model.states, names)
+        space = ParameterSpace(model.shared, model.per_experiment, model.states, names)
+        if all(estimate.guess or estimate.state for estimate in model.estimated):
+            return space
+        at, nodes = (
+            equations.conditions(model, self.mesh, space.guesses),
+            self._first_nodes(space.guesses),
+        )
+        sizes = scales.sizes_at_zero(model, at, nodes, self.time_scale, self.spread)
+        return replace(space, sizes_at_zero=sizes)
 
     @cached_property
     def transformed(self) -> Record:
@@ -68,14 +107,9 @@ class Problem:
         return replace(self.record, values=self.observation.targets)
 
     @cached_property
-    def time_scale(self) -> float:
-        """The time in which the fastest quantity moves by its standard deviation."""
-        return scales.time_scale(self.transformed)
-
-    @cached_property
     def mesh(self) -> Mesh:
         """The mesh of multiple shooting."""
-        return build_mesh(self.transformed, self.observation.weights, self.time_scale)
+        return build_mesh(self.transformed, self.time_scale)
 
     @cached_property
     def rows(self) -> Points:
@@ -117,6 +151,14 @@ class Problem:
         """The least noise size of each quantity."""
         return NOISE_FLOOR * self.spread
 
+    def noise_level(self, fit: Fit) -> float:
+        """Return the noise as a share of the spread, in the geometric mean over the quantities."""
+        return float(np.exp(np.mean(np.log(self.observation.assumed_sd(fit.noise) / self.spread))))
+
+    def process_sd(self, fit: Fit, process: ProcessNoise) -> np.ndarray:
+        """Return how far process noise moves each state, at its mean size, in one unit of time."""
+        return process.drift * self.noise_level(fit) * fit.sizes / np.sqrt(self.time_scale)
+
     def bessel_correction(self, common: int) -> float:
         """Return the noise's variance over the residuals', after fitting `common` numbers."""
         each = len(self.model.per_experiment) * len(self.record.experiments)
@@ -125,8 +167,7 @@ class Problem:
     def first_fit(self, parameters: Parameters | None = None) -> Fit:
         """Return a start at the guesses, in which hidden states keep their initial values."""
         model, parameters = self.model, parameters or self.space.guesses
-        initial = equations.initial_state(model, equations.conditions(model, self.mesh, parameters))
-        nodes = self._with_data(initial, model.measured_states)
+        nodes = self._first_nodes(parameters)
         fit = Fit(parameters, nodes, self.spread, nodes[:, 0], implicit=model.solver == "implicit")
         return fit._replace(sizes=self.scales_along(fit).states)
 
@@ -146,8 +187,22 @@ class Problem:
 
     def arguments_along(self, fit: Fit) -> dict[str, np.ndarray]:
         """Return the arguments of the unknowns at the nodes of a fit."""
-        values = equations.arguments(self.model, self.conditions(fit), fit.nodes)
-        return dict(zip(self.model.argument_names, values, strict=True))
+        return self.arguments_at(self.conditions(fit), fit.nodes)
+
+    def arguments_at(self, at: Conditions, states: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the arguments of the unknowns, with the time counted from `origin`."""
+        values = equations.arguments(self.model, at, states)
+        arguments = dict(zip(self.model.argument_names, values, strict=True))
+        return arguments | ({TIME: at.t - self.origin} if TIME in arguments else {})
+
+    def fitted_values(self, fit: Fit) -> np.ndarray:
+        """Return the observed quantities at a fit's own nodes, as (rows, quantities)."""
+        return equations.observe(self.model, self.conditions(fit), fit.nodes)[:, self.mesh.rows].T
+
+    def _first_nodes(self, parameters: Parameters) -> np.ndarray:
+        """Return the measured states as interpolated, and the hidden ones at their start."""
+        at = equations.conditions(self.model, self.mesh, parameters)
+        return self._with_data(equations.initial_state(self.model, at), self.model.measured_states)
 
     def _with_data(self, nodes: np.ndarray, quantities: Mapping[int, int]) -> np.ndarray:
         """Overwrite the rows of some states with their interpolated measurements."""

@@ -8,9 +8,14 @@ from hode.core.data.noise_estimate import estimate_noise
 from hode.core.data.record import Record
 from hode.core.model import equations
 from hode.core.model.equations import Conditions
+from hode.core.model.noise import linked
 from hode.core.model.system import Model
 
-_LEAST_SPREAD = 0.03  # of the mean: the size of a quantity that hardly varies
+# Of the mean. Solvers and doubles hold about ten digits of a value, and the noise floor asks for six
+# digits of its spread.
+_LEAST_SPREAD = 1e-4
+_HIDDEN_SPREAD = 0.03  # the same for a hidden state, which a first fit may have left all but still
+_DECADES = 10.0 ** np.arange(-15, 16)
 _MOST_EXPERIMENTS = 60  # that are looked at
 _RESAMPLED_POINTS = 2048  # of the even grid on which a time scale is found
 
@@ -23,9 +28,9 @@ class Scales(NamedTuple):
     unknowns: np.ndarray
 
 
-def spread(rows: np.ndarray) -> np.ndarray:
+def spread(rows: np.ndarray, least: np.ndarray | float = _LEAST_SPREAD) -> np.ndarray:
     """Return how much each row varies: 0 only for a row of zeros."""
-    return np.hypot(np.nanstd(rows, axis=-1), _LEAST_SPREAD * np.nanmean(rows, axis=-1))
+    return np.hypot(np.nanstd(rows, axis=-1), least * np.nanmean(rows, axis=-1))
 
 
 def pooled_noise_estimate(record: Record, quantity: int) -> float:
@@ -73,7 +78,8 @@ def scales_along(model: Model, at: Conditions, states: np.ndarray, time: float) 
     other state by that state's size in `time`. An unknown is also large enough to cancel the known
     terms beside it.
     """
-    sizes = np.where(np.ptp(states, axis=1) > 0, spread(states), np.abs(states[:, 0]))
+    least = np.where(np.isin(model.states, model.hidden_states), _HIDDEN_SPREAD, _LEAST_SPREAD)
+    sizes = np.where(np.ptp(states, axis=1) > 0, spread(states, least), np.abs(states[:, 0]))
     n, zero = len(states), np.zeros((len(model.unknowns), len(at.t)))
 
     def rates(inputs: np.ndarray) -> np.ndarray:
@@ -99,3 +105,34 @@ def scales_along(model: Model, at: Conditions, states: np.ndarray, time: float) 
         known = np.nan_to_num(np.abs(rates(inputs).mean(axis=1)), posinf=0.0)
     unknowns = [balance(inputs, n + k, known) or 1.0 for k in range(len(zero))]
     return Scales(time, sizes, np.array(unknowns))
+
+
+@np.errstate(all="ignore")
+def sizes_at_zero(
+    model: Model, at: Conditions, states: np.ndarray, time: float, spreads: np.ndarray
+) -> dict[str, float]:
+    """Return a size for each parameter that is guessed to be 0, and so has none of its own.
+
+    It is the least power of ten at which the parameter moves a state by its size, at the start or
+    within `time`, or an observed quantity by its spread. It is 1 if it does nothing by itself.
+    """
+    sizes = scales_along(model, at, states, time)
+    states = np.where(states.any(axis=1, keepdims=True), states, sizes.states[:, None])
+    unknowns = np.outer(sizes.unknowns, np.ones(len(at.t)))
+
+    def effects(estimates: np.ndarray) -> np.ndarray:
+        here = at._replace(estimates=estimates)
+        moves = time * equations.known_rates(model, here, states, unknowns)
+        moves += equations.initial_state(model, here)
+        observed = linked(model.noise, equations.observe(model, here, states))
+        return np.vstack([moves / sizes.states[:, None], observed / spreads[:, None]])
+
+    def matters(index: int, value: float) -> bool:
+        moved = at.estimates + value * np.eye(len(at.estimates))[index, :, None]
+        return bool(np.any(np.mean((effects(moved) - effects(at.estimates)) ** 2, axis=1) > 0.1))
+
+    return {
+        estimate.name: next((float(size) for size in _DECADES if matters(index, size)), 1.0)
+        for index, estimate in enumerate(model.estimated)
+        if not (estimate.guess or estimate.state)
+    }

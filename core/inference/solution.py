@@ -84,13 +84,14 @@ def verify(shooting: Shooting, fit: Fit) -> CheckedSolution:
     whole = check(problem, Solution(shooting.law, fit))
     if _is_faithful(whole):
         return whole
-    transitions = shooting.run(fit, Round(1.0, 0))[1].gains.transition
-    scaled = transitions * fit.sizes / fit.sizes[:, None]
+    transitions, n = shooting.run(fit, Round(1.0, 0))[1].gains.transition, len(fit.sizes)
+    scaled = transitions[:, :n, :n] * fit.sizes / fit.sizes[:, None]
     if not _restarts(problem.mesh, scaled, _CHAOTIC):
         return whole
     restarts = restarts_at(problem.mesh, fit, _restarts(problem.mesh, scaled, _SEGMENT_GROWTH))
     parts = check(problem, replace(whole.solution, restarts=restarts))
-    return parts if _is_faithful(parts) else whole
+    jostled = problem.observation.structure.dependent and not parts.failure
+    return parts if jostled or _is_faithful(parts) else whole
 
 
 def restarts_at(mesh: Mesh, fit: Fit, nodes: Iterable[int]) -> dict[Restart, np.ndarray]:

@@ -1,5 +1,7 @@
 """A record with far more rows than its motion needs, thinned for training and for the search."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hode.core.inference.problem import Fit, Problem
@@ -24,7 +26,9 @@ def thinned(problem: Problem) -> Problem:
         for measured in record.measured[rows].T:
             indices = rows.start + np.flatnonzero(measured)
             keep[indices[:: max(min(stride, len(indices) // _LEAST_KEPT), 1)]] = True
-    return problem if keep.all() else Problem.of(problem.model, record.rows(keep))
+    if keep.all():
+        return problem
+    return replace(Problem.of(problem.model, record.rows(keep)), origin=problem.origin)
 
 
 def refined(fit: Fit, coarse: Problem, problem: Problem) -> Fit:

@@ -35,9 +35,6 @@ from hode.core.solvers.network import Architecture, Network
 _MOST_PILOTS = 3  # short loose fits that only find out how large the hidden states are
 _SAME_SIZE = 2.5  # the factor within which a pilot confirms the sizes that it was given
 _FIRST_NOISE = (0.01, 0.1)  # of a quantity's spread: a larger start could settle for the mean
-# A guess is trusted to within this many times its size, but only where a network could otherwise
-# drift along a direction that the data leave free.
-_GUESS_WIDTH = 1.0
 _HIDDEN_LOOSENESS = 0.003  # of the gaps of unobserved states, relative to the others'
 _ROWS_THAT_COUNT = 100  # a network only proposes, so more rows call for no finer steps
 _COLLAPSED = 0.1  # of its guess
@@ -165,11 +162,15 @@ def _pilot(
 def _with_priors(
     problem: Problem, network: Network, first: Fit, fit: Fit, penalty: float
 ) -> Shooting:
-    """Return the shooting whose prior is centred on the `first` estimates and `fit`'s weights."""
+    """Return the shooting whose prior is centred on the `first` estimates and `fit`'s weights.
+
+    A guess is trusted to within its own size, or a network could drift along a direction that the
+    data leave free.
+    """
     weights = fit.parameters.law
-    widths = problem.typical_sizes(fit).map(
-        lambda size, guess: _GUESS_WIDTH * np.maximum(size, np.abs(guess)), problem.space.guesses
-    )
+    space = problem.space
+    guessed = space.filled(lambda e: abs(e.guess) or space.sizes_at_zero.get(e.name, 0.0))
+    widths = problem.typical_sizes(fit).map(np.maximum, guessed)
     precision = widths.map(lambda width: width**-2.0)._replace(law=np.full(len(weights), penalty))
     prior = NormalPrior(first.parameters._replace(law=weights), precision)
     scale = np.ones(len(weights))
@@ -185,6 +186,6 @@ def _network(
     arguments = equations.arguments(model, at, nodes)
     moved = equations.arguments(model, at, nodes + sizes.states[:, None])
     guessed = np.abs(moved - arguments).mean(axis=1)  # for what has not yet been seen to vary
-    spread = np.where(np.ptp(arguments, axis=1) > 0, scales.spread(arguments), guessed)
+    spread = np.where(np.ptp(arguments, axis=1) > 0, scales.spread(arguments, 0.0), guessed)
     spread = np.where(spread > 0, spread, 1.0)
     return Network.of(model, architecture, arguments.mean(axis=1), spread, sizes.unknowns)

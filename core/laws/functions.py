@@ -49,7 +49,7 @@ def compounds(
     """Yield waves in the difference of two angles, and products of two constant-free functions."""
     if "trigonometric" not in vocabulary.families:
         return
-    angles = [Name(name) for name, x in arguments.items() if _may_be_angle(x)]
+    angles = [Name(name) for name, x in arguments.items() if name != TIME and _may_be_angle(x)]
     for op, pair in product(("sin", "cos"), combinations(angles, 2)):
         yield [Factor(call(op, call("-", *pair)))]
     waves = [Factor(call(op, angle)) for angle in angles for op in ("sin", "cos")]
@@ -136,7 +136,7 @@ def _waves(name: str, arguments: Mapping[str, np.ndarray]) -> Iterator[Function]
         peaks = (w for y in others for w in spectral_peaks(values[longest], y))
         frequencies += sorted({w for w in peaks if w > frequencies[-1]})
     for op in ("sin", "cos"):
-        if _may_be_angle(values):
+        if _may_be_angle(values) and not timed:
             yield Factor(call(op, x)), (0,)
         for frequency in frequencies:
             yield Factor(call(op, scaled), (frequency,)), (0,)

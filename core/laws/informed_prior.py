@@ -2,7 +2,8 @@
 
 A model written in natural units has coefficients of 1 throughout, and an interaction that one
 equation has usually acts on its other party too. Each hint is mixed with the plain prior, so a law
-that ignores it loses at most about a nat.
+that ignores it loses at most about a nat. In any other units no number is special, so 1 and -1 are
+favoured only where the known equations have them, or the user asks.
 """
 
 import math
@@ -28,12 +29,15 @@ _MOST_NODES = 200  # of an equation that is multiplied out
 class InformedPrior(NamedTuple):
     """The prior from the known equations: their unit coefficients and their interactions."""
 
+    favours_units: bool
     units: int  # known coefficients that are 1 or -1
     others: int  # known coefficients that are not 1 or -1
     interactions: frozenset[Shape]
 
     def unit_cost(self, units: int, coefficients: int) -> float:
         """Return the cost in nats of saying which coefficients are exactly 1, and which -1."""
+        if not self.favours_units:
+            return 0.0
         return _unit_cost(self.units, self.others, units, coefficients)
 
     def shape_cost(self, unknown: Unknown, shape: Shape) -> float:
@@ -67,7 +71,8 @@ def informed_prior(model: Model) -> InformedPrior:
                 units, others = units + unit, others + (not unit)
                 if len(set(shape)) > 1:
                     interactions.add(shape)
-    return InformedPrior(units, others, frozenset(interactions))
+    favoured = units > 0 if model.unit_coefficients is None else model.unit_coefficients
+    return InformedPrior(favoured, units, others, frozenset(interactions))
 
 
 @cache

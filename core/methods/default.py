@@ -1,6 +1,7 @@
 """The default method: the networks and the smoothed data propose, and the measurements decide."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hode.core.analysis.conclusion import Conclusion, conclude
@@ -8,19 +9,35 @@ from hode.core.analysis.field_conclusion import FieldRanking, conclude_field, fi
 from hode.core.analysis.fronts import describe_front
 from hode.core.analysis.verdict import judge
 from hode.core.config.discovery import Discovery
+from hode.core.expression.tree import names
 from hode.core.findings.fit import Findings
 from hode.core.inference.member import Member
 from hode.core.inference.problem import Problem
+from hode.core.inference.screening import screened
 from hode.core.inference.thinning import thinned
 from hode.core.inference.training import TrainingSettings, train
 from hode.core.laws.relations import Relation, System, pareto_front, system_error
 from hode.core.laws.tokens import ExplicitTokens, named
 from hode.core.methods.method import Method, OdeDiscovery
 from hode.core.methods.network_distiller import NetworkDistiller
+from hode.core.model.system import TIME
 from hode.core.propose.evolution.species import Evolved
+from hode.core.propose.from_user import Candidates
 from hode.core.search.cross_validation import FLOOR
 from hode.core.search.refit import Refit
 from hode.core.solvers.network import Architecture
+
+
+def _prepare(problem: Problem, candidates: Candidates) -> Problem:
+    """Set gross outliers aside, and let learned laws count the time from the record's start.
+
+    The data's own clock stays where the user has written the time into a token or a candidate.
+    """
+    typed = [*problem.model.tokens.values(), *(x for trees in candidates.values() for x in trees)]
+    own_clock = any(TIME in names(tree) for tree in typed)
+    return replace(
+        screened(problem), origin=0.0 if own_clock else float(problem.record.starts.min())
+    )
 
 
 def _train(
@@ -39,7 +56,7 @@ def _report_odes(found: OdeDiscovery) -> Conclusion:
     winner = _as_system(discovery, problem, finalists[0])
     conclusion = conclude(problem, ranking, judge(problem, ranking, None), found.seed, scorer.tasks)
     return conclusion.with_findings(
-        **describe_front(discovery, winner, front, found.runs),
+        **describe_front(discovery, winner, front, found.runs, problem.clock),
         error_measure="distance from the solution",
     )
 
@@ -70,6 +87,7 @@ def _report_pdes(discovery: Discovery, ranking: FieldRanking, runs: Sequence[Evo
 
 
 DEFAULT = Method(
+    prepare=_prepare,
     thin=thinned,
     normalised_networks=True,
     train=_train,

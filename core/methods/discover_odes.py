@@ -36,6 +36,7 @@ def discover_odes(
     tasks: Tasks,
 ) -> Conclusion:
     """Return the conclusion of a search for every equation of a table's variables."""
+    problem = method.prepare(problem, candidates)
     series = SmoothedSeries(discovery, method.thin(problem))
     runs = _evolve(method, series, derivatives, seed, tasks)
     proposers = smoothing_proposers(series, _laws(discovery, problem, runs), seed, tasks)
@@ -55,6 +56,10 @@ def _evolve(
     else:
         fields = [smoothed(discovery, field, seed) for field in each]
     experiment = np.repeat(np.arange(len(fields)), [len(field.times) for field in fields])
+    origin = series.problem.origin
+    each, fields = (
+        [Field({TIME: one.times - origin}, one.arrays) for one in group] for group in (each, fields)
+    )
     signals = TokenValues(discovery, _joined(discovery, fields))
     features = (
         partial(series.features, signals, experiment)

@@ -16,6 +16,7 @@ from hode.core.inference.problem import Problem
 from hode.core.laws.tokens import Tokens
 from hode.core.propose import native
 from hode.core.propose.evolution.species import Evolved
+from hode.core.propose.from_user import Candidates
 from hode.core.propose.front import Engine
 from hode.core.propose.reference import Reference
 from hode.core.propose.smoothed_series import SmoothedSeries
@@ -73,6 +74,7 @@ class OdeDiscovery(NamedTuple):
 class Method(NamedTuple):
     """The parts in which methods differ. Every stage is the same for all of them."""
 
+    prepare: Callable[[Problem, Candidates], Problem]  # the problem that every stage works on
     thin: Callable[[Problem], Problem]  # the record that training and the search start on
     normalised_networks: bool
     train: Trainer  # one member, from its settings, the seed and its index

@@ -6,19 +6,20 @@ from functools import partial
 import numpy as np
 
 from hode.core.analysis.conclusion import Conclusion, conclude
-from hode.core.analysis.verdict import judge
+from hode.core.analysis.verdict import AS_LIKELY, judge
 from hode.core.data.points import Points
 from hode.core.inference.ensemble import Ensemble
 from hode.core.inference.multistart import best_of_each
 from hode.core.inference.problem import Problem
 from hode.core.inference.thinning import refined
 from hode.core.propose.proposal import Proposal
-from hode.core.search.ranking import Finalist, Ranking, solved
-from hode.core.search.refit import SEARCH, refit
+from hode.core.search.noise_averaging import ranking_of_one
+from hode.core.search.noise_revision import NoiseRevisions
+from hode.core.search.ranking import Finalist, solved
+from hode.core.search.refit import SEARCH, Refit, refit
 from hode.core.tasks import Tasks
 
 _TIED = 0.01  # nats
-_NEAR = 10.0  # nats, which an alias may gain by chance
 _ALIASED = 2.0  # times as much motion
 _POINTS_PER_INTERVAL = 7  # of the mesh, at which the motion is measured
 
@@ -34,26 +35,36 @@ def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks
     if problem.model.per_experiment:
         fits.append(best_of_each(coarse, members))
     starts = [Proposal((), refined(fit, coarse, problem)) for fit in fits]
-    refits = tasks("Refitting each start", partial(refit, problem, SEARCH), starts)
-    optima = _without_aliases(problem, solved(problem, list(filter(None, refits)), tasks), tasks)
+    refits, revisions = _refitted(problem, starts, tasks), NoiseRevisions()
+    while refits and (revision := revisions.next(problem, refits[:1])):
+        if not (again := _refitted(revision[0], refits, tasks)):
+            break
+        (problem, revisions), refits = revision, again
+    optima = _without_aliases(problem, solved(problem, refits, tasks), tasks)
     best = min(_within(optima, _TIED), key=partial(_from_guesses, problem))
-    ranking = Ranking([best], np.ones(1), best.refit.evidence.variance_inflation, [])
+    ranking = ranking_of_one(problem, best)
     return conclude(problem, ranking, judge(problem, ranking, None, optima), seed, tasks)
+
+
+def _refitted(problem: Problem, starts: Sequence[Proposal], tasks: Tasks) -> list[Refit]:
+    """Return the starts that can be refitted, the most likely first."""
+    refits = tasks("Refitting each start", partial(refit, problem, SEARCH), starts)
+    return sorted(filter(None, refits), key=lambda one: one.evidence.data_cost)
 
 
 def _within(optima: Sequence[Finalist], nats: float) -> list[Finalist]:
     """Return the optima whose negative log-likelihood is within `nats` of the least."""
-    least = min(optimum.refit.evidence.neg_log_likelihood for optimum in optima)
-    return [one for one in optima if one.refit.evidence.neg_log_likelihood <= least + nats]
+    least = min(optimum.refit.evidence.data_cost for optimum in optima)
+    return [one for one in optima if one.refit.evidence.data_cost <= least + nats]
 
 
 def _without_aliases(problem: Problem, optima: Sequence[Finalist], tasks: Tasks) -> list[Finalist]:
-    """Return the nearly best optima, without those that move far more than the calmest one.
+    """Return the optima that are about as likely as the best, without the aliases among them.
 
-    Any cycle fits evenly spaced rows as well with whole turns added between them. Nobody means
-    that.
+    Any cycle fits evenly spaced rows as well with whole turns added between them, and nobody means
+    that. An alias moves far more than a calmer optimum, though the data can hardly tell them apart.
     """
-    mesh, near = problem.mesh, _within(optima, _NEAR)
+    mesh, near = problem.mesh, _within(optima, AS_LIKELY)
     shares = np.linspace(-1, 0, _POINTS_PER_INTERVAL + 1)[1:]
     times = mesh.time[:, None] + mesh.length[:, None] * shares
     points = Points(problem.record.experiments, mesh.experiment.repeat(len(shares)), times.ravel())

@@ -17,6 +17,7 @@ class NoiseModel:
     name: ClassVar[str] = "normal"
     support: ClassVar[str] = "finite"  # what a value must be, for messages
     relative: ClassVar[bool] = False  # small values are known more closely than large ones
+    inferred: ClassVar[bool] = False  # its outliers and its structure are found from the data
 
     def link(self, values: Array, xp: ModuleType = np) -> Array:
         """Return the values on the noise's scale. They are not finite outside the support."""
@@ -30,6 +31,14 @@ class NoiseModel:
         """Return which values lie outside the support. A missing value does not."""
         with np.errstate(all="ignore"):
             return ~np.isnan(values) & ~np.isfinite(self.link(values))
+
+
+@dataclass(frozen=True)
+class Automatic(NoiseModel):
+    """Noise on the values themselves, whose growth, correlation and outliers the data decide."""
+
+    name = "automatic"
+    inferred = True
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class LogNormal(NoiseModel):
 
 
 NORMAL = NoiseModel()
-NOISE_MODELS = {model.name: model for model in (NORMAL, LogNormal())}
+NOISE_MODELS = {model.name: model for model in (Automatic(), NORMAL, LogNormal())}
 
 
 def linked(noise: Sequence[NoiseModel], values: Array, xp: ModuleType = np) -> Array:

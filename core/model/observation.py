@@ -1,19 +1,20 @@
 """The observation model: how measurements vary about predictions, and their likelihood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtri
 
 from hode.core.model.noise import NoiseModel, linked
+from hode.core.model.noise_structure import NoiseStructure
 
 _CHANCE = 1e-3  # below which residuals exceed their stated standard deviations
 
 
 @dataclass(frozen=True, eq=False)
 class ObservationModel:
-    """Independent normal errors on the scale of each quantity's noise model.
+    """Normal errors on the scale of each quantity's noise model, with a structure.
 
     A measurement's standard deviation is its quantity's noise size over its weight. The sizes are
     estimated with each fit, and are passed in as `sizes`.
@@ -21,8 +22,10 @@ class ObservationModel:
 
     noise: tuple[NoiseModel, ...]
     values: np.ndarray  # (rows, quantities); NaN where not measured
+    structure: NoiseStructure
     relative_sd: np.ndarray | None = None  # like `values`, on the noise's scale
     stated: tuple[int, ...] = ()  # the quantities whose `relative_sd` is the standard deviation
+    level: np.ndarray | None = None  # like `values`: the curve that `structure` refers to
 
     @classmethod
     def of(
@@ -33,12 +36,28 @@ class ObservationModel:
         stated: tuple[int, ...] = (),
     ) -> "ObservationModel":
         """Return the model for measurements whose `stated` quantities have `sd`, in their units."""
+        plain = NoiseStructure.plain(len(noise))
         if sd is None:
-            return cls(noise, values)
+            return cls(noise, values, plain)
         relative = np.ones(values.shape)
         for j in stated:
             relative[:, j] = sd[:, j] / noise[j].unit(values[:, j])
-        return cls(noise, values, relative, stated)
+        return cls(noise, values, plain, relative, stated)
+
+    def with_structure(self, structure: NoiseStructure, level: np.ndarray) -> "ObservationModel":
+        """Return this model with another structure, about the curve `level`."""
+        relative = np.ones(self.values.shape)
+        for j, (growth, _) in enumerate(structure.quantities):
+            if j in self.stated and self.relative_sd is not None:
+                relative[:, j] = self.relative_sd[:, j]
+            elif growth:
+                relative[:, j] = growth.relative_sd(level[:, j])
+        return replace(self, structure=structure, relative_sd=relative, level=level)
+
+    @property
+    def inferred(self) -> list[int]:
+        """The quantities whose growth and correlation are left to the data."""
+        return [j for j, model in enumerate(self.noise) if model.inferred and j not in self.stated]
 
     @cached_property
     def measured(self) -> np.ndarray:
@@ -60,25 +79,21 @@ class ObservationModel:
         """The weight of each residual. Each quantity's have a geometric mean of 1."""
         if self.relative_sd is None:
             return np.ones(self.values.shape)
-        return self._typical_sd / np.where(self.measured, self.relative_sd, self._typical_sd)
+        return self.typical_sd / np.where(self.measured, self.relative_sd, self.typical_sd)
 
     @cached_property
-    def _typical_sd(self) -> np.ndarray:
+    def typical_sd(self) -> np.ndarray:
         """The geometric mean of each quantity's `relative_sd`."""
-        assert self.relative_sd is not None
+        if self.relative_sd is None:
+            return np.ones(len(self.noise))
         logs = np.log(np.where(self.measured, self.relative_sd, 1.0))
         return np.exp(logs.sum(axis=0) / np.maximum(self.counts, 1))
-
-    @property
-    def variance_grows(self) -> bool:
-        """Whether the weights come from a fitted variance model."""
-        return self.relative_sd is not None and not self.stated
 
     def assumed_sd(self, sizes: np.ndarray) -> np.ndarray:
         """Return the standard deviations to fit with: those stated, and for the rest `sizes`."""
         if not self.stated:
             return sizes
-        return np.where(np.isin(np.arange(len(sizes)), self.stated), self._typical_sd, sizes)
+        return np.where(np.isin(np.arange(len(sizes)), self.stated), self.typical_sd, sizes)
 
     def residuals(self, predicted: np.ndarray) -> np.ndarray:
         """Return the weighted residuals on the noise's scale, as (quantities, rows).

@@ -1,11 +1,12 @@
 """The parameter space of a fit: named blocks of numbers, with bounds, transforms and priors."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from frozendict import frozendict
 
 Array = Any  # of NumPy or of JAX
 
@@ -103,6 +104,7 @@ class ParameterSpace:
     per_experiment: tuple[Estimate, ...]
     states: tuple[str, ...]
     experiments: tuple[str, ...]
+    sizes_at_zero: Mapping[str, float] = frozendict()  # of the parameters that are guessed to be 0
 
     def filled(self, entry: Callable[[Estimate], Any], law: Any = ()) -> Parameters:
         """Return the `entry` of each estimate, the same in every experiment, beside `law`."""
@@ -118,6 +120,17 @@ class ParameterSpace:
     def guesses(self) -> Parameters:
         """The user's guesses, with no law."""
         return self.filled(lambda estimate: estimate.guess)
+
+    def near_zero(self, rng: np.random.Generator) -> Parameters:
+        """Return a random offset for each guess of 0, which no factor would move; else 0."""
+
+        def offset(estimate: Estimate) -> float:
+            if not (size := self.sizes_at_zero.get(estimate.name)):
+                return 0.0
+            value = 0.3 * size * rng.normal()
+            return value if estimate.lower < value < estimate.upper else -value
+
+        return self.filled(offset)
 
     @property
     def labels(self) -> list[str]:
@@ -147,7 +160,8 @@ class ParameterSpace:
         def size(estimate: Estimate, value: np.ndarray) -> np.ndarray:
             if estimate.state:
                 return np.full(np.shape(value), states[self.states.index(estimate.state)])
-            least = 0.0 if estimate.lower > 0 else 0.1 * abs(estimate.guess)
+            guessed = abs(estimate.guess) or self.sizes_at_zero.get(estimate.name, 0.0)
+            least = 0.0 if estimate.lower > 0 else 0.1 * guessed
             sizes = np.maximum(np.abs(value), least)
             return np.where(sizes > 0, sizes, min(estimate.upper - estimate.lower, 1.0))
 

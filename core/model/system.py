@@ -100,6 +100,7 @@ class Model:
     inputs: tuple[str, ...] = ()
     doses: tuple[Dose, ...] = ()
     solver: SolverChoice = "automatic"
+    unit_coefficients: bool | None = None  # whether 1 and -1 are favoured; None: as in `equations`
 
     @property
     def exogenous(self) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from hode.core.analysis.adequacy import Verdict, signs_of_misfit, verdict_on_misfit
 from hode.core.analysis.conclusion import (
     Conclusion,
     FittedSystem,
@@ -18,7 +19,7 @@ from hode.core.analysis.conclusion import (
 )
 from hode.core.analysis.field_verdict import relation_text
 from hode.core.analysis.standard_errors import standard_errors
-from hode.core.analysis.verdict import Verdict, judge, signs_of_poor_fit
+from hode.core.analysis.verdict import judge
 from hode.core.config.discovery import Discovery
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import Expr
@@ -30,6 +31,7 @@ from hode.core.laws.terms import Candidate, Term, all_terms, spell
 from hode.core.laws.tokens import shape_of
 from hode.core.propose.proposal import Proposal
 from hode.core.search.cross_validation import ScoredRelation
+from hode.core.search.misfit import Diagnosis, patterns_in
 from hode.core.search.ranking import Ranking
 from hode.core.solvers.tape import assemble, weight_capacity
 
@@ -87,10 +89,20 @@ def _audit(
         label = "poor-fit"
         doubts.insert(0, f"These equations cannot be solved: {checked.failure}.")
     elif doubts:
-        unexplained = list(signs_of_poor_fit(problem, checked, None))
-        label = "poor-fit" if unexplained or label == "poor-fit" else "ambiguous"
-        doubts = [*unexplained, *doubts]
+        misfits = list(signs_of_misfit(problem, checked, _diagnosis(problem, checked)))
+        if inexact := verdict_on_misfit(problem, checked, misfits):
+            label, doubts = inexact.label, [*inexact.reasons, *doubts]
+        elif label == "determined":
+            label = "ambiguous"
     return Verdict(label, [*doubts, *reasons])
+
+
+def _diagnosis(problem: Problem, checked: CheckedSolution) -> Diagnosis:
+    """Return the patterns in the residuals of equations that were not refitted."""
+    series = [
+        row[kept] for row, kept in zip(checked.residuals, problem.record.measured.T, strict=True)
+    ]
+    return Diagnosis(patterns=patterns_in(problem, series, checked.noise))
 
 
 def _disagreements(

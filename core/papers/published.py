@@ -6,6 +6,7 @@ from hode.core.papers.grigorian import MeanDistiller, train_with_adam
 from hode.core.papers.maslyaev import FreeTokens, odes_from_front, pdes_from_front
 
 PAPER = Method(
+    prepare=lambda problem, candidates: problem,
     thin=lambda problem: problem,
     normalised_networks=False,
     train=train_with_adam,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hode.core.analysis.conclusion import Conclusion, FittedSystem
+from hode.core.analysis.conclusion import Conclusion, FittedSystem, Revision
 from hode.core.data.field import Field
 from hode.core.expression.tree import from_lists
 from hode.core.findings.fit import Findings
@@ -15,6 +15,7 @@ from hode.core.inference.member import Member
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.solution import CheckedSolution, Solution
 from hode.core.laws.terms import Factor, Law, Term
+from hode.core.model.noise_structure import NoiseStructure
 from hode.core.model.parameters import Parameters
 from hode.core.solvers.hybrid import LawFunction
 from hode.core.solvers.network import Architecture, Network
@@ -65,8 +66,9 @@ def pack_conclusion(conclusion: Conclusion) -> bytes:
         "systems": json.dumps([{"laws": one.laws, "terms": one.candidate} for one in systems]),
         "draws": len(conclusion.draws),
     }
-    if conclusion.relative_sd is not None:
-        arrays["relative_sd"] = conclusion.relative_sd
+    if revision := conclusion.revision:
+        stored = revision._asdict() | {"structure": json.dumps(revision.structure)}
+        arrays |= {f"revision/{name}": array for name, array in stored.items()}
     groups = {"system": [one.solution for one in systems], "draw": conclusion.draws}
     for kind, solutions in groups.items():
         for number, solution in enumerate(solutions):
@@ -97,8 +99,16 @@ def unpack_conclusion(content: bytes) -> Conclusion:
         reported,
         alternatives,
         [solution(f"draw{number}/") for number in range(arrays["draws"])],
-        arrays.get("relative_sd"),
+        _revision(below("revision/", arrays)),
     )
+
+
+def _revision(arrays: Arrays) -> Revision | None:
+    """Return what the search changed in the problem, if that was stored."""
+    if not arrays:
+        return None
+    structure = NoiseStructure.from_lists(json.loads(str(arrays["structure"])))
+    return Revision(arrays["outliers"], structure, arrays["level"], float(arrays["origin"]))
 
 
 def _law(stored: list) -> Law:

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from hode.core.analysis.conclusion import Conclusion, FittedSystem, fitted_system, ranking_from
+from hode.core.analysis.conclusion import (
+    Conclusion,
+    FittedSystem,
+    Revision,
+    fitted_system,
+    ranking_from,
+)
 from hode.core.errors import ComputationError
 from hode.core.expression.parse import read_back
 from hode.core.expression.text import to_text
@@ -13,7 +19,7 @@ from hode.core.inference.problem import Problem
 from hode.core.laws.canonical import expand
 from hode.core.laws.terms import Candidate
 from hode.core.model.system import Model
-from hode.core.model.variance import with_growing_variance
+from hode.core.model.variance import growth_of_residuals
 from hode.core.pipeline.artifacts import Arrays, below, taped_solution, unpack
 from hode.core.propose.proposal import Proposal
 from hode.core.search.refit import SCREEN, SEARCH
@@ -37,14 +43,13 @@ def conclusion_of(problem: Problem, findings: Findings, content: bytes) -> Concl
         taped_solution(upgraded_arrays(problem, below(prefix, arrays)))
         for prefix in ["", *(f"{number}/" for number in range(arrays["draws"]))]
     )
-    laws, weights = _laws(problem.model, findings), None
+    laws, revision = _laws(problem.model, findings), None
     if findings.noise_grows:
         predicted = solution.observed(problem, problem.rows, solution.at(problem, problem.rows))
-        weights = (
-            with_growing_variance(problem.observation, predicted.T) or problem.observation
-        ).relative_sd
+        structure = growth_of_residuals(problem.observation, predicted.T)
+        revision = Revision(problem.record.set_aside, structure, predicted.T)
     candidate = _candidate(laws) if findings.refitted else None
-    return Conclusion(findings, FittedSystem(solution, laws, candidate), (), draws, weights)
+    return Conclusion(findings, FittedSystem(solution, laws, candidate), (), draws, revision)
 
 
 def refitted_alternative(

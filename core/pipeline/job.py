@@ -38,9 +38,14 @@ class Job:
         return METHODS[self.config.method]
 
     @cached_property
+    def prepared(self) -> Problem:
+        """The problem as the method sees it."""
+        return self.method.prepare(self.problem, self.candidates)
+
+    @cached_property
     def trained_on(self) -> Problem:
         """The problem that the members see."""
-        return self.method.thin(self.problem)
+        return self.method.thin(self.prepared)
 
     @property
     def architecture(self) -> Architecture:
@@ -69,7 +74,7 @@ class Job:
         """Distill the ensemble."""
         section, seed = self.config.distill, self.config.seed
         settings = DistillSettings(pysr, section.rounds, section.per_member, seed, self.candidates)
-        conclusion = distill(self.method, self.problem, ensemble, settings, tasks)
+        conclusion = distill(self.method, self.prepared, ensemble, settings, tasks)
         if self.problem.model.unknowns:
             return conclusion.with_findings(engine=section.engine)
         return conclusion

@@ -92,7 +92,7 @@ def _drawn(
     if key not in _recent_draws:
         if len(_recent_draws) >= _KEPT:
             del _recent_draws[next(iter(_recent_draws))]
-        _recent_draws[key] = draw_models(problem, ranking_of(problem, system), seed, executor)
+        _recent_draws[key] = draw_models(problem, ranking_of(problem, system), seed, executor)[0]
     return _recent_draws[key]
 
 

@@ -58,6 +58,7 @@ def with_networks(
 def with_equations(data: PlotData, fitted: Fitted, executor: Executor) -> PlotData:
     """Return the data with the equations, their bands and alternatives, and the residuals."""
     problem, _, conclusion = fitted
+    data = replace(data, dataset=replace(data.dataset, train=problem.record))
     data = _with_solved(data, fitted, executor)
     if data.held_out:
         data = replace(data, held_out=_with_solved(data.held_out, fitted, executor))
@@ -102,7 +103,7 @@ def _trajectories(
 ) -> list[Trajectory]:
     """Return solutions along the data's points, carried over first if the record is held out."""
     assert data.points is not None
-    if data.dataset.train is whole.record:
+    if data.dataset.train.experiments is whole.record.experiments:
         return executor("Solving", partial(trajectory_of, fitted_to, data.points), solutions)
     label, other = "Solving the held-out record", Problem.of(data.model, data.dataset.train)
     solutions = executor(label, partial(carried_over, whole, other), solutions)

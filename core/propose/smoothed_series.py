@@ -1,7 +1,6 @@
 """A table's series made smooth, and their weak form: the start of every search for ODEs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +13,7 @@ from hode.core.data.points import Points
 from hode.core.data.record import Experiment
 from hode.core.inference.problem import Problem
 from hode.core.model.system import TIME
-from hode.core.model.variance import with_growing_variance
+from hode.core.model.variance import growth_of_residuals
 from hode.core.propose.evolution.regression import Features
 from hode.core.propose.front import Target
 from hode.core.propose.reference import Reference, targets
@@ -49,9 +48,11 @@ class SmoothedSeries:
         self.discovery, self.problem, self.exact = discovery, problem, exact
         self.curves = self._curves()
         noisy = all(curve.noise for curves in self.curves for curve in curves)
-        if noisy and (growing := with_growing_variance(problem.observation, self._at_rows())):
-            self.problem = replace(problem, observation=growing)
-            self.curves = self._curves()
+        if noisy and all(model.inferred for model in problem.model.noise):
+            structure = growth_of_residuals(problem.observation, level := self._at_rows())
+            if structure.grows:
+                self.problem = problem.with_noise(structure, level)
+                self.curves = self._curves()
 
     @property
     def doubtful(self) -> bool:

@@ -34,8 +34,7 @@ class Equivalence:
         at = problem.conditions(winner.fit).at(anywhen)._replace(t=times)
 
         def sample(states: np.ndarray) -> _Sample:
-            values = equations.arguments(model, at, states)
-            return _Sample(dict(zip(model.argument_names, values, strict=True)))
+            return _Sample(problem.arguments_at(at, states))
 
         self._anywhere = sample(states)
         unknowns = list(map(self._anywhere.values, winner.candidate))
@@ -49,7 +48,7 @@ class Equivalence:
     def adds_nothing(self, rival: Refit, better: Refit, variance_inflation: float) -> bool:
         """Whether the rival can express the better laws, all but does, and gains nothing."""
         extra = len(rival.evidence.widths) - len(better.evidence.widths)
-        gain = better.evidence.neg_log_likelihood - rival.evidence.neg_log_likelihood
+        gain = better.evidence.data_cost - rival.evidence.data_cost
         if gain / variance_inflation > _INSIGNIFICANT * max(extra, 0.25):
             return False
         if all(map(self._anywhere.spans, rival.candidate, better.candidate)):

@@ -1,6 +1,6 @@
 """Minus the log posterior of a candidate, by Laplace's approximation.
 
-A coefficient has a Cauchy prior at its natural size, or is exactly 1 or -1. Each fitted number is
+A coefficient has a Cauchy prior at its natural size, unless it is held. Each fitted number is
 measured in the width of its prior, so the cost of fitting is half the sum of log(1 + eigenvalue) of
 the information matrix. That is never negative: a singular candidate gains nothing.
 """
@@ -32,8 +32,9 @@ class Evidence:
     """The parts of a candidate's score, and the curvature of its posterior."""
 
     neg_log_likelihood: float
-    drift: float  # what the slack of the gaps costs
+    drift: float  # what the slack of the gaps, process noise and correlation add to it
     prior: float  # minus the log prior
+    neutral_prior: float  # the same, if no coefficient were favoured for being 1 or -1
     eigenvalues: np.ndarray  # of the information matrix, in the widths of the priors
     widths: np.ndarray  # of the priors of the estimates and then of the candidate's numbers
     root: np.ndarray  # R with information R'R in those widths, unit coefficients included
@@ -41,14 +42,18 @@ class Evidence:
     law_block: slice  # where the candidate's numbers stand in `widths`
     per_experiment: PerExperimentPosterior  # `root` leaves them free to follow
 
+    @property
+    def data_cost(self) -> float:
+        """The whole negative log-likelihood."""
+        return self.neg_log_likelihood + self.drift
+
     def score(self, variance_inflation: float = 1.0) -> float:
         """Return minus the log posterior, in nats; lower is better.
 
         Correlated residuals count as `variance_inflation` times fewer.
         """
         occam = fitting_cost(self.eigenvalues / variance_inflation)
-        data_cost = (self.neg_log_likelihood + self.drift) / variance_inflation
-        return float(data_cost + self.prior + occam)
+        return float(self.data_cost / variance_inflation + self.prior + occam)
 
     def covariance(self, variance_inflation: float = 1.0, vagueness: float = 1.0) -> np.ndarray:
         """Return the covariance of the common numbers, under priors `vagueness` times as wide."""
@@ -84,25 +89,26 @@ def evidence_of(
     candidate: Candidate,
     fit: Fit,
     typical: Parameters,
+    shear: float,
     whitened: np.ndarray,
     variances: np.ndarray,
 ) -> Evidence:
     """Return the evidence for a fitted candidate.
 
-    `typical` has the size of each fitted number, and `whitened` the residuals and their Jacobian.
+    `typical` and `shear` come from `natural_sizes`. `whitened` has the residuals and their Jacobian.
     """
     terms, observation = all_terms(candidate), problem.observation
     sizes, at = typical.common, typical.law_block.start
-    prior = informed_prior(problem.model).unit_cost(sum(t.unit for t in terms), len(terms))
-    prior += structure_cost(problem, candidate)
+    favour = informed_prior(problem.model).unit_cost(sum(t.unit for t in terms), len(terms))
+    prior = structure_cost(problem, candidate) - shear
     if _turns_negative(problem, fit):
         prior += _NEGATIVE_COST
     widths, free = sizes.copy(), np.ones(len(sizes), bool)
     for term in terms:
         widths[at], free[at] = math.hypot(sizes[at], term.coefficient), not term.unit
-        if not term.unit:
-            prior += math.log(math.sqrt(math.pi / 2) * widths[at] / sizes[at])
-        prior += _CONSTANT_COST * (len(term.numbers) - 1)
+        cauchy = math.log(math.sqrt(math.pi / 2) * widths[at] / sizes[at])
+        prior += cauchy + _CONSTANT_COST * (len(term.numbers) - 1)
+        favour -= cauchy if term.unit else 0.0
         at += len(term.numbers)
     table = whitened[problem.mesh.measured.T][:, 1:]
     jacobian = table[:, : len(widths)] * widths
@@ -114,8 +120,9 @@ def evidence_of(
     singular = np.linalg.svd(under_priors[:, free], compute_uv=False) if usable else np.zeros(0)
     return Evidence(
         neg_log_likelihood=observation.neg_log_likelihood(fit.noise),
-        drift=float(np.sum(np.log(np.maximum(variances, 1.0))) / 2),
-        prior=prior if usable else math.inf,
+        drift=log_determinant(problem, variances),
+        prior=prior + favour if usable else math.inf,
+        neutral_prior=prior,
         eigenvalues=np.concatenate([singular**2, schur.eigenvalues.ravel()]),
         widths=widths,
         root=root,
@@ -128,6 +135,12 @@ def evidence_of(
             typical.per_experiment, schur.inverse(VAGUE**-2), schur.follows(jacobian)
         ),
     )
+
+
+def log_determinant(problem: Problem, variances: np.ndarray) -> float:
+    """Return half the log determinant of the residuals' covariance, from the filter's variances."""
+    white = 1 - problem.node_noise.share.max(initial=0.0)
+    return float(np.sum(np.log(np.maximum(variances, white))) / 2)
 
 
 def _turns_negative(problem: Problem, fit: Fit) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from hode.core.inference.kalman import Gains
 from hode.core.inference.multiple_shooting import Round
 from hode.core.inference.problem import Problem
+from hode.core.inference.response import response
 from hode.core.inference.schur_complement import SchurComplement
 from hode.core.laws.informed_prior import informed_prior
 from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
@@ -98,16 +99,16 @@ class _Regression:
             nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
             nudged = equations.known_rates(model, at, fit.nodes, unknowns + nudge)
             values = np.vstack([library.values, *parent_values[k]])
-            response = _respond(problem, found.gains, (nudged - rates) / nudge[k], values)
-            response = unexplained(response.T).T
+            responses = _respond(problem, found.gains, (nudged - rates) / nudge[k], values)
+            responses = unexplained(responses.T).T
             costs = [self.known.shape_cost(unknown, term.shape) for term in library.terms]
             self.libraries.append(library._replace(costs=np.array(costs)))
-            self.columns.append(response[: len(library.terms)])
+            self.columns.append(responses[: len(library.terms)])
             natural = np.linalg.norm(unknowns[k]) / np.linalg.norm(library.values, axis=1)
             self.natural.append(natural)
             factors = (term.factors for term in library.terms)
             self.sizes.append(dict(zip(factors, natural + 1e-300, strict=True)))
-            self.parent_columns.append(response[len(library.terms) :])
+            self.parent_columns.append(responses[len(library.terms) :])
 
     def replace(
         self,
@@ -173,7 +174,7 @@ class _Regression:
                 seen.add(len(picks))
                 yield move(laws, subset.score - costs[picks].sum(), first)
         index = np.flatnonzero(usable & (tiers == QUADRATIC))
-        if searches is _ANEW and len(index):
+        if searches is _ANEW and len(index) and self.known.favours_units:
             [k], search = unknowns, SubsetSearch(self.points, self.floor, *_SIGNED)
             natural = self.natural[k][index]
             information = np.sum(columns[index] ** 2, axis=1) * natural**2
@@ -208,21 +209,8 @@ class _Regression:
 
 
 def _respond(problem: Problem, gains: Gains, entry: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return the change in the whitened residuals from adding each row of `values` to a law.
+    """Return the response to each row of `values` as a term of one law, (rows, measurements).
 
-    Its shape is (rows of `values`, measurements). `entry` is the rates' derivative by that law.
-    Intervals use the trapezoid rule, whose error only multiplies the small difference between two
-    laws that both fit.
+    `entry` is the rates' derivative by that law.
     """
-    mesh = problem.mesh
-    mean = before = np.zeros((len(entry), len(values)))
-    rows = []
-    with np.errstate(all="ignore"):
-        for node, half in enumerate(mesh.length / 2):
-            push = np.outer(entry[:, node], values[:, node])
-            mean, before = gains.transition[node] @ (mean + half * before) + half * push, push
-            for j in np.flatnonzero(mesh.measured[:, node]):
-                innovation = gains.observation[node, j] @ mean
-                mean -= np.outer(gains.gain[node, j], innovation)
-                rows.append(innovation / np.sqrt(gains.variance[node, j]))
-    return np.nan_to_num(np.array(rows).T, posinf=0.0, neginf=0.0)
+    return response(problem.mesh, gains, lambda k: np.outer(entry[:, k], values[:, k])).T

@@ -1,7 +1,7 @@
 """The final ranking: leaders are polished, solved adaptively, and weighed against each other."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from hode.core.inference.problem import Problem
 from hode.core.inference.solution import CheckedSolution, verify
 from hode.core.laws.terms import Candidate, Structure, all_terms, count_numbers
 from hode.core.search.equivalence import Equivalence
+from hode.core.search.misfit import Diagnosis
 from hode.core.search.refit import POLISH, Refit, prepare, refit
 from hode.core.tasks import Tasks
 
@@ -44,6 +45,8 @@ class Ranking:
     unfitted: Sequence[Candidate] = ()  # those of them that could not be fitted
     too_long: int = 0  # structures that were left out for their length
     outgrown: bool = False  # one of them promised to beat the winner
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)  # of the winner's residuals
+    neutral_weight: float = 1.0  # the winner's, with no favour for coefficients of 1 and -1
 
 
 def finalise(problem: Problem, hopeless: float, candidate: Refit) -> Finalist | str:
@@ -64,6 +67,8 @@ def finalise(problem: Problem, hopeless: float, candidate: Refit) -> Finalist | 
 def _check(problem: Problem, candidate: Refit) -> Finalist:
     """Return a candidate as a finalist, with the likelihood of its adaptive solution."""
     checked = verify(*prepare(problem, candidate))
+    if problem.observation.structure.dependent and not checked.failure:
+        return Finalist(candidate, checked)  # only the filter has its likelihood
     neg_log_likelihood = problem.observation.neg_log_likelihood(checked.noise)
     evidence = replace(
         candidate.evidence, neg_log_likelihood=np.inf if checked.failure else neg_log_likelihood

@@ -6,13 +6,14 @@ from itertools import count
 
 import numpy as np
 
-from hode.core.expression.tree import Name, Number, chain, weight_name
+from hode.core.expression.tree import Name, Number, chain, substitute, weight_name
+from hode.core.inference import scales
 from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Fit, Problem
 from hode.core.laws.constraints import admits, clipped, has_form, is_restricted
 from hode.core.laws.hill import is_reversed
-from hode.core.laws.terms import Candidate, all_terms, count_numbers, expression, law_values
+from hode.core.laws.terms import Candidate, all_terms, count_numbers, expression
 from hode.core.model.parameters import Parameters
 from hode.core.model.system import OPERATORS
 from hode.core.propose.proposal import Proposal
@@ -43,20 +44,28 @@ class Refit(Proposal):
         return padded._replace(law=padded.law[: count_numbers(all_terms(self.candidate))])
 
 
-def natural_sizes(problem: Problem, proposal: Proposal) -> np.ndarray:
-    """Return for each number of the candidate the size that it would have without cancellation.
+def natural_sizes(problem: Problem, proposal: Proposal) -> tuple[np.ndarray, float]:
+    """Return the size that each number would have without cancellation, and a prior's shear.
 
-    That of a coefficient makes its term as large as the whole law.
+    That of a coefficient makes its term as large as the whole law. Beside a constant term only a
+    term's variation counts, so that the origin of a scale such as kelvin does not. The constant must
+    then cancel the terms' means, and is as large as they are. Its prior is not that wide, since it
+    follows them: the shear is the logarithm of the factor between the two.
     """
-    arguments = problem.arguments_along(proposal.fit)
-    sizes = []
-    with np.errstate(all="ignore"):
-        for law in proposal.candidate:
-            whole = np.mean(law_values(law, arguments, len(problem.mesh.time)) ** 2)
-            for term in law:
-                bare = np.mean(np.square(term._replace(coefficient=1.0).values(arguments)))
-                sizes += [np.sqrt(whole / bare), *np.abs(term.numbers[1:])]
-    return np.where(np.isfinite(sizes) & (np.array(sizes) > 0), sizes, 1.0)
+    arguments, ones = problem.arguments_along(proposal.fit), np.ones(len(problem.mesh.time))
+    sizes, shear = [], 0.0
+    for law in filter(None, proposal.candidate):
+        with np.errstate(all="ignore"):
+            bare = np.array([t._replace(coefficient=1.0).values(arguments) * ones for t in law])
+            whole = np.sqrt(np.mean(([t.coefficient for t in law] @ bare) ** 2))
+            own = whole / np.sqrt(np.mean(bare**2, axis=1))
+            if not law[0].factors:
+                own[1:] = whole / scales.spread(bare[1:])
+                own[0] = np.hypot(whole, np.linalg.norm(own[1:] * bare[1:].mean(axis=1)))
+                shear += np.nan_to_num(np.log(own[0] / whole), posinf=0.0)
+        for term, size in zip(law, own, strict=True):
+            sizes += [size, *np.abs(term.numbers[1:])]
+    return np.where(np.isfinite(sizes) & (np.array(sizes) > 0), sizes, 1.0), shear
 
 
 def tape_size_for(problem: Problem, proposal: Proposal) -> int:
@@ -68,6 +77,7 @@ def _assembled(problem: Problem, candidate: Candidate) -> tuple[Tape, int]:
     """Return a candidate on the smallest tape that holds it, and that tape's size."""
     model, slots, tape_size = problem.model, (Name(weight_name(i)) for i in count()), 1
     laws = [chain("+", [t.expression(slots) for t in law] or [Number(0.0)]) for law in candidate]
+    laws = [substitute(law, problem.clock) for law in laws]
     while True:
         with suppress(TooLarge):
             tape = assemble(
@@ -85,7 +95,7 @@ def prepare(problem: Problem, proposal: Proposal) -> tuple[Shooting, Fit]:
     )
     numbers = np.array([number for term in terms for number in term.numbers])
     free = [not (t.unit and i == 0) for t in terms for i in range(len(t.numbers))]
-    scale = np.hypot(natural_sizes(problem, proposal), numbers) * free
+    scale = np.hypot(natural_sizes(problem, proposal)[0], numbers) * free
     padding = (0, weight_capacity(len(proposal.candidate), tape_size) - len(numbers))
     fit = proposal.fit.with_law(np.pad(numbers, padding))
     return Shooting(problem, tape, np.pad(scale, padding)), fit
@@ -132,11 +142,14 @@ def refit(
         return None
     if not _allowed(problem, fitted, signed=plans is not SCREEN):
         return None
-    sizes = problem.typical_sizes(fit, natural_sizes(problem, fitted))
+    natural, shear = natural_sizes(problem, fitted)
+    sizes = problem.typical_sizes(fit, natural)
     padding = np.s_[1 + sizes.common_size : 1 + fit.parameters.common_size]
     whitened = np.delete(found.whitened, padding, axis=2)
     whitened *= (assumed(jacobian_noise) / assumed(fit.noise))[:, None]
-    evidence = evidence_of(problem, fitted.candidate, fit, sizes, whitened, found.gains.variance)
+    evidence = evidence_of(
+        problem, fitted.candidate, fit, sizes, shear, whitened, found.gains.variance
+    )
     if not np.isfinite(evidence.score()):
         return None
     return Refit(fitted.candidate, fit, evidence, entered=proposal.entered)

@@ -9,14 +9,14 @@ import numpy as np
 from hode.core.errors import ComputationError
 from hode.core.inference.problem import Problem
 from hode.core.inference.thinning import refined
+from hode.core.laws.informed_prior import informed_prior
 from hode.core.laws.terms import Structure, all_terms, count_numbers, law_values
-from hode.core.model import equations
-from hode.core.model.observation import ObservationModel
-from hode.core.model.variance import with_growing_variance
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference
 from hode.core.search.evidence import structure_cost
 from hode.core.search.moves import neighbours
+from hode.core.search.noise_averaging import averaged_over_noise
+from hode.core.search.noise_revision import NoiseRevisions
 from hode.core.search.pruning import without_idle_terms
 from hode.core.search.ranking import HOPELESS, Ranking, is_elaborate, rank
 from hode.core.search.refit import LARGEST_TAPE, SCREEN, SEARCH, Refit, refit, tape_size_for
@@ -37,8 +37,7 @@ _SLIGHT_REACH = 4.0  # the same, for one that only adds small terms to another
 _PROGRESS = 1.0  # nats: a round that gains less has found nothing new
 _MOST_ATTEMPTS = 2  # for one structure, from different starts
 _FIRST_FULL = 80  # first proposals that are refitted in full
-_REWEIGHTED, _REFINED = 40, 12  # candidates carried over to other weights, and to all rows
-_ABOVE_FLOOR = 100.0  # times: residuals that are noise, and not the solver's rounding
+_REWEIGHTED, _REFINED = 40, 12  # candidates carried over to other noise, and to all rows
 
 
 class TrajectoryScorer:
@@ -48,7 +47,7 @@ class TrajectoryScorer:
         """`whole` is the problem with all rows, where `problem` is thinned."""
         self.problem, self.tasks, self.whole = problem, tasks, whole or problem
         self.on_thinned: list[Refit] = []  # the candidates of the search that led to this one
-        self._reweighted = False
+        self._revisions = NoiseRevisions()
         self.clear()
 
     def clear(self) -> None:
@@ -77,12 +76,12 @@ class TrajectoryScorer:
         return exact is not None and max(map(count_numbers, exact.candidate)) <= SHORT_LAW
 
     def revised(self) -> "tuple[TrajectoryScorer, list[Proposal], bool] | None":
-        """Return the scorer with a variance that grows, or else the one on all rows."""
-        if not self._reweighted and (observation := self._growing_variance()):
-            scorer = self._successor(replace(self.problem, observation=observation))
-            scorer._reweighted = True
-            return scorer, [*self._carried_over(_REWEIGHTED)], True
-        if self.problem.record is self.whole.record:
+        """Return the scorer with a more probable noise model, or else the one on all rows."""
+        if revision := self._revisions.next(self.problem, self.ranked()):
+            scorer = self._successor(revision[0])
+            scorer._revisions = revision[1]
+            return scorer, [*self._carried_over(_REWEIGHTED)], not self.on_thinned
+        if len(self.problem.record.times) == len(self.whole.record.times):
             return None
         scorer = self._successor(self.whole)
         scorer.on_thinned = self.ranked()
@@ -96,6 +95,7 @@ class TrajectoryScorer:
         """Return the final ranking, with a note on each candidate that it had to leave out."""
         ranked = self.ranked()
         ranking = rank(self.problem, ranked, self.variance_inflation, self.tasks, self.entered)
+        ranking = averaged_over_noise(self.problem, ranking)
         listed = {finalist.refit.structure for finalist in ranking.finalists}
         lost = [one.candidate for key, one in self.entered.items() if key not in listed]
         return replace(ranking, unfitted=lost, too_long=len(self.too_long), outgrown=self.outgrown)
@@ -112,20 +112,10 @@ class TrajectoryScorer:
         return scorer
 
     def _carried_over(self, count: int) -> list[Refit]:
-        """Return the leaders, and the user's candidates."""
-        ranked = enumerate(self.ranked())
-        return [one for place, one in ranked if place < count or one.structure in self.entered]
-
-    def _growing_variance(self) -> ObservationModel | None:
-        """Return the observation model whose variance grows, if the leader's residuals do.
-
-        Without it, spurious terms would fit the stretches where the noise is largest.
-        """
-        problem, fit = self.problem, self.leader.fit
-        if self.variance_inflation > 1 or np.any(fit.noise < _ABOVE_FLOOR * problem.floor):
-            return None
-        predicted = equations.observe(problem.model, problem.conditions(fit), fit.nodes)
-        return with_growing_variance(problem.observation, predicted[:, problem.mesh.rows].T)
+        """Return the leaders, the best two of each size, and the user's candidates."""
+        ranked = self.ranked()
+        entered = [one for one in ranked if one.structure in self.entered]
+        return list(dict.fromkeys([*ranked[:count], *_best_of_each_size(ranked), *entered]))
 
     @property
     def variance_inflation(self) -> float:
@@ -196,6 +186,8 @@ class TrajectoryScorer:
         if not full:
             return
         full += self._keep(self.tasks(f"{label}: pruning", self._refitter(), self._pruned(full)))
+        if not informed_prior(self.problem.model).favours_units:
+            return
         variance_inflation = self.variance_inflation
         limit = self.leader.evidence.score(variance_inflation) + _REACH
         near = [r for r in full if r.evidence.score(variance_inflation) < limit]
@@ -319,14 +311,12 @@ class TrajectoryScorer:
 
         if self.refits:
             limit = self.leader.evidence.score(variance_inflation) + _REACH
+            if self.problem.observation.structure.dependent:  # every candidate has about as much
+                limit -= self.leader.evidence.drift / variance_inflation
             few = len(self.refits) < _MOST_FULL
             screened = [r for r in screened if lower_bound(r) < limit or few]
         screened.sort(key=lambda r: r.evidence.score(variance_inflation))
-        by_size: dict[int, list[Refit]] = {}
-        for one in screened:
-            by_size.setdefault(len(all_terms(one.candidate)), []).append(one)
-        best_of_sizes = (r for group in by_size.values() for r in group[:2])
-        return list(dict.fromkeys([*screened[:most], *best_of_sizes]))
+        return list(dict.fromkeys([*screened[:most], *_best_of_each_size(screened)]))
 
     def _beside(self, exact: Refit, best: Refit, screened: list[Refit]) -> list[Refit]:
         """Return the screened candidates that are still worth a refit beside an exact fit.
@@ -359,3 +349,11 @@ def _extends(proposal: Proposal, base: Proposal) -> bool:
     pairs = zip(proposal.structure, base.structure, strict=True)
     contains = (set(shapes) >= set(base_shapes) for shapes, base_shapes in pairs)
     return proposal.structure != base.structure and all(contains)
+
+
+def _best_of_each_size(ranked: Sequence[Refit]) -> list[Refit]:
+    """Return the first two candidates with each count of terms."""
+    by_size: dict[int, list[Refit]] = {}
+    for one in ranked:
+        by_size.setdefault(len(all_terms(one.candidate)), []).append(one)
+    return [one for group in by_size.values() for one in group[:2]]

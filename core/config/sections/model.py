@@ -14,6 +14,13 @@ from hode.core.config.sections.base import (
     key,
 )
 
+NoiseKind = Literal["automatic", "normal", "lognormal"]
+Noise = Either[NoiseKind, dict[str, NoiseKind]]
+NOISE_HELP = (
+    "`automatic` (the default) finds it from the data, `normal` is plain least squares, and "
+    "`lognormal` that of the logarithms. Or `{quantity: kind}`."
+)
+
 
 class Estimated(Section):
     """A parameter or an initial value that is estimated from the data."""
@@ -100,6 +107,8 @@ class ModelSection(Section):
     observe: Either[Names, dict[str, Formula]] = key(
         "The measured states as a list, or `{name: formula}`"
     )
-    noise: Literal["normal", "lognormal"] = key(
-        "Its size is estimated for each observed quantity, unless `data.sd` states it", "normal"
+    noise: Noise | None = key(NOISE_HELP, None)
+    unit_coefficients: bool | None = key(
+        "Favour learned coefficients of exactly 1 and -1. Default: if the known equations have any.",
+        None,
     )

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from hode.core.config.sections.base import Either, Moment, Names, Section, Several, Share, key
+from hode.core.config.sections.model import NOISE_HELP, Noise
 
 MOST_ORDER = 8  # of a derivative in space
 Order = Annotated[int, Field(ge=1, le=4)]
@@ -82,6 +83,8 @@ class DiscoverSection(Section):
     candidates: dict[str, Names] = key(
         "`{variable: right-hand sides of your own}`, to rank with the rest", {}
     )
+    noise: Noise | None = key(NOISE_HELP, None)
+    unit_coefficients: bool = key("Favour coefficients of exactly 1 and -1 in ODEs", False)
     power: int | None = key("The highest power of a variable", None, ge=1, le=6)
     frequencies: Range | None = key(
         "The range of a wave's angular frequency. Default: from half a period over the axis to ten "

@@ -1,0 +1,83 @@
+"""Whether equations are the whole truth about their data, and if not, whether they are of use."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.findings.fit import VerdictLabel
+from hode.core.inference.problem import Problem
+from hode.core.inference.solution import CheckedSolution
+from hode.core.search.misfit import CLEAR, Diagnosis
+
+USEFUL = 0.8  # of the variance, that an approximation explains
+_NO_BETTER_THAN_NOISE = 0.5  # of the variance
+_NETWORK_BETTER = 3.0  # times
+_UNDECIDED = -1.5  # nats of evidence for a misfit against drift
+
+
+class Verdict(NamedTuple):
+    """Whether the data determine the equations, with the reasons in words."""
+
+    label: VerdictLabel
+    reasons: list[str]
+
+
+def verdict_on_misfit(
+    problem: Problem, checked: CheckedSolution, misfits: Sequence[str]
+) -> Verdict | None:
+    """Return `approximate` or `poor-fit`, or None if the equations may be the whole truth."""
+    record, names = problem.record, [quantity.name for quantity in problem.model.observed]
+    misses = np.where(record.measured, checked.residuals.T / problem.observation.weights, np.nan)
+    with np.errstate(all="ignore"):
+        squares = np.nanmean(misses**2, axis=0)
+    explained = 1 - squares / problem.spread**2
+    if np.all(explained < _NO_BETTER_THAN_NOISE):
+        reason = "The equations explain less than half of the variation in the data."
+        return Verdict("poor-fit", [*misfits, reason])
+    if not misfits:
+        return None
+    if not np.mean(explained) >= USEFUL:
+        worst = int(np.argmin(explained))
+        reason = f"The equations explain only {max(explained[worst], 0):.0%} of the variation in"
+        return Verdict("poor-fit", [*misfits, f"{reason} {names[worst]}."])
+    columns = zip(names, explained, np.sqrt(squares), problem.model.noise, strict=True)
+    listed = "; ".join(
+        f"{_percent(share)} in {name} (RMS miss {miss:.2g}{' in its logarithm' if kind.relative else ''})"
+        for name, share, miss, kind in columns
+    )
+    return Verdict("approximate", [*misfits, f"Of the variation, the equations explain {listed}."])
+
+
+def _percent(share: float) -> str:
+    """Return a share with the digits that show how far it falls short of the whole."""
+    return f"{max(share, 0):.{int(np.clip(-np.log10(max(1 - share, 1e-9)) - 0.5, 0, 4))}%}"
+
+
+def signs_of_misfit(
+    problem: Problem,
+    checked: CheckedSolution,
+    diagnosis: Diagnosis,
+    network_noise: np.ndarray | None = None,
+) -> Iterator[str]:
+    """Yield a sentence for each sign that the residuals are more than noise."""
+    observation, names = problem.observation, [one.name for one in problem.model.observed]
+    structure, excess = observation.structure, observation.overdispersion(checked.noise)
+    for j in np.flatnonzero(excess > 1):
+        yield (
+            f"The residuals of {names[j]} are {np.sqrt(excess[j]):.2g} times as large as its "
+            "stated standard deviations."
+        )
+    if diagnosis.patterns:
+        listed = " and ".join(names[j] for j in diagnosis.patterns)
+        yield f"The residuals of {listed} follow a pattern that is too smooth to be noise."
+    elif diagnosis.misfit > CLEAR:
+        yield "The residuals follow a pattern that depends on the state, so some term is missing."
+    elif diagnosis.drift > CLEAR and not structure.drifts:
+        yield "The residuals follow a pattern, and are not the independent errors of this fit."
+    elif structure.drifts and diagnosis.instead > _UNDECIDED:
+        yield "The residuals follow a pattern, and the record cannot tell drift from a missing term."
+    if network_noise is not None and structure == structure.plain(len(names)):
+        ratios = checked.noise / np.maximum(network_noise, problem.floor)
+        for j in np.flatnonzero(ratios > _NETWORK_BETTER):
+            yield f"The network fits {names[j]} {ratios[j]:.2g} times closer than any equation."

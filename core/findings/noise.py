@@ -1,0 +1,46 @@
+"""What was found about the noise."""
+
+from hode.core.findings.base import Frozen, Real
+
+
+class Outlier(Frozen):
+    """A measurement that was set aside."""
+
+    line: int | None = None  # in the data file
+    quantity: str
+    value: Real
+    time: float
+    experiment: str | None = None
+
+
+class NoiseGrowth(Frozen):
+    """A standard deviation of `factor` * hypot(`floor`, value) ** `power`."""
+
+    factor: float
+    floor: float
+    power: float
+
+
+class NoiseCorrelation(Frozen):
+    """A share of the variance whose correlation falls by a factor of e in `time`."""
+
+    share: float
+    time: float
+
+
+class NoiseDescription(Frozen):
+    """The noise of one observed quantity."""
+
+    kind: str  # as named in the config
+    sd: Real  # a typical one, on the noise's scale
+    growth: NoiseGrowth | None = None
+    correlation: NoiseCorrelation | None = None
+    rounding: float | None = None  # the step
+    outliers: int = 0
+
+
+class ProcessNoiseDescription(Frozen):
+    """The random kicks to one state. Over a time T, they add up to `sd` * sqrt(T)."""
+
+    sd: Real  # at the state's mean size
+    power: float  # of the state, that it grows with

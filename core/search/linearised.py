@@ -1,0 +1,147 @@
+"""A fitted candidate, linearised, so that it can be scored under any noise without a refit."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.inference.levenberg_marquardt import Linearised
+from hode.core.inference.multiple_shooting import Round
+from hode.core.inference.node_noise import persistence_of
+from hode.core.inference.problem import Problem
+from hode.core.inference.response import response
+from hode.core.inference.schur_complement import SchurComplement
+from hode.core.laws.terms import all_terms
+from hode.core.model.noise_structure import NoiseStructure, decorrelated
+from hode.core.search.evidence import fitting_cost, log_determinant
+from hode.core.search.refit import Refit, prepare
+
+_CLOSED = Round(1e3, 0)
+
+
+class Rescored(NamedTuple):
+    """A candidate under one hypothesis about the noise. Its numbers are in their priors' widths."""
+
+    score: float  # minus the log posterior, but for the prior of the hypothesis
+    noise: np.ndarray  # (quantities,)
+    step: np.ndarray  # that takes the common numbers to their best values
+    variances: np.ndarray  # of those
+    innovations: np.ndarray  # after that step, in the order of `whitened[mesh.measured.T]`
+
+
+class LinearisedFit:
+    """The residuals of a refit and their Jacobian, whitened anew for each structure of the noise.
+
+    With `neutral`, coefficients that the search held at 1 or -1 are free and have no favour.
+    """
+
+    def __init__(
+        self, problem: Problem, fitted: Refit, level: np.ndarray, neutral: bool = False
+    ) -> None:
+        """`level` is the curve that the structures refer to."""
+        self.problem, self.fitted, self.level = problem, fitted, level
+        evidence, neutral = fitted.evidence, neutral and not fitted.entered
+        held = [
+            t.unit and not i for t in all_terms(fitted.candidate) for i in range(len(t.numbers))
+        ]
+        self._free = np.flatnonzero(
+            np.r_[np.ones(evidence.law_block.start), ~np.array(held, bool) | neutral]
+        )
+        self._prior = evidence.neutral_prior if neutral else evidence.prior
+        self.quantity = np.nonzero(problem.mesh.measured.T)[1]  # of each residual
+        self._rescored: dict[NoiseStructure, Rescored] = {}
+        self._responses: dict[Callable, np.ndarray] = {}  # with closed gaps
+        self._shooting = prepare(problem, fitted)
+
+    def under(self, structure: NoiseStructure) -> Rescored:
+        """Return the candidate's score and numbers if the noise has this structure."""
+        if structure not in self._rescored:
+            self._rescored[structure] = self._rescore(*self._whitened(structure, self._columns))
+        return self._rescored[structure]
+
+    def beyond(self, structure: NoiseStructure, terms: Callable[[int], np.ndarray]) -> np.ndarray:
+        """Return the residuals, then their `response` to terms, less what a refit would absorb."""
+
+        def columns(found: Linearised) -> np.ndarray:
+            if structure.process:
+                return np.hstack([self._columns(found), response(mesh, found.gains, terms)])
+            if terms not in self._responses:
+                self._responses[terms] = response(mesh, found.gains, terms)
+            return np.hstack([self._columns(found), self._responses[terms]])
+
+        mesh, own = self.problem.mesh, 1 + len(self._free)
+        table = (
+            self._whitened(structure, columns)[0] / self.under(structure).noise[self.quantity, None]
+        )
+        table = self._eliminated(table)[0]
+        table = np.vstack([table, np.eye(own - 1, table.shape[1], 1)])
+        basis, rest = np.linalg.qr(table[:, 1:own])[0], np.delete(table, np.s_[1:own], axis=1)
+        return rest - basis @ (basis.T @ rest)
+
+    @cached_property
+    def _closed(self) -> tuple[Problem, Linearised]:
+        """The linearisation with closed gaps and independent errors."""
+        return self._linearised(self.problem.observation.structure.independent)
+
+    def _linearised(self, structure: NoiseStructure) -> tuple[Problem, Linearised]:
+        """Return the problem with a structure, and its filter at the fit."""
+        problem, (shooting, fit) = self.problem.with_noise(structure, self.level), self._shooting
+        return problem, shooting._replace(problem=problem).run(fit, _CLOSED)[1]
+
+    def _columns(self, found: Linearised) -> np.ndarray:
+        """Return the residuals, and the Jacobian of the free and the per-experiment numbers."""
+        table, widths = found.whitened[self.problem.mesh.measured.T], self.fitted.evidence.widths
+        local = table[:, 1 + self._shooting[1].parameters.common_size :]
+        return np.hstack([table[:, :1], table[:, 1 + self._free] * widths[self._free], local])
+
+    def _whitened(
+        self, structure: NoiseStructure, columns: Callable[[Linearised], np.ndarray]
+    ) -> tuple[np.ndarray, float]:
+        """Return the columns as innovations in each quantity's units, and their log determinant."""
+        problem, found = self._linearised(structure) if structure.process else self._closed
+        observation, record = problem.observation, problem.record
+        table = columns(found) * observation.assumed_sd(self.fitted.fit.noise)[self.quantity, None]
+        determinant = log_determinant(problem, found.gains.variance)
+        if structure.process:
+            return table, determinant
+        weights = observation.with_structure(structure, self.level).weights / observation.weights
+        table *= weights[record.measured, None]
+        for j, (_, correlation) in enumerate(structure.quantities):
+            if correlation:
+                rows, between = (
+                    self.quantity == j,
+                    persistence_of(record, j, correlation, self.level),
+                )
+                table[rows], more = decorrelated(table[rows], correlation.share, between)
+                determinant += more
+        return table, determinant
+
+    def _eliminated(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the table without its per-experiment values, and their eigenvalues."""
+        if not (count := len(self.problem.model.per_experiment)):
+            return table, np.zeros(0)
+        local = np.s_[1 + len(self._free) : 1 + len(self._free) + count]
+        widths = self.fitted.evidence.per_experiment.widths
+        schur = SchurComplement(self.problem, table[:, local], widths)
+        return schur.beyond(np.delete(table, local, axis=1), 1.0), schur.eigenvalues.ravel()
+
+    @np.errstate(all="ignore")
+    def _rescore(self, table: np.ndarray, determinant: float) -> Rescored:
+        """Return the score after one Gauss-Newton step, with each noise size estimated anew."""
+        problem, counts = self.problem, self.problem.record.counts
+        noise, free = self.fitted.fit.noise, len(self._free)
+        if not np.sum(table**2) < 1e200:
+            return Rescored(np.inf, noise, np.zeros(free), np.ones(free), 0 * table[:, 0])
+        for _ in range(3 if len(noise) > 1 else 2):
+            reduced, local = self._eliminated(table / noise[self.quantity, None])
+            left, singular, right = np.linalg.svd(reduced[:, 1:], full_matrices=False)
+            step = -(reduced[:, 0] @ left * singular / (1 + singular**2)) @ right
+            innovations = (reduced[:, 0] + reduced[:, 1:] @ step)[: len(table)]
+            squares = np.bincount(self.quantity, innovations**2, len(noise)) * noise**2
+            before, noise = noise, problem.observation.noise_sizes(squares, problem.floor)
+        information = singular**2 * np.exp(2 * np.average(np.log(before / noise), weights=counts))
+        score = counts @ np.log(noise) + determinant + self._prior + step @ step / 2
+        score += fitting_cost(np.concatenate([information, local]))
+        variances = 1 / (1 + information) @ right**2
+        return Rescored(float(score), noise, step, variances, innovations)

@@ -1,0 +1,84 @@
+"""A ranking that allows for doubt about the noise, in its weights and in its standard errors."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from hode.core.inference.problem import Problem
+from hode.core.laws.informed_prior import informed_prior
+from hode.core.search.linearised import LinearisedFit
+from hode.core.search.misfit import CLEAR, diagnose
+from hode.core.search.noise_hypotheses import Hypotheses, plausible_hypotheses, weighed
+from hode.core.search.outliers import ABOVE_FLOOR
+from hode.core.search.ranking import Finalist, Ranking
+
+_LEAST_WEIGHT = 1e-5  # of a finalist that is weighed again
+
+
+def averaged_over_noise(problem: Problem, ranking: Ranking) -> Ranking:
+    """Return the ranking over all plausible noise, with the diagnosis of its winner.
+
+    A named noise model is kept as it is, unless the residuals refute it.
+    """
+    observation, winner = problem.observation, ranking.finalists[0].refit
+    level = problem.fitted_values(winner.fit) if observation.level is None else observation.level
+    contenders = np.flatnonzero(ranking.weights >= min(_LEAST_WEIGHT, ranking.weights[0]))
+    fits = [LinearisedFit(problem, ranking.finalists[i].refit, level) for i in contenders]
+    present, noisy = (
+        {observation.structure: 0.0},
+        np.any(winner.fit.noise > ABOVE_FLOOR * problem.floor),
+    )
+    hypotheses = plausible_hypotheses(fits[:2]) if noisy else present
+    diagnosis = diagnose(fits[0], hypotheses)
+    inferred = len(observation.inferred) == len(observation.noise)
+    averaged = inferred and noisy and not diagnosis.refutes
+
+    def weights(fits: list[LinearisedFit], plain: list[LinearisedFit]) -> np.ndarray:
+        evidence = logsumexp(-weighed(fits, hypotheses if averaged else present).scores, axis=1)
+        change = (evidence + weighed(plain, present).scores[:, 0]) / ranking.variance_inflation
+        shares, before = ranking.weights.copy(), ranking.weights[contenders]
+        if np.isfinite(change).any():
+            shares[contenders] = before.sum() * softmax(
+                np.log(before) + np.nan_to_num(change, nan=-1e9)
+            )
+        return shares
+
+    shares = weights(fits, fits) if averaged else ranking.weights
+    order = np.argsort(-shares, kind="stable")
+    neutral = shares
+    if informed_prior(problem.model).favours_units:
+        neutral = weights([LinearisedFit(problem, f.fitted, level, True) for f in fits], fits)
+    if (best := fits[int(np.searchsorted(contenders, order[0]))]) is not fits[0]:
+        diagnosis = diagnose(best, hypotheses)
+    inflation = ranking.variance_inflation
+    if noisy and (observation.inferred or diagnosis.refutes or diagnosis.drift > CLEAR):
+        inflation = max(inflation, _inflation(best, hypotheses))
+    return replace(
+        ranking,
+        finalists=[ranking.finalists[i] for i in order],
+        weights=shares[order],
+        variance_inflation=inflation,
+        diagnosis=diagnosis,
+        neutral_weight=float(neutral[order[0]]),
+    )
+
+
+def _inflation(fit: LinearisedFit, hypotheses: Hypotheses) -> float:
+    """Return the mean square error of the fitted numbers over the hypotheses, against the fit's own.
+
+    At most, the whole record counts as two measurements.
+    """
+    structures, [scores] = weighed([fit], hypotheses)
+    own = fit.under(fit.problem.observation.structure)
+    if not (np.isfinite(scores).any() and len(own.step)):
+        return 1.0
+    others = [fit.under(structure) for structure in structures]
+    errors = softmax(-scores) @ [one.variances + (one.step - own.step) ** 2 for one in others]
+    return float(min(np.mean(errors / own.variances), fit.problem.record.counts.sum() / 2))
+
+
+def ranking_of_one(problem: Problem, finalist: Finalist) -> Ranking:
+    """Return the ranking of a candidate that has no rivals."""
+    alone = Ranking([finalist], np.ones(1), finalist.refit.evidence.variance_inflation, [])
+    return averaged_over_noise(problem, alone)

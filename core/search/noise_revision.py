@@ -1,0 +1,103 @@
+"""The noise model, revised in turn with the candidates until neither changes the other."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from hode.core.inference.problem import Problem
+from hode.core.laws.terms import all_terms, count_numbers
+from hode.core.model.noise_structure import NoiseStructure
+from hode.core.search.linearised import LinearisedFit
+from hode.core.search.misfit import diagnose, patterns
+from hode.core.search.noise_hypotheses import plausible_hypotheses, weighed
+from hode.core.search.outliers import ABOVE_FLOOR, without_outliers
+from hode.core.search.refit import SCREEN, SEARCH, Refit, refit
+
+_MOST_REVISIONS = 4
+_GAIN = 2.0  # nats, by which a revision must improve on the noise model that is in use
+_LEADERS, _SHORTER = 3, 4  # candidates that the noise is weighed with
+
+
+class NoiseRevisions(NamedTuple):
+    """How far the revisions have come."""
+
+    done: int = 0
+    misfit: bool = False  # no noise explains the residuals, so none may stand in for the law
+
+    def next(
+        self, problem: Problem, ranked: Sequence[Refit]
+    ) -> "tuple[Problem, NoiseRevisions] | None":
+        """Return the problem with a more probable noise model, given the candidates so far."""
+        if not any(model.inferred for model in problem.model.noise) or self.done > _MOST_REVISIONS:
+            return None
+        revised, leaders = problem, _representatives(ranked)
+        if self.done < _MOST_REVISIONS:
+            revised = without_outliers(problem, ranked[0])
+        if revised is not problem:
+            refits = (refit(revised, (*SCREEN, *SEARCH), one) for one in leaders)
+            leaders = sorted(filter(None, refits), key=lambda one: one.evidence.score())
+        if not leaders:
+            return None
+        revised, misfit = self._with_structure(revised, leaders)
+        return None if revised is problem else (revised, NoiseRevisions(self.done + 1, misfit))
+
+    def _with_structure(self, problem: Problem, leaders: Sequence[Refit]) -> tuple[Problem, bool]:
+        """Return the problem with the most probable structure, and whether a misfit forbade that."""
+        observation, level = problem.observation, problem.fitted_values(leaders[0].fit)
+        present, quantities = observation.structure, range(len(observation.noise))
+        if np.all(leaders[0].fit.noise < ABOVE_FLOOR * problem.floor):
+            plain = NoiseStructure.plain(len(quantities))
+            return problem.with_noise(plain, level) if present.dependent else problem, self.misfit
+        fits = [LinearisedFit(problem, one, level) for one in leaders]
+        hypotheses = plausible_hypotheses(fits[:1] + fits[_LEADERS:][:2])
+        fixed = [j for j in quantities if j not in observation.inferred]
+        allowed = {
+            one: cost
+            for one, cost in hypotheses.items()
+            if not (fixed and one.process) and not any(any(one.quantities[j]) for j in fixed)
+        }
+        structures, scores = weighed(fits, allowed)
+        best, kind = _most_probable(structures, -logsumexp(-scores, axis=0))
+        fit = fits[int(np.argmin(scores[:, structures.index(best)]))]
+        stale = LinearisedFit(
+            problem, fit.fitted, level if observation.level is None else observation.level
+        )
+        gain = stale.under(present).score - fit.under(best).score
+        if (_kind(present) == kind and gain < _GAIN) or self.done == _MOST_REVISIONS:
+            best = present
+        misfit = self.misfit
+        if best.drifts and not misfit:  # a search under it may still find what the law lacks
+            misfit = (
+                diagnose(fit, hypotheses).refutes if best is present else bool(patterns(fit, best))
+            )
+        if best.drifts and misfit:
+            best = (
+                present if not present.drifts and present.grows == best.grows else best.independent
+            )
+        return problem if best is present else problem.with_noise(best, level), misfit
+
+
+def _representatives(ranked: Sequence[Refit]) -> list[Refit]:
+    """Return the leaders, and the best of each smaller size, which have absorbed less noise."""
+    by_size = {count_numbers(all_terms(one.candidate)): one for one in reversed(ranked)}
+    longest = count_numbers(all_terms(ranked[0].candidate))
+    shorter = [by_size[size] for size in sorted(by_size, reverse=True) if size < longest]
+    return list(dict.fromkeys([*ranked[:_LEADERS], *shorter[:_SHORTER]]))
+
+
+def _kind(structure: NoiseStructure) -> tuple[bool, ...]:
+    """Return what a structure says in words, without its numbers."""
+    return structure.grows, structure.correlated, structure.drifts
+
+
+def _most_probable(
+    structures: Sequence[NoiseStructure], scores: np.ndarray
+) -> tuple[NoiseStructure, tuple[bool, ...]]:
+    """Return the best structure of the most probable kind, and that kind."""
+    kinds = list(map(_kind, structures))
+    kind = max(kinds, key=lambda kind: logsumexp(-scores[[one == kind for one in kinds]]))
+    return structures[
+        int(np.argmin(np.where([one == kind for one in kinds], scores, np.inf)))
+    ], kind
