@@ -6,8 +6,10 @@ import numpy as np
 
 from hode.core.analysis.adequacy import Verdict, signs_of_misfit, verdict_on_misfit
 from hode.core.analysis.identifiability import unidentifiable_directions
+from hode.core.analysis.optimum import as_good_as_zero, promised_gain
 from hode.core.analysis.standard_errors import FREE, per_experiment_errors, standard_errors
 from hode.core.expression.text import to_text
+from hode.core.expression.tree import names
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import all_terms, spell
 from hode.core.search.ranking import Finalist, Ranking, is_elaborate
@@ -22,6 +24,10 @@ _BEYOND_A_NETWORK = 25  # measurements: through fewer, a network can pass whatev
 _SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged
 _NAMED = 5  # experiments in a sentence
 AS_LIKELY = 3.0  # nats
+_NOT_REACHED = (
+    "The fit stopped short of its optimum, so its values and residuals say nothing certain about "
+    "the equations or the data. Try other guesses, or smooth any switch in the equations."
+)
 
 
 def judge(
@@ -38,20 +44,28 @@ def judge(
     spare = problem.record.counts.sum() - winner.refit.parameters.per_experiment.size
     network_noise = network_noise if spare >= _BEYOND_A_NETWORK else None
     misfits = list(signs_of_misfit(problem, winner.checked, ranking.diagnosis, network_noise))
+    errors = standard_errors(problem, ranking)
+    zeros = _near_zero(problem, winner, errors)
     doubts = [
         *_rivals(problem, ranking),
         *_approximation(ranking),
         *_left_out(ranking),
-        *_loose_values(problem, ranking),
+        *_loose_values(problem, winner, errors, zeros),
         *_loose_per_experiment_values(problem, ranking),
         *_other_optimum(problem, ranking, other_optima),
     ]
-    wins = "One structure clearly wins among those tried. " if problem.model.unknowns else ""
-    pinned = "The residuals look like noise, and the data pin down every estimated value."
-    verdict = Verdict("ambiguous", doubts) if doubts else Verdict("determined", [wins + pinned])
+    if promised_gain(problem, winner.refit) > AS_LIKELY * ranking.variance_inflation:
+        useless = verdict_on_misfit(problem, winner.checked, [])
+        return Verdict(useless.label if useless else "ambiguous", [_NOT_REACHED])
     if inexact := verdict_on_misfit(problem, winner.checked, misfits):
         return Verdict(inexact.label, inexact.reasons + doubts)
-    return verdict
+    if doubts:
+        return Verdict("ambiguous", doubts)
+    wins = "One structure clearly wins among those tried. " if problem.model.unknowns else ""
+    pinned = "The residuals look like noise, and the data pin down every estimated value."
+    slight = "{} may be zero, and hardly matters within its error."
+    remarks = (slight.format(problem.model.shared[index].name) for index in zeros)
+    return Verdict("determined", [wins + pinned, *remarks])
 
 
 def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
@@ -71,7 +85,7 @@ def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
         shared = [t for t in good[0][k] if all(t.shape in {o.shape for o in c[k]} for c in good)]
         if shared:
             bare = (spell([t._replace(coefficient=1.0)], unknown.arguments) for t in shared)
-            terms = ", ".join(to_text(term, 3) for term in bare)
+            terms = ", ".join(to_text(term, 3) if names(term) else "a constant" for term in bare)
             yield f"They all have these terms in {unknown.name}: {terms}."
 
 
@@ -97,21 +111,37 @@ def value_sizes(problem: Problem, refit: Refit) -> np.ndarray:
     return np.maximum(np.abs(values.common), typical.common)
 
 
-def _loose_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
-    """Yield doubts about common numbers: on a bound, unidentifiable, loose, or too many."""
-    model, winner = problem.model, ranking.finalists[0]
+def _on_a_bound(problem: Problem, winner: Finalist) -> np.ndarray:
+    """Return which shared estimates sit on a bound."""
+    values, sizes = winner.refit.parameters, value_sizes(problem, winner.refit)
+    lower, upper = (bound.shared for bound in problem.space.bounds(0))
+    room = np.minimum(values.shared - lower, upper - values.shared)
+    return room <= 1e-9 * sizes[: len(room)]
+
+
+def _near_zero(problem: Problem, winner: Finalist, errors: np.ndarray) -> list[int]:
+    """Return the shared estimates that are loose or on a bound only because they are about zero."""
+    bound = _on_a_bound(problem, winner)
+    loose = (errors > PINNED * value_sizes(problem, winner.refit))[: len(bound)]
+    suspects = np.flatnonzero(bound | loose).tolist()
+    return [i for i in suspects if as_good_as_zero(problem, winner, i, errors[i])]
+
+
+def _loose_values(
+    problem: Problem, winner: Finalist, errors: np.ndarray, zeros: list[int]
+) -> Iterator[str]:
+    """Yield doubts about common numbers but `zeros`: on a bound, free, loose, or too many."""
+    model, parameters = problem.model, winner.refit.parameters
     labels, sizes = [e.name for e in model.shared], value_sizes(problem, winner.refit)
-    parameters = winner.refit.parameters
-    for estimate, value, size in zip(model.shared, parameters.shared, sizes, strict=False):
-        if min(value - estimate.lower, estimate.upper - value) <= 1e-9 * size:
-            yield f"{estimate.name} sits on its bound, {value:.6g}."
+    for i in np.setdiff1d(np.flatnonzero(_on_a_bound(problem, winner)), zeros).astype(int):
+        yield f"{labels[i]} sits on its bound, {parameters.shared[i]:.6g}."
     for term in all_terms(winner.refit.candidate):
         text = to_text(spell([term], model.argument_names), 3)
         labels += [f"the coefficient of {text}"] + [f"a constant in {text}"] * len(term.numbers[1:])
-    errors = standard_errors(problem, ranking)
     if np.isinf(errors).any():
         yield from unidentifiable_directions(problem, winner, labels, FREE)
     loose = np.isfinite(errors) & (errors > PINNED * sizes)
+    loose[zeros] = False
     if loose.any():
         listed = "; ".join(f"{labels[i]} (± {errors[i]:.2g})" for i in np.flatnonzero(loose))
         yield f"The data only loosely fix {listed}."
@@ -122,12 +152,12 @@ def _loose_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
 
 def _loose_per_experiment_values(problem: Problem, ranking: Ranking) -> Iterator[str]:
     """Yield doubts about per-experiment values: on a bound, unidentifiable, or loose."""
-    winner, names = ranking.finalists[0].refit, [one.name for one in problem.record.experiments]
+    winner, labels = ranking.finalists[0].refit, [one.name for one in problem.record.experiments]
 
     def among(which: np.ndarray) -> str:
-        listed = ", ".join(names[i] for i in np.flatnonzero(which)[:_NAMED])
+        listed = ", ".join(labels[i] for i in np.flatnonzero(which)[:_NAMED])
         more = ", ..." if which.sum() > _NAMED else ""
-        return f"in {which.sum()} of {len(names)} experiments ({listed}{more})"
+        return f"in {which.sum()} of {len(labels)} experiments ({listed}{more})"
 
     columns = (
         problem.model.per_experiment,

@@ -13,10 +13,11 @@ from hode.core.data.arrays import is_array_file
 from hode.core.data.clock import DEFAULT_HORIZON, ROUNDING, Clock, window_of
 from hode.core.data.experiments import ExperimentRows, Samples, read_experiments
 from hode.core.data.held_out import on_same_clock, require_unseen, without_held_out
-from hode.core.data.measurements import as_record
+from hode.core.data.measurements import as_record, unfit_for_training
 from hode.core.data.record import Experiment, Record
 from hode.core.data.rows import Rows, read_rows
 from hode.core.data.selection import key_of
+from hode.core.errors import InputError
 
 _LEAST_MEASUREMENTS = 3  # of each quantity, in the training window
 
@@ -33,6 +34,7 @@ class Dataset:
     series: tuple[dict[str, Samples], ...] = ({},)  # each experiment's `ExperimentRows.series`
     held_out: "Dataset | None" = None  # its `train` is the whole held-out record
     layout: dict[str, Any] = field(default_factory=dict)  # how the file was read
+    unfit: dict[int, str] = field(default_factory=dict)  # by line: why a row cannot be trained on
 
     @property
     def until(self) -> float:
@@ -89,7 +91,15 @@ def with_window(study: Study, dataset: Dataset, key: Key, last: float) -> Datase
         raise study.document.error(key, f"{last:g} lies after the last row, {whole.times.max():g}")
     inside = whole.times <= last + margin
     _require_enough(study, key, whole.rows(inside), whole.times)
-    return replace(dataset, train=whole.rows(inside), validation=whole.rows(~inside))
+    return _trainable(replace(dataset, train=whole.rows(inside), validation=whole.rows(~inside)))
+
+
+def _trainable(dataset: Dataset) -> Dataset:
+    """Return the dataset, unless a training row is unfit. Rows outside the window may be."""
+    lines = dataset.train.lines
+    if lines is not None and (unfit := dataset.unfit.keys() & set(lines.ravel().tolist())):
+        raise InputError(dataset.unfit[min(unfit)])
+    return dataset
 
 
 def table_rows(study: Study, content: bytes) -> Rows:
@@ -131,6 +141,7 @@ def _dataset(study: Study, rows: Rows, to_fit: bool = True) -> Dataset:
         "rows_without_measurements": int(unmeasured.sum()),
     }
     dataset = replace(dataset, series=tuple(one.series for one in found), layout=layout)
+    dataset = _trainable(replace(dataset, unfit=unfit_for_training(study, rows)))
     return _within_inputs(study, dataset, found, to_fit)
 
 

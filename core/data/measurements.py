@@ -24,7 +24,9 @@ def as_record(study: Study, rows: Rows, found: Sequence[ExperimentRows]) -> Reco
     experiment = np.repeat(np.arange(len(found)), [len(one.rows) for one in found])
     times, values = rows.times[index], rows.values[index, : len(names)]
     lines = np.array(rows.table.lines)[index]
-    sd = np.column_stack([_stated_sd(study, rows, j, name)[index] for j, name in enumerate(names)])
+    sd = np.column_stack(
+        [rows.deviations.get(name, np.ones(len(rows.values)))[index] for name in names]
+    )
     moment = np.cumsum(np.r_[True, (np.diff(times) != 0) | (np.diff(experiment) != 0)]) - 1
     counts = np.array([np.bincount(moment, column) for column in ~np.isnan(values.T)], int)
     needed = counts.max(axis=0)
@@ -46,18 +48,17 @@ def as_record(study: Study, rows: Rows, found: Sequence[ExperimentRows]) -> Reco
     )
 
 
-def _stated_sd(study: Study, rows: Rows, j: int, name: str) -> np.ndarray:
-    """Return one quantity's stated standard deviations, or else ones, and check its values."""
-    values, noise = rows.values[:, j], study.model.noise[j]
-    if len(excluded := np.flatnonzero(noise.excludes(values))):
-        row = excluded[0]
-        cause = f"{values[row]:g} is not {noise.support}, as noise: {noise.name} requires"
-        raise rows.table.error(row, rows.columns[j], cause)
-    if name not in rows.deviations:
-        return np.ones(len(values))
-    stated, deviations = study.config.data.sd, rows.deviations[name]
-    if len(invalid := np.flatnonzero(~np.isnan(values) & ~(deviations > 0))):
-        column = stated[name] if isinstance(stated, dict) else str(stated)
-        cause = "a measurement needs a positive standard deviation"
-        raise rows.table.error(invalid[0], column, cause)
-    return deviations
+def unfit_for_training(study: Study, rows: Rows) -> dict[int, str]:
+    """Return by line the errors of values that their noise excludes, or that lack a deviation."""
+    errors, stated = {}, study.config.data.sd
+    for j, name in enumerate(dict(study.model.observed)):
+        values, noise = rows.values[:, j], study.model.noise[j]
+        if name in rows.deviations:
+            column = stated[name] if isinstance(stated, dict) else str(stated)
+            for row in np.flatnonzero(~np.isnan(values) & ~(rows.deviations[name] > 0)):
+                cause = "a measurement needs a positive standard deviation"
+                errors[row] = rows.table.error(row, column, cause)
+        for row in np.flatnonzero(noise.excludes(values)):
+            cause = f"{values[row]:g} is not {noise.support}, as noise: {noise.name} requires"
+            errors[row] = rows.table.error(row, rows.columns[j], cause)
+    return {rows.table.lines[row]: str(errors[row]) for row in sorted(errors)}

@@ -50,7 +50,9 @@ def run_rounds(attempt: Attempt, iterations: int) -> Member:
             fit = shooting.with_step_size(fit, tightness, most)
         else:  # it may have come far, to where other steps and sizes suit it
             limit = most if tightness == tightnesses[-1] else _SUBSTEPS_ON_THE_WAY
-            fit = shooting.with_step_size(fit._replace(substeps=1), tightness, limit)
+            fit = shooting.with_step_size(
+                fit._replace(substeps=min(fit.substeps, 1)), tightness, limit
+            )
         # Without noise, only the number of steps limits how close a network gets.
         unfinished = tightness == LOOSE[-1] and np.all(fit.noise < _NOISE_FREE * problem.spread)
         plan = Round(tightness, iterations * (_LONGER if unfinished else 1))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.inference.levenberg_marquardt import Linearised, Objective, minimise
-from hode.core.inference.problem import Fit, Problem
+from hode.core.inference.problem import ADAPTIVE, Fit, Problem
+from hode.core.inference.single_shooting import SingleShooting
 from hode.core.inference.stiffness import is_stiff
 from hode.core.model.parameters import NormalPrior, Parameters
 from hode.core.solvers.hybrid import LawFunction
@@ -48,11 +49,16 @@ class Shooting(NamedTuple):
         """
         model, mesh = self.problem.model, self.problem.mesh
         mesh = mesh if self.target is None else mesh._replace(target=self.target)
-        task = model, fit.implicit, self.law, mesh, self._objective(fit, plan.tightness)
-        start = fit.parameters
+        objective, start = self._objective(fit, plan.tightness), fit.parameters
         if not model.per_experiment:  # so that any number of experiments shares one program
             start = Parameters(start.shared, start.law)
-        found, steps = minimise(*task, start, fit.nodes, plan.iterations, float(plan.tolerance))
+        limits = plan.iterations, float(plan.tolerance)
+        if fit.substeps == ADAPTIVE:
+            single = SingleShooting(self.problem, self.law, fit, objective, mesh.target)
+            found, steps = single.minimise(*limits)
+        else:
+            task = model, fit.implicit, self.law, mesh, objective
+            found, steps = minimise(*task, start, fit.nodes, *limits)
         fitted = fit.parameters.with_flat(found.flat)
         return fit._replace(parameters=fitted, nodes=found.nodes), found, int(steps)
 
@@ -63,7 +69,7 @@ class Shooting(NamedTuple):
         """
         while True:
             fit, found, _ = self.run(fit, plan)
-            if fit.substeps >= most:
+            if fit.substeps >= most or fit.substeps == ADAPTIVE:
                 return fit, found
             finer = fit._replace(substeps=2 * fit.substeps)
             check = self.run(finer, plan._replace(iterations=0))[1]
@@ -78,17 +84,24 @@ class Shooting(NamedTuple):
             fit = finer
 
     def with_step_size(self, fit: Fit, tightness: float, most: int = MOST_SUBSTEPS) -> Fit:
-        """Return the fit with the finer or implicit steps that it needs where it stands."""
+        """Return the fit with the finer, implicit or adaptive steps that it needs where it stands."""
         plan, problem = Round(tightness, 0), self.problem
+        if fit.substeps == ADAPTIVE:
+            return fit
         fit, found = self.resolved(fit, plan, most)
         if np.isinf(found.merit) and fit.substeps < _SUSPECT:
             finer, found = self.resolved(fit._replace(substeps=_SUSPECT), plan, most)
             fit = finer if np.isfinite(found.merit) else fit
-        suspect = (np.isinf(found.merit) or fit.substeps >= _SUSPECT) and not fit.implicit
-        if suspect and problem.model.solver == "automatic" and is_stiff(problem, self.law, fit):
-            implicit, found = self.resolved(fit._replace(substeps=1, implicit=True), plan, most)
-            return implicit if np.isfinite(found.merit) else fit
-        return fit
+        if np.isfinite(found.merit) and fit.substeps < _SUSPECT:
+            return fit
+        explicit = fit
+        if not fit.implicit:
+            if problem.model.solver != "automatic" or not is_stiff(problem, self.law, fit):
+                return fit
+            fit, found = self.resolved(fit._replace(substeps=1, implicit=True), plan, most)
+        if not problem.model.unknowns and (np.isinf(found.merit) or fit.substeps >= most):
+            return fit._replace(substeps=ADAPTIVE)
+        return fit if np.isfinite(found.merit) else explicit
 
     def _negligible(self, fit: Fit) -> np.ndarray:
         """Return the weighted sum of squares of residuals at the noise floor."""

@@ -24,6 +24,7 @@ from hode.core.model.system import TIME, Model
 # Residuals below this share of a quantity's spread count as no better than it. Without a floor,
 # extra terms would win on noise-free data by fitting the rounding errors of the solvers.
 NOISE_FLOOR = 1e-6
+ADAPTIVE = 0  # in place of a count of steps: the fit is by single shooting
 
 
 class Fit(NamedTuple):
@@ -33,7 +34,7 @@ class Fit(NamedTuple):
     nodes: np.ndarray  # (states, nodes)
     noise: np.ndarray  # (quantities,): the noise sizes
     sizes: np.ndarray  # (states,): typical ones
-    substeps: int = 1  # in each interval of the mesh
+    substeps: int = 1  # in each interval of the mesh; or `ADAPTIVE`
     implicit: bool = False
 
     def with_law(self, numbers: Any = ()) -> "Fit":

@@ -41,4 +41,4 @@ def refined(fit: Fit, coarse: Problem, problem: Problem) -> Fit:
         nodes[:, after] = [
             np.interp(new.time[after], old.time[before], x[before]) for x in fit.nodes
         ]
-    return fit._replace(nodes=nodes, substeps=1)
+    return fit._replace(nodes=nodes, substeps=min(fit.substeps, 1))

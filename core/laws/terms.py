@@ -32,7 +32,7 @@ class Term(NamedTuple):
     @property
     def shape(self) -> Shape:
         """The forms of the factors, without their constants."""
-        return tuple(factor.form for factor in self.factors)
+        return tuple([factor.form for factor in self.factors])
 
     @property
     def numbers(self) -> list[float]:

@@ -15,11 +15,12 @@ from hode.core.inference.thinning import refined
 from hode.core.propose.proposal import Proposal
 from hode.core.search.noise_averaging import ranking_of_one
 from hode.core.search.noise_revision import NoiseRevisions
-from hode.core.search.ranking import Finalist, solved
+from hode.core.search.ranking import HOPELESS, Finalist, solved
 from hode.core.search.refit import SEARCH, Refit, refit
 from hode.core.tasks import Tasks
 
 _TIED = 0.01  # nats
+_SAME = 1e-3  # relative: starts this close lead to one optimum
 _ALIASED = 2.0  # times as much motion
 _POINTS_PER_INTERVAL = 7  # of the mesh, at which the motion is measured
 
@@ -31,7 +32,8 @@ def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks
     """
     coarse = ensemble.problem
     members = sorted(ensemble.members.values(), key=lambda one: one.neg_log_likelihood(coarse))
-    fits = [member.fit for member in members]
+    hopeless = members[0].neg_log_likelihood(coarse) + HOPELESS + coarse.record.counts.sum()
+    fits = [member.fit for member in members if member.neg_log_likelihood(coarse) <= hopeless]
     if problem.model.per_experiment:
         fits.append(best_of_each(coarse, members))
     starts = [Proposal((), refined(fit, coarse, problem)) for fit in fits]
@@ -47,8 +49,13 @@ def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks
 
 
 def _refitted(problem: Problem, starts: Sequence[Proposal], tasks: Tasks) -> list[Refit]:
-    """Return the starts that can be refitted, the most likely first."""
-    refits = tasks("Refitting each start", partial(refit, problem, SEARCH), starts)
+    """Return the distinct starts that can be refitted, the most likely first."""
+    distinct: list[Proposal] = []
+    for start in starts:
+        values = start.fit.parameters.estimates
+        if not any(np.allclose(values, one.fit.parameters.estimates, _SAME, 0) for one in distinct):
+            distinct.append(start)
+    refits = tasks("Refitting each start", partial(refit, problem, SEARCH), distinct)
     return sorted(filter(None, refits), key=lambda one: one.evidence.data_cost)
 
 

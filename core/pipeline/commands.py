@@ -4,7 +4,9 @@ from contextlib import closing
 
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.analysis.requested import with_requested
+from hode.core.analysis.validation import validated
 from hode.core.config.load import Study
+from hode.core.data.dataset import Dataset
 from hode.core.findings.fit import Findings
 from hode.core.findings.studies import Simulation
 from hode.core.inference.problem import Problem
@@ -69,7 +71,7 @@ def _fit(command: str, inputs: TableInputs, pysr: PySR, executor: Executor) -> O
         from hode.core.pipeline.discovery import discover_in_table
 
         conclusion = discover_in_table(study, fitted.problem, dataset, executor)
-        fitted = _concluded(study, fitted, conclusion, executor)
+        fitted = _concluded(study, dataset, fitted, conclusion, executor)
         data = with_networks(study, dataset, fitted, forecast, executor)
     else:
         size = 1 if command == "train" else study.config.ensemble.members
@@ -79,13 +81,17 @@ def _fit(command: str, inputs: TableInputs, pysr: PySR, executor: Executor) -> O
         data = with_networks(study, dataset, fitted, forecast, executor)
         if to_distill:
             executor.renderer.start(plots_of_networks(data, forecast))
-            fitted = _concluded(study, fitted, stages.distill(ensemble), executor)
+            fitted = _concluded(study, dataset, fitted, stages.distill(ensemble), executor)
     return fit_outputs(study, whole, with_equations(data, fitted, executor), fitted, forecast)
 
 
-def _concluded(study: Study, fitted: Fitted, conclusion: Conclusion, executor: Executor) -> Fitted:
-    """Return the fit with its conclusion, and with the quantities and profiles asked for."""
+def _concluded(
+    study: Study, dataset: Dataset, fitted: Fitted, conclusion: Conclusion, executor: Executor
+) -> Fitted:
+    """Return the fit with its validated conclusion, and the quantities and profiles asked for."""
     problem, profiled = conclusion.as_fitted(fitted.problem), study.config.uncertainty.profile
+    other = study.held_out.model if study.held_out else None
+    conclusion = validated(problem, conclusion, dataset, other, executor)
     return fitted.concluded(
         with_requested(problem, conclusion, study.source.derived, profiled, executor)
     )

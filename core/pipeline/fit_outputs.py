@@ -1,6 +1,7 @@
 """The outputs of a fit to a table: its findings with their scores, its figures and its files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,7 +45,10 @@ def plot_of_data(study: Study, dataset: Dataset) -> Plot:
 
 
 def plots_of_networks(data: PlotData, forecast: bool) -> Iterator[Plot]:
-    """Yield the figures that the equations will not change."""
+    """Yield the figures that the equations will not change, so they mark no outliers."""
+    train = data.dataset.train
+    as_read = train.without(np.zeros_like(train.set_aside))
+    data = replace(data, dataset=replace(data.dataset, train=as_read))
     yield from training.of_members(data)
     yield from time_series.of_networks(data, forecast)
 

@@ -125,6 +125,11 @@ def _notes(asked: ScenarioInputs, system: FittedSystem) -> Iterator[str]:
             "The verdict is poor-fit: the equations do not explain their own data, and the bands "
             "do not allow for that."
         )
+    if findings.verdict == "approximate":
+        yield (
+            "The verdict is approximate: the equations are not the whole truth, and may miss by "
+            "more than their bands, above all under new conditions."
+        )
     if place:
         weight = weight_text(findings.alternatives[place - 1].weight)
         yield f"Alternative {place} holds {weight} of the weight. The bands take it to be true."

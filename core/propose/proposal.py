@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -17,12 +18,12 @@ class Proposal:
     fit: Fit
     entered: bool = field(default=False, kw_only=True)  # by the user, so it is always ranked
 
-    @property
+    @cached_property
     def structure(self) -> Structure:
         """The shapes of the candidate's terms."""
         return structure(self.candidate)
 
-    @property
+    @cached_property
     def variant(self) -> Hashable:
         """The structure, and which of its coefficients are held at which sign."""
         return self.structure, tuple(t.unit and t.coefficient for t in all_terms(self.candidate))

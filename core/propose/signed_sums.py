@@ -44,7 +44,7 @@ def best_signed(
 ) -> list[Signed]:
     """Return the `search.keep` best sums of `columns` (columns, rows), the best first."""
     allowed, found = np.flatnonzero(may_be_unit), []
-    for free in range(min(_MOST_FREE, len(columns)) + 1):
+    for free in range(min(_MOST_FREE, len(columns)) + 1) if len(allowed) else ():
         fitted = np.array(list(combinations(range(len(columns)), free)), int)
         basis = np.linalg.qr(columns[fitted].transpose(0, 2, 1))[0]
         rows = np.vstack([columns[allowed], -target])

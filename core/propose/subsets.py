@@ -30,6 +30,65 @@ class SubsetSearch(NamedTuple):
     keep: int  # of each size
 
 
+class Regressors:
+    """The columns of a library, (columns, rows), ready to be searched for several targets.
+
+    Columns of one kind are variants, and a subset has only one.
+    """
+
+    def __init__(self, columns: np.ndarray, kinds: Sequence[Hashable]) -> None:
+        self.norms = np.maximum(np.linalg.norm(columns, axis=1), 1e-150)
+        self.unit = columns / self.norms[:, None]
+        self.squares = np.einsum("cr,cr->c", self.unit, self.unit)
+        labels: dict[Hashable, int] = {}
+        self.kind = np.array([labels.setdefault(k, len(labels)) for k in kinds], int)
+
+    def best_subsets(
+        self,
+        target: np.ndarray,
+        costs: np.ndarray,
+        search: SubsetSearch,
+        given: np.ndarray | None = None,
+    ) -> list[Subset]:
+        """Return the best subsets of each size. A column with an infinite cost is left out.
+
+        The orthonormal rows of `given` are fitted with every subset, and the target is free of them.
+        Each subset in the beam keeps an orthonormal basis, so that the gain of every further column
+        is one matrix product and stays accurate when columns are nearly collinear.
+        """
+        unit, kind = self.unit, self.kind
+        given = np.zeros((0, len(target))) if given is None else given
+        chosen, basis, residual = np.zeros((1, 0), int), np.zeros((1, 0, len(target))), target[None]
+        along, on_given = np.split(np.vstack([target, given]) @ unit.T, [1])
+        free = (self.squares - np.sum(on_given**2, axis=0))[None]  # the share outside each basis
+        found = []
+        for size in range(1, search.largest + 1):
+            gain = along**2 / np.maximum(free, _INDEPENDENT)
+            squares = np.sum(residual**2, axis=1, keepdims=True)
+            left = np.maximum(squares - gain, 1e-14 * squares) + search.floor
+            score = search.points / 2 * np.log(left) + costs + costs[chosen].sum(1, keepdims=True)
+            score[free <= _INDEPENDENT] = np.inf
+            width = search.width if size < search.largest else min(search.width, search.keep)
+            parent, added = _best_distinct(score, kind[chosen], kind, width)
+            chosen = np.column_stack([chosen[parent], added])
+            for picks, value in zip(chosen[: search.keep], score[parent, added], strict=False):
+                beyond = unit[picks] - on_given[:, picks].T @ given
+                coefficients = np.linalg.lstsq(beyond.T, target)[0] / self.norms[picks]
+                found.append(Subset(tuple(map(int, picks)), coefficients, float(value)))
+            if size == search.largest or not len(parent):
+                break
+            direction, basis, residual = unit[added], basis[parent], residual[parent]
+            for _ in range(2):  # twice is enough for Gram-Schmidt
+                direction -= direction @ given.T @ given
+                direction -= (np.swapaxes(basis @ direction[..., None], 1, 2) @ basis)[:, 0]
+            direction /= np.linalg.norm(direction, axis=1, keepdims=True)
+            basis = np.concatenate([basis, direction[:, None]], axis=1)
+            explained, overlap = np.sum(direction * residual, 1, keepdims=True), direction @ unit.T
+            residual = residual - explained * direction
+            along, free = along[parent] - explained * overlap, free[parent] - overlap**2
+        return found
+
+
 def best_subsets(
     columns: np.ndarray,
     target: np.ndarray,
@@ -37,50 +96,16 @@ def best_subsets(
     kinds: Sequence[Hashable],
     search: SubsetSearch,
 ) -> list[Subset]:
-    """Return the best subsets of each size, of `columns` (columns, rows), for the target.
-
-    Columns of one kind are variants, and a subset has only one.
-
-    Each subset in the beam keeps an orthonormal basis, so that the gain of every further column
-    is one matrix product and stays accurate when columns are nearly collinear.
-    """
-    norms = np.maximum(np.linalg.norm(columns, axis=1), 1e-150)
-    unit = columns / norms[:, None]
-    labels: dict[Hashable, int] = {}
-    kind = np.array([labels.setdefault(k, len(labels)) for k in kinds])
-    chosen = np.zeros((1, 0), int)
-    basis, residual = np.zeros((1, 0, len(target))), target[None]
-    free = np.sum(unit**2, axis=1)[None]  # the share of each column outside each basis
-    found = []
-    for _ in range(search.largest):
-        gain = (residual @ unit.T) ** 2 / np.maximum(free, _INDEPENDENT)
-        squares = np.sum(residual**2, axis=1, keepdims=True)
-        left = np.maximum(squares - gain, 1e-14 * squares) + search.floor
-        score = search.points / 2 * np.log(left) + costs + costs[chosen].sum(axis=1, keepdims=True)
-        score[free <= _INDEPENDENT] = np.inf
-        parent, added = _best_distinct(score, kind[chosen], kind, search.width)
-        if not len(parent):
-            break
-        chosen, basis = np.column_stack([chosen[parent], added]), basis[parent]
-        direction = unit[added]
-        for _ in range(2):  # twice is enough for Gram-Schmidt
-            direction -= np.einsum("bk,bkr->br", np.einsum("bkr,br->bk", basis, direction), basis)
-        direction /= np.linalg.norm(direction, axis=1, keepdims=True)
-        basis = np.concatenate([basis, direction[:, None]], axis=1)
-        residual = residual[parent]
-        residual = residual - direction * np.sum(direction * residual, axis=1, keepdims=True)
-        free = free[parent] - (direction @ unit.T) ** 2
-        for picks, value in zip(chosen[: search.keep], score[parent, added], strict=False):
-            coefficients = np.linalg.lstsq(unit[picks].T, target)[0] / norms[picks]
-            found.append(Subset(tuple(map(int, picks)), coefficients, float(value)))
-    return found
+    """Return the best subsets of each size, of `columns` (columns, rows), for one target."""
+    return Regressors(columns, kinds).best_subsets(target, costs, search)
 
 
 def _best_distinct(
     score: np.ndarray, chosen: np.ndarray, kind: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the best (subset, column) pairs that give different sets of kinds."""
-    flat = score.ravel()
+    if not len(flat := score.ravel()):
+        return np.zeros(0, int), np.zeros(0, int)
     count = min(width * _CHOICES_PER_SLOT * (chosen.shape[1] + 1), len(flat))
     best = np.argpartition(flat, count - 1)[:count]
     best = best[np.argsort(flat[best], kind="stable")]

@@ -12,12 +12,22 @@ from hode.core.config.written import WrittenModel
 from hode.core.data.record import Experiment
 from hode.core.data.signal import Signal
 from hode.core.expression.text import to_text
-from hode.core.expression.tree import FUNCTIONS, Call, Expr, Name, chain, names, substitute, walk
+from hode.core.expression.tree import (
+    FUNCTIONS,
+    Call,
+    Expr,
+    Name,
+    Number,
+    chain,
+    names,
+    substitute,
+    walk,
+)
 from hode.core.inference.problem import Problem
 from hode.core.model.system import TIME, Model, infusion_name
 from hode.core.report.templating import fill
 
-_RESERVED = ("states", "values", "alternative", "value_of", "fitted_values", "SYSTEMS")
+_RESERVED = ("states", "values", "alternative", "value_of", "fitted_values", "power", "SYSTEMS")
 
 
 def as_script(
@@ -52,8 +62,8 @@ def as_script(
         "tolerance": solver.tolerance,
         "absolute": [float(f"{solver.tolerance * size:.1g}") for size in solver.sizes],
     }
-    functions = sorted(code.functions - {"abs", "min", "max", "sqrt"})
-    return fill("equations.py.jinja", functions=functions, sqrt="sqrt" in code.functions, **values)
+    functions = sorted(code.functions - {"abs", "min", "max", "sqrt", "power"})
+    return fill("equations.py.jinja", functions=functions, called=code.functions, **values)
 
 
 class _Code:
@@ -79,7 +89,9 @@ class _Code:
 
     def expression(self, tree: Expr) -> str:
         """Return an expression."""
-        self.functions |= {n.op for n in walk(tree) if isinstance(n, Call) and n.op in FUNCTIONS}
+        tree = _with_power_calls(tree)
+        self.functions |= {n.op for n in walk(tree) if isinstance(n, Call) and n.op.isalpha()}
+        self.functions.discard("neg")
         return to_text(substitute(tree, {name: Name(self.variable(name)) for name in names(tree)}))
 
     def body(self, results: Iterable[Expr]) -> dict[str, list[str]]:
@@ -101,6 +113,16 @@ class _Code:
                 value = self.expression(tree)
             statements.append(f"{self.variable(name)} = {value}")
         return {"statements": statements, "results": list(map(self.expression, results))}
+
+
+def _with_power_calls(tree: Expr) -> Expr:
+    """Return a tree in which `power` takes each exponent that may not be whole."""
+    if not isinstance(tree, Call):
+        return tree
+    exponent = tree.args[-1]
+    whole = isinstance(exponent, Number) and float(exponent.value).is_integer()
+    op = "power" if tree.op == "**" and not whole else tree.op
+    return Call(op, tuple(map(_with_power_calls, tree.args)))
 
 
 def _system(

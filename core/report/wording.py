@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hode.core.expression.text import readable
 from hode.core.findings.fit import Findings, ForecastSummary, MeasurementPlan, TruthComparison
 from hode.core.findings.studies import PredictionFindings, SweepFindings
+from hode.core.report.noise_wording import noise_found
 
 
 def advice(findings: Findings) -> Iterator[str]:
@@ -47,8 +48,7 @@ def reasons(findings: Findings) -> Iterator[str]:
         yield f"Doses are added to {' and '.join(dosed)}, on top of the equations."
     if findings.solver == "Radau":
         yield "The equations were solved implicitly, by Radau IIA, as stiff ones need."
-    if findings.noise_grows:
-        yield "The noise grows with the measured values, so the smaller ones count for more."
+    yield from noise_found(findings)
     if not findings.refitted and findings.front:
         yield (
             "The equations are those of the front that the default's ranking favours, without a "
@@ -66,6 +66,8 @@ def remarks(findings: Findings) -> Iterator[str]:
     if (residual := findings.scores.residual) is not None:
         which = "equations" if findings.refitted else "best refitted equations"
         yield f"On held-out parts, the {which} leave a relative residual of {residual:.2g}."
+    if failed := findings.failed_draws:
+        yield f"{failed} of the plausible models could not be fitted; the bands leave them out."
     if findings.forecast:
         yield from _on_forecast(findings.forecast)
     if truth := findings.truth:

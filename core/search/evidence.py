@@ -6,7 +6,7 @@ the information matrix. That is never negative: a singular candidate gains nothi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -38,9 +38,11 @@ class Evidence:
     eigenvalues: np.ndarray  # of the information matrix, in the widths of the priors
     widths: np.ndarray  # of the priors of the estimates and then of the candidate's numbers
     root: np.ndarray  # R with information R'R in those widths, unit coefficients included
+    slope: np.ndarray  # of the negative log-likelihood, in those widths
     variance_inflation: float  # measurements for each independent residual
     law_block: slice  # where the candidate's numbers stand in `widths`
     per_experiment: PerExperimentPosterior  # `root` leaves them free to follow
+    _scores: dict[float, float] = field(default_factory=dict, init=False)
 
     @property
     def data_cost(self) -> float:
@@ -52,8 +54,12 @@ class Evidence:
 
         Correlated residuals count as `variance_inflation` times fewer.
         """
-        occam = fitting_cost(self.eigenvalues / variance_inflation)
-        return float(self.data_cost / variance_inflation + self.prior + occam)
+        if variance_inflation not in self._scores:
+            occam = fitting_cost(self.eigenvalues / variance_inflation)
+            self._scores[variance_inflation] = (
+                self.data_cost / variance_inflation + self.prior + occam
+            )
+        return float(self._scores[variance_inflation])
 
     def covariance(self, variance_inflation: float = 1.0, vagueness: float = 1.0) -> np.ndarray:
         """Return the covariance of the common numbers, under priors `vagueness` times as wide."""
@@ -95,7 +101,7 @@ def evidence_of(
 ) -> Evidence:
     """Return the evidence for a fitted candidate.
 
-    `typical` and `shear` come from `natural_sizes`. `whitened` has the residuals and their Jacobian.
+    `typical` and `shear` come from `natural_sizes`. `whitened` has the residuals and the Jacobian.
     """
     terms, observation = all_terms(candidate), problem.observation
     sizes, at = typical.common, typical.law_block.start
@@ -110,7 +116,7 @@ def evidence_of(
         prior += cauchy + _CONSTANT_COST * (len(term.numbers) - 1)
         favour -= cauchy if term.unit else 0.0
         at += len(term.numbers)
-    table = whitened[problem.mesh.measured.T][:, 1:]
+    residuals, table = np.split(whitened[problem.mesh.measured.T], [1], axis=1)
     jacobian = table[:, : len(widths)] * widths
     schur = SchurComplement(problem, table[:, len(widths) :], typical.per_experiment)
     root = under_priors = np.asarray(np.linalg.qr(schur.beyond(jacobian), mode="r"))
@@ -126,6 +132,7 @@ def evidence_of(
         eigenvalues=np.concatenate([singular**2, schur.eigenvalues.ravel()]),
         widths=widths,
         root=root,
+        slope=np.where(free, residuals[:, 0] @ jacobian, 0.0),
         variance_inflation=max(
             _variance_inflation(problem, fit, whitened[..., 0].T),
             float(np.average(observation.overdispersion(fit.noise), weights=observation.counts)),

@@ -124,5 +124,5 @@ def _evidence_for_terms(
         left = np.maximum(total - explained, 0) + floor
         gains = spare / 2 * np.log((total + floor) / left) - np.log1p(information).sum(axis=1) / 2
         # A process that is too small to show is no other hypothesis.
-        factors += gains[(information.sum(axis=1) > 1) | (_AMPLITUDES == _AMPLITUDES[-1])].tolist()
+        factors += gains[(information.sum(axis=1) > 1) | (_AMPLITUDES[-1] == _AMPLITUDES)].tolist()
     return float(logsumexp(factors) - np.log(len(factors)))

@@ -6,6 +6,7 @@ themselves, with their real noise. It is one Gauss-Newton step for all structure
 predicts which of them deserve a refit.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,11 +19,11 @@ from hode.core.inference.response import response
 from hode.core.inference.schur_complement import SchurComplement
 from hode.core.laws.informed_prior import informed_prior
 from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
-from hode.core.laws.terms import Candidate, Factor, Term, all_terms, count_numbers, law
+from hode.core.laws.terms import Candidate, Factor, Shape, Term, all_terms, count_numbers, law
 from hode.core.model import equations
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.signed_sums import Costs, best_signed
-from hode.core.propose.subsets import SubsetSearch, best_subsets
+from hode.core.propose.subsets import Regressors, SubsetSearch
 from hode.core.search.evidence import structure_cost
 from hode.core.search.pruning import without_a_constant
 from hode.core.search.refit import Refit, prepare
@@ -60,9 +61,18 @@ def neighbours(problem: Problem, variance_inflation: float, parent: Refit) -> li
     if len(unknowns) > 1:
         moves += regression.replace(places, unknowns, _ANEW[:1])
     for candidate, rise in without_a_constant(problem, parent, variance_inflation):
-        change = rise + regression.cost(candidate) - regression.cost(parent.candidate)
+        change = rise + regression.cost(candidate) - regression.parent_cost
         moves.append(Move(Proposal(candidate, parent.fit), change, False, False))
     return moves
+
+
+class _Pool(NamedTuple):
+    """The library terms of some unknowns up to a tier, with the response to each."""
+
+    terms: list[tuple[int, Term]]  # each with its unknown
+    costs: np.ndarray
+    regressors: Regressors
+    places: dict[tuple[int, Shape], list[int]]
 
 
 class _Regression:
@@ -90,8 +100,10 @@ class _Regression:
         parent_values = [[t.values(arguments) * ones for t in one] for one in parent.candidate]
         unknowns = np.array([sum(values, 0 * ones) for values in parent_values])
         rates = equations.known_rates(model, at, fit.nodes, unknowns)
-        self.libraries, self.columns, self.parent_columns, self.natural = [], [], [], []
-        self.sizes: list[dict[tuple[Factor, ...], float]] = []  # `natural`, by the term
+        self._pools: dict[tuple[tuple[int, ...], int], _Pool] = {}
+        self.parent_cost = self.cost(parent.candidate)
+        self.libraries, self.columns, self.parent_columns = [], [], []
+        self.sizes: list[dict[tuple[Factor, ...], float]] = []  # natural ones, by the term
         for k, unknown in enumerate(model.unknowns):
             allowed = {name: arguments[name] for name in unknown.arguments}
             library = build_library(allowed, len(ones), unknown.vocabulary)
@@ -105,7 +117,6 @@ class _Regression:
             self.libraries.append(library._replace(costs=np.array(costs)))
             self.columns.append(responses[: len(library.terms)])
             natural = np.linalg.norm(unknowns[k]) / np.linalg.norm(library.values, axis=1)
-            self.natural.append(natural)
             factors = (term.factors for term in library.terms)
             self.sizes.append(dict(zip(factors, natural + 1e-300, strict=True)))
             self.parent_columns.append(responses[len(library.terms) :])
@@ -140,7 +151,7 @@ class _Regression:
         def move(laws: list[list[Term]], fitness: float, essential: bool) -> Move:
             candidate = tuple(map(law, laws))
             before = self.points / 2 * np.log(self.residual @ self.residual + self.floor)
-            change = fitness - before + self.cost(candidate) - self.cost(self.parent.candidate)
+            change = fitness - before + self.cost(candidate) - self.parent_cost
             proposal = Proposal(candidate, self.parent.fit)
             return Move(proposal, change, essential, self._slight(candidate))
 
@@ -148,44 +159,62 @@ class _Regression:
         if removed:
             fitness = self.points / 2 * np.log(target @ target + self.floor)
             yield move(kept, fitness, len(removed) == 1)
-        present = [{t.shape for t in one} for one in kept]
-        entries = [
-            (k, term, cost, tier)
-            for k in unknowns
-            for term, _, cost, tier in zip(*self.libraries[k], strict=True)
-        ]
-        raw = np.vstack([self.columns[k] for k in unknowns])
-        columns = beyond(raw)
-        usable = np.linalg.norm(columns, axis=1) > 1e-7 * np.linalg.norm(raw, axis=1)
-        usable &= [term.shape not in present[k] for k, term, _, _ in entries]
-        costs, tiers = (np.array([entry[i] for entry in entries]) for i in (2, 3))
+
+        def offered(tier: int) -> tuple[_Pool, np.ndarray]:
+            """Return a pool, and its costs without the shapes that are kept."""
+            pool = self._pool(tuple(unknowns), tier)
+            costs, present = pool.costs.copy(), ((k, t.shape) for k in unknowns for t in kept[k])
+            costs[[j for kind in present for j in pool.places.get(kind, ())]] = np.inf
+            return pool, costs
+
+        def extended(pool: _Pool, picks: list[int], values: np.ndarray, free: int) -> list:
+            """Return the kept laws with terms of a pool, of which the first `free` are fitted."""
+            laws = [list(one) for one in kept]
+            for i, (j, value) in enumerate(zip(picks, values, strict=True)):
+                k, term = pool.terms[j]
+                laws[k].append(term._replace(coefficient=value, unit=i >= free))
+            return laws
+
         for tier, *sizes in searches:
-            index = np.flatnonzero(usable & (tiers <= tier))
-            if not len(index):
-                continue
-            kinds = [(entries[j][0], entries[j][1].shape) for j in index]
-            search, seen = SubsetSearch(self.points, self.floor, *sizes), set()
-            for subset in best_subsets(columns[index], target, costs[index], kinds, search):
-                picks = index[list(subset.columns)]
-                laws = [list(one) for one in kept]
-                for j, coefficient in zip(picks, subset.coefficients, strict=True):
-                    laws[entries[j][0]].append(entries[j][1]._replace(coefficient=coefficient))
+            (pool, costs), seen = offered(tier), set()
+            search = SubsetSearch(self.points, self.floor, *sizes)
+            for subset in pool.regressors.best_subsets(target, costs, search, basis):
+                picks = list(subset.columns)
                 first = len(picks) not in seen and len(picks) <= len(removed)
                 seen.add(len(picks))
+                laws = extended(pool, picks, subset.coefficients, len(picks))
                 yield move(laws, subset.score - costs[picks].sum(), first)
-        index = np.flatnonzero(usable & (tiers == QUADRATIC))
-        if searches is _ANEW and len(index) and self.known.favours_units:
-            [k], search = unknowns, SubsetSearch(self.points, self.floor, *_SIGNED)
-            natural = self.natural[k][index]
-            information = np.sum(columns[index] ** 2, axis=1) * natural**2
+        if searches is _ANEW and self.known.favours_units:
+            (pool, costs), search = (
+                offered(QUADRATIC),
+                SubsetSearch(self.points, self.floor, *_SIGNED),
+            )
+            columns = beyond(pool.regressors.unit)
+            index = np.flatnonzero(np.isfinite(costs) & (np.linalg.norm(columns, axis=1) > 1e-7))
+            columns = (columns * pool.regressors.norms[:, None])[index]
+            natural = np.array([self.sizes[k][t.factors] for k, t in pool.terms])[index]
+            information = np.sum(columns**2, axis=1) * natural**2
             prices = Costs(costs[index], np.log1p(information) / 2, self.known.unit_cost)
             plain = (natural < NATURAL_UNITS) & (natural > 1 / NATURAL_UNITS)
-            for subset, free, _ in best_signed(columns[index], target, prices, plain, search):
-                laws = [list(one) for one in kept]
-                picks = index[list(subset.columns)]
-                for i, (j, value) in enumerate(zip(picks, subset.coefficients, strict=True)):
-                    laws[k].append(entries[j][1]._replace(coefficient=value, unit=i >= free))
-                yield move(laws, subset.score, False)
+            for subset, free, _ in best_signed(columns, target, prices, plain, search):
+                picks = index[list(subset.columns)].tolist()
+                yield move(extended(pool, picks, subset.coefficients, free), subset.score, False)
+
+    def _pool(self, unknowns: tuple[int, ...], tier: int) -> _Pool:
+        """Return the pool of these unknowns' terms, which many moves search."""
+        if (unknowns, tier) not in self._pools:
+            within = {k: np.flatnonzero(self.libraries[k].tiers <= tier) for k in unknowns}
+            terms = [(k, self.libraries[k].terms[j]) for k in unknowns for j in within[k]]
+            kinds, places = [(k, term.shape) for k, term in terms], defaultdict(list)
+            for j, kind in enumerate(kinds):
+                places[kind].append(j)
+            self._pools[unknowns, tier] = _Pool(
+                terms,
+                np.concatenate([self.libraries[k].costs[within[k]] for k in unknowns]),
+                Regressors(np.vstack([self.columns[k][within[k]] for k in unknowns]), kinds),
+                places,
+            )
+        return self._pools[unknowns, tier]
 
     def _slight(self, candidate: Candidate) -> bool:
         """Whether a candidate keeps the parent's terms, and adds only small ones."""

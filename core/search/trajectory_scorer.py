@@ -17,6 +17,7 @@ from hode.core.search.evidence import structure_cost
 from hode.core.search.moves import neighbours
 from hode.core.search.noise_averaging import averaged_over_noise
 from hode.core.search.noise_revision import NoiseRevisions
+from hode.core.search.other_optima import other_optima
 from hode.core.search.pruning import without_idle_terms
 from hode.core.search.ranking import HOPELESS, Ranking, is_elaborate, rank
 from hode.core.search.refit import LARGEST_TAPE, SCREEN, SEARCH, Refit, refit, tape_size_for
@@ -93,8 +94,10 @@ class TrajectoryScorer:
 
     def rank(self) -> Ranking:
         """Return the final ranking, with a note on each candidate that it had to leave out."""
-        ranked = self.ranked()
-        ranking = rank(self.problem, ranked, self.variance_inflation, self.tasks, self.entered)
+        ranked, inflation = self.ranked(), self.variance_inflation
+        ranked += other_optima(self.problem, ranked[0], self.tasks)
+        ranked.sort(key=lambda one: one.evidence.score(inflation))
+        ranking = rank(self.problem, ranked, inflation, self.tasks, self.entered)
         ranking = averaged_over_noise(self.problem, ranking)
         listed = {finalist.refit.structure for finalist in ranking.finalists}
         lost = [one.candidate for key, one in self.entered.items() if key not in listed]

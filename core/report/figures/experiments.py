@@ -12,7 +12,7 @@ import numpy as np
 from hode.core.data.record import Record
 from hode.core.model.system import TIME
 from hode.core.report.figures import style
-from hode.core.report.figures.panel import drawable, input_curve, near_measured
+from hode.core.report.figures.panel import drawable, input_curve, mark_outliers, near_measured
 from hode.core.report.figures.style import Plot
 from hode.core.report.plot_data import PlotData
 
@@ -84,4 +84,6 @@ def _agreement(data: PlotData, kind: str) -> Figure:
         style.label_axis(axes.yaxis, data.labels, name, "measured")
         axes.set_xmargin(0.05)
         near_measured(axes, values)
+        j = names.index(name)
+        mark_outliers(axes, fitted, record.as_read[:, j], record.set_aside[:, j])
     return figure

@@ -21,6 +21,8 @@ EQUATIONS = {"color": style.RED, "lw": 1.4, "ls": (0, (4, 2)), "label": "equatio
 
 _TRUTH = {"color": style.FAINT, "lw": 3.5, "alpha": 0.7, "label": "truth"}
 _DOTS: dict[str, Any] = {"marker": "o", "ls": "", "mec": style.INK, "mew": 0.4, "zorder": 2.1}
+_OUTLIER: dict[str, Any] = {"marker": "x", "ls": "", "ms": 5, "mew": 1.2, "color": style.RED}
+_OUTLIER |= {"label": "outlier", "clip_on": False, "zorder": 3}
 _MOST_DOTS = 5000
 _INPUT_POINTS = 600
 _LOGARITHMIC = 0.02  # of the record: where half of its times come before this, time is logarithmic
@@ -66,9 +68,19 @@ def panel(
         axes.yaxis, data.labels, name, "hidden" if name in data.model.hidden_states else ""
     )
     frame(axes, np.concatenate(framed), measured)
+    if name in data.observed:
+        record, j = data.dataset.train, data.observed.index(name)
+        mark_outliers(axes, record.times, record.as_read[:, j], record.set_aside[:, j])
     _time_axis(axes, data, experiment.start, end)
     axes.tick_params(labelbottom=at_bottom)
     axes.xaxis.label.set_visible(at_bottom)
+
+
+def mark_outliers(axes: Axes, x: np.ndarray, y: np.ndarray, outliers: np.ndarray) -> None:
+    """Mark the outliers among some points. One that lies outside the frame goes on its edge."""
+    if outliers.any():
+        limits = axes.set_ylim(axes.get_ylim())
+        axes.plot(x[outliers], np.clip(y[outliers], *limits), **_OUTLIER)
 
 
 def drawable(values: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from hode.core.model.system import TIME
 from hode.core.report.figures import style
 from hode.core.report.figures.experiments import dots_of
-from hode.core.report.figures.panel import drawable, near_measured
+from hode.core.report.figures.panel import drawable, mark_outliers, near_measured
 from hode.core.report.figures.style import Plot
 from hode.core.report.plot_data import PlotData
 
@@ -30,6 +30,8 @@ def plot(data: PlotData) -> Plot:
     )
     if len(data.dataset.train.experiments) > 1:
         caption += " Colours tell the experiments apart."
+    if data.dataset.train.set_aside.any():
+        caption += " Crosses on the edge mark the outliers that were set aside."
     return Plot("residuals", caption, partial(_draw, data, kind))
 
 
@@ -55,6 +57,9 @@ def _draw(data: PlotData, kind: str) -> Figure:
         style.set_text(row[0].yaxis, f"residual of {labels.names.get(name, name)}")
         style.label_axis(row[0].xaxis, labels, TIME)
         style.label_axis(row[1].xaxis, labels, name, "fitted")
-        near_measured(row[1], record.values[:, names.index(name)])
+        near_measured(row[1], record.values[:, j := names.index(name)])
+        beyond = np.copysign(np.inf, record.as_read[:, j] - fitted)
+        for axes, values in zip(row, (record.times, fitted), strict=False):
+            mark_outliers(axes, values, beyond, record.set_aside[:, j])
     figure.align_ylabels()
     return figure

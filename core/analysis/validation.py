@@ -1,0 +1,132 @@
+"""The verdict, held against the rows that the fit has not seen and against its own forecast."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hode.core.analysis.adequacy import USEFUL
+from hode.core.analysis.conclusion import Conclusion
+from hode.core.data.dataset import Dataset
+from hode.core.data.record import Record
+from hode.core.data.trajectory import Trajectory
+from hode.core.inference.forecast import curve_points, trajectory_of
+from hode.core.inference.held_out import carried_over
+from hode.core.inference.problem import Problem
+from hode.core.inference.solution import Solution, check
+from hode.core.model.system import Model
+from hode.core.tasks import Tasks
+
+_EVERY = 4  # of so many draws, one is solved
+# An exact fit has no draws. Its numbers are moved by this share, and it may miss by ten times that.
+_NUDGE = 1e-4
+_STANDARD_DEVIATIONS = 3.0
+_REFUTING = 0.2  # the share of a quantity's unseen values that must be out of reach
+
+
+class _Miss(NamedTuple):
+    """How a forecast fails on the unseen values of one quantity."""
+
+    name: str
+    share: float  # of those that are out of reach
+    rmse: float
+    explained: float  # of the variance of all its values
+
+
+def validated(
+    problem: Problem, conclusion: Conclusion, dataset: Dataset, other: Model | None, tasks: Tasks
+) -> Conclusion:
+    """Return the conclusion with the verdict that unseen data allow.
+
+    `other` is the model of the held-out record, if there is one.
+    """
+    findings, best = conclusion.findings, conclusion.reported.solution
+    learned = bool(problem.model.unknowns and conclusion.draws)
+    unseen = len(dataset.validation.times) or dataset.held_out
+    if not findings.refitted or findings.verdict == "poor-fit" or not (unseen or learned):
+        return conclusion
+    solutions = [best, *(conclusion.draws[_EVERY // 2 :: _EVERY] or _nudged(best))]
+    ends = [np.array(pair) for pair in zip(problem.record.starts, dataset.ends, strict=True)]
+    solve = partial(trajectory_of, problem, curve_points(ends, dataset.validation))
+    later = tasks("Validating", solve, solutions if len(dataset.validation.times) else [best])
+    misses = list(_misses(problem, best, dataset.validation, problem.model, later))
+    if other and dataset.held_out:
+        held = Problem.of(other, dataset.held_out.train)
+        along = tasks("Validating", _along(problem, held), solutions)
+        misses += _misses(problem, best, held.record, other, along)
+    doubts = () if findings.verdict == "determined" else findings.reasons
+    if misses:
+        useful = all(miss.explained >= USEFUL for miss in misses)
+        return conclusion._replace(draws=conclusion.draws if useful else []).with_findings(
+            verdict="approximate" if useful else "poor-fit",
+            reasons=(*map(_sentence, misses), *doubts),
+            advice=(),
+        )
+    if learned and later[0].failure and findings.verdict == "determined":
+        reason = "The forecast diverges, so the law may hold only within the range of the data."
+        return conclusion.with_findings(verdict="ambiguous", reasons=(reason,))
+    return conclusion
+
+
+def _nudged(solution: Solution) -> list[Solution]:
+    """Return the solution with all its numbers a little smaller, and a little larger."""
+    numbers = solution.fit.parameters
+    shifts = _NUDGE * np.random.default_rng(0).normal(size=len(numbers.flat))
+    return [
+        solution.with_parameters(numbers.with_flat(numbers.flat * (1 + sign * shifts)))
+        for sign in (-1, 1)
+    ]
+
+
+def _along(problem: Problem, held: Problem) -> Callable[[Solution], Trajectory]:
+    """Return the function that solves a fit along a held-out record."""
+    points = curve_points([start[None] for start in held.record.starts], held.record)
+    return lambda solution: trajectory_of(held, points, carried_over(problem, held, solution))
+
+
+@np.errstate(all="ignore")
+def _misses(
+    problem: Problem, best: Solution, record: Record, model: Model, solved: Sequence[Trajectory]
+) -> Iterator[_Miss]:
+    """Yield each quantity that the first trajectory misses by more than doubt and noise explain.
+
+    The other trajectories show the doubt. Where one of them diverges, anything is within reach.
+    """
+    observation, places = problem.observation, list(dict(problem.model.observed))
+    if not len(record.times):
+        return
+    sizes = check(problem, best).noise
+    sizes = np.max([sizes, observation.assumed_sd(sizes), 10 * _NUDGE * problem.spread], axis=0)
+    if observation.structure.process:  # it goes on adding up
+        sizes *= np.sqrt(1 + np.ptp(record.times) / np.ptp(problem.record.times))
+    for j, name in enumerate(dict(model.observed)):
+        noise = model.noise[j]
+        rows = record.measured[:, j] & ~noise.excludes(record.values[:, j])
+        if name not in places or not rows.any():
+            continue
+        k, values = places.index(name), record.values[rows, j]
+        predicted = np.array([one.at_rows([name], record)[0, rows] for one in solved])
+        forecast, *others = noise.link(predicted)
+        relative = observation.typical_sd[k]
+        if j in record.stated and k in observation.stated and record.sd is not None:
+            relative = record.sd[rows, j] / noise.unit(values)
+        elif growth := observation.structure.quantities[k].growth:
+            relative = growth.relative_sd(values)
+        sd = sizes[k] * relative / observation.typical_sd[k]
+        doubt = np.nan_to_num(np.max(np.abs(others - forecast), axis=0), nan=np.inf)
+        miss = np.nan_to_num(np.abs(forecast - noise.link(values)), nan=np.inf)
+        beyond = (miss > 2 * doubt + _STANDARD_DEVIATIONS * sd) | np.isinf(miss)
+        if beyond.mean() > _REFUTING and beyond.sum() > 1:
+            variance = np.nanvar(np.r_[observation.targets[:, k], noise.link(values)])
+            rmse = np.sqrt(np.mean((predicted[0] - values) ** 2))
+            yield _Miss(name, beyond.mean(), rmse, 1 - np.mean(miss**2) / variance)
+
+
+def _sentence(miss: _Miss) -> str:
+    """Return a miss in words."""
+    how = f"by {miss.rmse:.3g} (RMS)" if np.isfinite(miss.rmse) else "since it diverges"
+    return (
+        f"The forecast misses the held-out values of {miss.name} {how}: {miss.share:.0%} of them "
+        "lie beyond what the noise and the band allow, so neither holds outside the training data."
+    )

@@ -1,0 +1,47 @@
+"""What was found about the noise, as sentences."""
+
+from collections.abc import Iterator
+
+from hode.core.findings.fit import Findings
+from hode.core.findings.noise import NoiseDescription, Outlier
+
+_LISTED = 8  # outliers in a sentence
+
+
+def noise_found(findings: Findings) -> Iterator[str]:
+    """Yield how the noise differs from independent errors of one size, and the outliers."""
+    by_trait: dict[str, list[str]] = {}
+    for name, noise in findings.noise_model.items():
+        for trait in _traits(noise):
+            by_trait.setdefault(trait, []).append(name)
+    for trait, names in by_trait.items():
+        yield f"The noise of {' and '.join(names)} {trait}."
+    if findings.noise_grows and not findings.noise_model:  # all that a run of format 1 says
+        yield "The noise grows with the measured values."
+    if findings.process_noise:
+        yield (
+            "The states have process noise: random kicks that add up over time. The curves and "
+            "their bands show the path without them."
+        )
+    if outliers := findings.outliers:
+        count = "1 outlier was" if len(outliers) == 1 else f"{len(outliers)} outliers were"
+        more = f"; and {len(outliers) - _LISTED} more" if len(outliers) > _LISTED else ""
+        yield f"{count} set aside: {'; '.join(map(_outlier, outliers[:_LISTED]))}{more}."
+
+
+def _traits(noise: NoiseDescription) -> Iterator[str]:
+    """Yield a predicate for each trait of one quantity's noise."""
+    if noise.growth:
+        what = "the value" if noise.growth.power == 1 else "the square root of the value"
+        yield f"grows with {what}, so small values count for more"
+    if noise.correlation:
+        yield f"is correlated over a time of about {noise.correlation.time:.2g}"
+    if noise.rounding:
+        yield f"is mostly from rounding to steps of {noise.rounding:.3g}"
+
+
+def _outlier(outlier: Outlier) -> str:
+    """Return an outlier with its place."""
+    place = f"on line {outlier.line}" if outlier.line else f"at t = {outlier.time:.6g}"
+    within = f" in {outlier.experiment}" if outlier.experiment and not outlier.line else ""
+    return f"{outlier.quantity} = {outlier.value:.6g} {place}{within}"
