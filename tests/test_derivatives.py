@@ -8,9 +8,6 @@ from support import discovery_of
 
 from hode.core.data.field import Field
 from hode.core.laws.tokens import named
-from hode.core.model.noise import NOISE_MODELS
-from hode.core.model.observation import ObservationModel
-from hode.core.model.variance import with_growing_variance
 from hode.core.propose import weak_form
 from hode.core.propose.token_values import TokenValues
 from hode.core.propose.weak_form import WeakForm
@@ -115,15 +112,3 @@ def test_a_fast_oscillation_is_not_taken_for_noise():
     times = np.arange(150.0)
     curve = smooth_curve(times, np.sin(1.5 * times), np.ones(150), 1.0)
     assert rms(curve.spline(times) - np.sin(1.5 * times)) < 0.2
-
-
-def test_noise_that_grows_with_the_values_is_told_from_noise_that_does_not():
-    times, rng = np.linspace(0, 4, 200), np.random.default_rng(0)
-    level, draw = np.exp(-times)[:, None], 0.05 * rng.normal(size=(200, 1))
-    even, growing = (
-        ObservationModel((NOISE_MODELS["normal"],), x) for x in (level + draw, level * (1 + draw))
-    )
-    assert with_growing_variance(even, level) is None
-    assert with_growing_variance(growing, level).relative_sd == pytest.approx(
-        level / np.exp(np.log(level).mean()), rel=0.3
-    )

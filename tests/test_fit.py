@@ -35,7 +35,7 @@ def test_the_smoother_solves_the_dense_least_squares_problem():
             matrix[k, :n, k - 1] = -a[k] / np.sqrt(slack[k])[:, None]
     best, squares, *_ = np.linalg.lstsq(matrix.reshape(-1, nodes * n), target.ravel())
 
-    gains = kalman.gains(a, h, slack)
+    gains = kalman.gains(a, h, slack, np.ones((nodes, m)))
     whitened, predicted = kalman.innovations(gains, gap[..., None], r[..., None])
     shifts = kalman.corrections(gains, whitened[..., 0], predicted[..., 0])
     assert float(np.sum(whitened**2)) == pytest.approx(squares[0])

@@ -173,5 +173,5 @@ def test_measurements_are_weighted_only_where_the_noise_grows(relative):
     problem, fit = food_chain(5, relative)
     proposers = Proposers([lambda scorer, number: [Proposal((TRUE,), fit)]])
     scorer = search(TrajectoryScorer(problem, in_turn), proposers, 3)
-    assert scorer.problem.observation.variance_grows == bool(relative)
+    assert scorer.problem.observation.structure.grows == bool(relative)
     assert scorer.leader.structure == structure((TRUE,))

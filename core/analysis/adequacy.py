@@ -41,10 +41,10 @@ def verdict_on_misfit(
         worst = int(np.argmin(explained))
         reason = f"The equations explain only {max(explained[worst], 0):.0%} of the variation in"
         return Verdict("poor-fit", [*misfits, f"{reason} {names[worst]}."])
-    columns = zip(names, explained, np.sqrt(squares), problem.model.noise, strict=True)
+    scales = (" in its logarithm" if kind.relative else "" for kind in problem.model.noise)
     listed = "; ".join(
-        f"{_percent(share)} in {name} (RMS miss {miss:.2g}{' in its logarithm' if kind.relative else ''})"
-        for name, share, miss, kind in columns
+        f"{_percent(share)} in {name} (RMS miss {miss:.2g}{scale})"
+        for name, share, miss, scale in zip(names, explained, np.sqrt(squares), scales, strict=True)
     )
     return Verdict("approximate", [*misfits, f"Of the variation, the equations explain {listed}."])
 
@@ -73,10 +73,10 @@ def signs_of_misfit(
         yield f"The residuals of {listed} follow a pattern that is too smooth to be noise."
     elif diagnosis.misfit > CLEAR:
         yield "The residuals follow a pattern that depends on the state, so some term is missing."
-    elif diagnosis.drift > CLEAR and not structure.drifts:
+    elif diagnosis.pattern > CLEAR and not structure.drifts:
         yield "The residuals follow a pattern, and are not the independent errors of this fit."
     elif structure.drifts and diagnosis.instead > _UNDECIDED:
-        yield "The residuals follow a pattern, and the record cannot tell drift from a missing term."
+        yield "The residuals follow a pattern, which could be drift or a missing term."
     if network_noise is not None and structure == structure.plain(len(names)):
         ratios = checked.noise / np.maximum(network_noise, problem.floor)
         for j in np.flatnonzero(ratios > _NETWORK_BETTER):

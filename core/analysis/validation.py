@@ -8,7 +8,6 @@ import numpy as np
 
 from hode.core.analysis.adequacy import USEFUL
 from hode.core.analysis.conclusion import Conclusion
-from hode.core.data.dataset import Dataset
 from hode.core.data.record import Record
 from hode.core.data.trajectory import Trajectory
 from hode.core.inference.forecast import curve_points, trajectory_of
@@ -34,27 +33,29 @@ class _Miss(NamedTuple):
     explained: float  # of the variance of all its values
 
 
-def validated(
-    problem: Problem, conclusion: Conclusion, dataset: Dataset, other: Model | None, tasks: Tasks
-) -> Conclusion:
-    """Return the conclusion with the verdict that unseen data allow.
+class Unseen(NamedTuple):
+    """What a fit has not seen: the later rows, and any held-out record."""
 
-    `other` is the model of the held-out record, if there is one.
-    """
-    findings, best = conclusion.findings, conclusion.reported.solution
+    later: Record
+    ends: np.ndarray  # of each experiment's forecast
+    held_out: Problem | None
+
+
+def validated(problem: Problem, conclusion: Conclusion, unseen: Unseen, tasks: Tasks) -> Conclusion:
+    """Return the conclusion with the verdict that unseen data allow."""
+    findings, best, (rows, ends, held) = conclusion.findings, conclusion.reported.solution, unseen
     learned = bool(problem.model.unknowns and conclusion.draws)
-    unseen = len(dataset.validation.times) or dataset.held_out
-    if not findings.refitted or findings.verdict == "poor-fit" or not (unseen or learned):
+    judged = findings.refitted and findings.verdict != "poor-fit"
+    if not (judged and (len(rows.times) or held or learned)):
         return conclusion
     solutions = [best, *(conclusion.draws[_EVERY // 2 :: _EVERY] or _nudged(best))]
-    ends = [np.array(pair) for pair in zip(problem.record.starts, dataset.ends, strict=True)]
-    solve = partial(trajectory_of, problem, curve_points(ends, dataset.validation))
-    later = tasks("Validating", solve, solutions if len(dataset.validation.times) else [best])
-    misses = list(_misses(problem, best, dataset.validation, problem.model, later))
-    if other and dataset.held_out:
-        held = Problem.of(other, dataset.held_out.train)
+    spans = list(np.column_stack([problem.record.starts, ends]))
+    solve = partial(trajectory_of, problem, curve_points(spans, rows))
+    later = tasks("Validating", solve, solutions if len(rows.times) else [best])
+    misses = list(_misses(problem, best, rows, problem.model, later))
+    if held:
         along = tasks("Validating", _along(problem, held), solutions)
-        misses += _misses(problem, best, held.record, other, along)
+        misses += _misses(problem, best, held.record, held.model, along)
     doubts = () if findings.verdict == "determined" else findings.reasons
     if misses:
         useful = all(miss.explained >= USEFUL for miss in misses)

@@ -11,7 +11,7 @@ from hode.core.analysis.standard_errors import FREE, per_experiment_errors, stan
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import names
 from hode.core.inference.problem import Problem
-from hode.core.laws.terms import all_terms, spell
+from hode.core.laws.terms import Term, all_terms, spell
 from hode.core.search.ranking import Finalist, Ranking, is_elaborate
 from hode.core.search.refit import Refit
 
@@ -82,11 +82,16 @@ def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
     yield f"{others} the data about as well; the best holds {ranking.weights[0]:.0%} of the weight."
     good = [finalist.refit.candidate for finalist in ranking.finalists[:count]]
     for k, unknown in enumerate(problem.model.unknowns):
-        shared = [t for t in good[0][k] if all(t.shape in {o.shape for o in c[k]} for c in good)]
+        shared = [t for t in good[0][k] if all(any(_same(t, o) for o in c[k]) for c in good)]
         if shared:
             bare = (spell([t._replace(coefficient=1.0)], unknown.arguments) for t in shared)
             terms = ", ".join(to_text(term, 3) if names(term) else "a constant" for term in bare)
             yield f"They all have these terms in {unknown.name}: {terms}."
+
+
+def _same(term: Term, other: Term) -> bool:
+    """Whether two terms have one shape, and about the same constants inside it."""
+    return term.shape == other.shape and np.allclose(term.numbers[1:], other.numbers[1:], PINNED, 0)
 
 
 def _approximation(ranking: Ranking) -> Iterator[str]:

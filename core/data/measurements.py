@@ -55,10 +55,10 @@ def unfit_for_training(study: Study, rows: Rows) -> dict[int, str]:
         values, noise = rows.values[:, j], study.model.noise[j]
         if name in rows.deviations:
             column = stated[name] if isinstance(stated, dict) else str(stated)
-            for row in np.flatnonzero(~np.isnan(values) & ~(rows.deviations[name] > 0)):
+            for row in np.flatnonzero(~np.isnan(values) & ~(rows.deviations[name] > 0)).tolist():
                 cause = "a measurement needs a positive standard deviation"
                 errors[row] = rows.table.error(row, column, cause)
-        for row in np.flatnonzero(noise.excludes(values)):
+        for row in np.flatnonzero(noise.excludes(values)).tolist():
             cause = f"{values[row]:g} is not {noise.support}, as noise: {noise.name} requires"
             errors[row] = rows.table.error(row, rows.columns[j], cause)
     return {rows.table.lines[row]: str(errors[row]) for row in sorted(errors)}

@@ -84,7 +84,7 @@ class Shooting(NamedTuple):
             fit = finer
 
     def with_step_size(self, fit: Fit, tightness: float, most: int = MOST_SUBSTEPS) -> Fit:
-        """Return the fit with the finer, implicit or adaptive steps that it needs where it stands."""
+        """Return the fit with the finer, implicit or adaptive steps that it needs."""
         plan, problem = Round(tightness, 0), self.problem
         if fit.substeps == ADAPTIVE:
             return fit

@@ -11,8 +11,8 @@ from hode.core.model.equations import Conditions
 from hode.core.model.noise import linked
 from hode.core.model.system import Model
 
-# Of the mean. Solvers and doubles hold about ten digits of a value, and the noise floor asks for six
-# digits of its spread.
+# Of the mean. Solvers and doubles hold about ten digits of a value, and the noise floor asks for
+# six digits of its spread.
 _LEAST_SPREAD = 1e-4
 _HIDDEN_SPREAD = 0.03  # the same for a hidden state, which a first fit may have left all but still
 _DECADES = 10.0 ** np.arange(-15, 16)

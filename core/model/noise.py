@@ -18,6 +18,8 @@ class NoiseModel:
     support: ClassVar[str] = "finite"  # what a value must be, for messages
     relative: ClassVar[bool] = False  # small values are known more closely than large ones
     inferred: ClassVar[bool] = False  # its outliers and its structure are found from the data
+    # If it is stated to grow with the value: the floors to choose from, in typical values.
+    floors: ClassVar[tuple[float, ...]] = ()
 
     def link(self, values: Array, xp: ModuleType = np) -> Array:
         """Return the values on the noise's scale. They are not finite outside the support."""
@@ -42,6 +44,22 @@ class Automatic(NoiseModel):
 
 
 @dataclass(frozen=True)
+class Proportional(NoiseModel):
+    """Normal noise whose standard deviation is a share of the fitted value."""
+
+    name = "proportional"
+    floors = (1e-6,)
+
+
+@dataclass(frozen=True)
+class Combined(NoiseModel):
+    """Normal noise whose variance is the sum of a constant and a proportional one."""
+
+    name = "combined"
+    floors = tuple(np.geomspace(1e-4, 100, 61).tolist())
+
+
+@dataclass(frozen=True)
 class LogNormal(NoiseModel):
     """Normal noise on the logarithm."""
 
@@ -59,7 +77,9 @@ class LogNormal(NoiseModel):
 
 
 NORMAL = NoiseModel()
-NOISE_MODELS = {model.name: model for model in (Automatic(), NORMAL, LogNormal())}
+NOISE_MODELS = {
+    model.name: model for model in (Automatic(), NORMAL, LogNormal(), Proportional(), Combined())
+}
 
 
 def linked(noise: Sequence[NoiseModel], values: Array, xp: ModuleType = np) -> Array:

@@ -1,5 +1,8 @@
 """The ways in which noise may grow with the value, and the one that suits a curve's residuals."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from hode.core.model.noise_structure import Growth, NoiseStructure, QuantityNoise
@@ -20,13 +23,31 @@ def growth_at(relative: Growth, level: np.ndarray) -> Growth:
 
 def growth_of_residuals(observation: ObservationModel, level: np.ndarray) -> NoiseStructure:
     """Return each quantity's most probable growth about a curve, (rows, quantities)."""
-    found = []
-    for j, rows in enumerate(observation.measured.T):
-        curve, costs = level[rows, j], dict[Growth | None, float]()
-        squares = (observation.values[rows, j] - curve) ** 2 + 1e-300
-        costs[None] = len(curve) / 2 * np.log(squares.sum()) - GROWTH_COST
-        for growth in (growth_at(one, curve) for one in GROWTHS if j not in observation.stated):
-            sd = growth.relative_sd(curve)
-            costs[growth] = len(curve) / 2 * np.log(np.sum(squares / sd**2)) + np.log(sd).sum()
-        found.append(QuantityNoise(min(costs, key=costs.__getitem__)))
-    return NoiseStructure(tuple(found))
+    options = dict.fromkeys(GROWTHS, GROWTH_COST) | {None: 0.0}
+    each = (_best(observation, level, j, options) for j in range(len(observation.noise)))
+    return NoiseStructure(tuple(each))
+
+
+def named_structure(observation: ObservationModel, level: np.ndarray) -> NoiseStructure:
+    """Return independent noise that grows only where its named kind says so."""
+    each = (
+        _best(observation, level, j, {Growth(floor, 1.0): 0.0 for floor in kind.floors})
+        for j, kind in enumerate(observation.noise)
+    )
+    return NoiseStructure(tuple(each))
+
+
+def _best(
+    observation: ObservationModel, level: np.ndarray, j: int, options: Mapping[Any, float]
+) -> QuantityNoise:
+    """Return the most probable of some growths for one quantity. Each comes with its prior cost."""
+    if j in observation.stated or not options:
+        return QuantityNoise()
+    rows = observation.measured[:, j]
+    curve, costs = level[rows, j], {}
+    squares = (observation.values[rows, j] - curve) ** 2 + 1e-300
+    for option, cost in options.items():
+        growth = option and growth_at(option, curve)
+        sd = growth.relative_sd(curve) if growth else np.ones(len(curve))
+        costs[growth] = cost + len(curve) / 2 * np.log(np.sum(squares / sd**2)) + np.log(sd).sum()
+    return QuantityNoise(min(costs, key=costs.__getitem__))

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.analysis.requested import with_requested
-from hode.core.analysis.validation import validated
+from hode.core.analysis.validation import Unseen, validated
 from hode.core.config.load import Study
 from hode.core.data.dataset import Dataset
 from hode.core.findings.fit import Findings
@@ -90,8 +90,10 @@ def _concluded(
 ) -> Fitted:
     """Return the fit with its validated conclusion, and the quantities and profiles asked for."""
     problem, profiled = conclusion.as_fitted(fitted.problem), study.config.uncertainty.profile
-    other = study.held_out.model if study.held_out else None
-    conclusion = validated(problem, conclusion, dataset, other, executor)
+    unseen = Unseen(dataset.validation, dataset.ends, None)
+    if study.held_out and dataset.held_out:
+        unseen = unseen._replace(held_out=Problem.of(study.held_out.model, dataset.held_out.train))
+    conclusion = validated(problem, conclusion, unseen, executor)
     return fitted.concluded(
         with_requested(problem, conclusion, study.source.derived, profiled, executor)
     )

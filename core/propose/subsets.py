@@ -52,7 +52,7 @@ class Regressors:
     ) -> list[Subset]:
         """Return the best subsets of each size. A column with an infinite cost is left out.
 
-        The orthonormal rows of `given` are fitted with every subset, and the target is free of them.
+        The orthonormal rows of `given` are fitted with every subset. The target is free of them.
         Each subset in the beam keeps an orthonormal basis, so that the gain of every further column
         is one matrix product and stays accurate when columns are nearly collinear.
         """

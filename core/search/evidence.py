@@ -101,7 +101,7 @@ def evidence_of(
 ) -> Evidence:
     """Return the evidence for a fitted candidate.
 
-    `typical` and `shear` come from `natural_sizes`. `whitened` has the residuals and the Jacobian.
+    `typical` and `shear` come from `natural_sizes`. `whitened` has residuals and Jacobian.
     """
     terms, observation = all_terms(candidate), problem.observation
     sizes, at = typical.common, typical.law_block.start

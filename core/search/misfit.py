@@ -41,6 +41,11 @@ class Diagnosis(NamedTuple):
         """Whether the residuals are clearly no noise of any kind."""
         return bool(self.patterns) or self.misfit > CLEAR
 
+    @property
+    def pattern(self) -> float:
+        """The evidence for a misfit or drift, whichever it is, against independent errors."""
+        return float(np.logaddexp(self.misfit + np.logaddexp(0, self.drift), self.drift))
+
 
 def diagnose(fit: LinearisedFit, hypotheses: Hypotheses) -> Diagnosis:
     """Return the diagnosis of a fit, over these hypotheses about the noise."""
@@ -89,7 +94,7 @@ def patterns_in(
 def _random_terms(fit: LinearisedFit) -> Callable[[int], np.ndarray]:
     """Return the function that gives random Fourier features for each rate at a node.
 
-    Their frequencies have heavy tails, which makes the process a Matern one (Rahimi and Recht, 2007).
+    Their frequencies have heavy tails, so the process is a Matern one (Rahimi and Recht, 2007).
     """
     problem, fitted, rng = fit.problem, fit.fitted.fit, np.random.default_rng(0)
     inputs = np.vstack([fitted.nodes, problem.mesh.exogenous])
@@ -97,7 +102,7 @@ def _random_terms(fit: LinearisedFit) -> Callable[[int], np.ndarray]:
     inputs = (inputs - inputs.mean(axis=1, keepdims=True)) / spread(inputs)[:, None]
     count = int(np.clip(_FEATURES[2] / len(fitted.nodes), *_FEATURES[:2])) // 2
     frequencies = rng.normal(size=(count, len(inputs))) / np.sqrt(max(len(inputs), 1))
-    angles = frequencies / np.sqrt(rng.chisquare(5, (count, 1)) / 5) @ inputs * 0.7
+    angles = frequencies / np.sqrt(rng.chisquare(5, (count, 1)) / 5) @ inputs
     features = np.vstack([np.cos(angles), np.sin(angles)]) / np.sqrt(count)
     sizes = np.diag(fitted.sizes / problem.time_scale)
     return lambda node: (sizes[..., None] * features[:, node]).reshape(len(sizes), -1)

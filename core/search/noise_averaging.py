@@ -52,7 +52,7 @@ def averaged_over_noise(problem: Problem, ranking: Ranking) -> Ranking:
     if (best := fits[int(np.searchsorted(contenders, order[0]))]) is not fits[0]:
         diagnosis = diagnose(best, hypotheses)
     inflation = ranking.variance_inflation
-    if noisy and (observation.inferred or diagnosis.refutes or diagnosis.drift > CLEAR):
+    if noisy and (observation.inferred or diagnosis.refutes or diagnosis.pattern > CLEAR):
         inflation = max(inflation, _inflation(best, hypotheses))
     return replace(
         ranking,
@@ -65,7 +65,7 @@ def averaged_over_noise(problem: Problem, ranking: Ranking) -> Ranking:
 
 
 def _inflation(fit: LinearisedFit, hypotheses: Hypotheses) -> float:
-    """Return the mean square error of the fitted numbers over the hypotheses, against the fit's own.
+    """Return the numbers' mean square error over the hypotheses, against that under the fit's own.
 
     At most, the whole record counts as two measurements.
     """

@@ -8,7 +8,7 @@ import numpy as np
 from hode.core.data.rounding import rounding_step
 from hode.core.inference.problem import Problem
 from hode.core.model.noise_structure import Correlation, NoiseStructure, ProcessNoise, QuantityNoise
-from hode.core.model.variance import GROWTH_COST, GROWTHS, growth_at
+from hode.core.model.variance import GROWTH_COST, GROWTHS, growth_at, named_structure
 from hode.core.search.linearised import LinearisedFit
 
 # The share of the variance that persists, and its correlation between neighbouring rows.
@@ -21,7 +21,7 @@ _ROUNDING_SHARES = (0.5, 0.8, 0.95)
 _DRIFTS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 _PROCESS_POWERS = (0.0, 1.0)
 _COUNTING = ProcessNoise(8.0, 0.5)
-# Widths in the logarithm: of the size of the noise of counting about its prediction, and of any other.
+# Widths in the logarithm: of the size of counting noise about its prediction, and of any other.
 _PREDICTED, _UNKNOWN = 0.35, 3.0
 _DEPENDENCE_COST = 1.5  # nats: minus the log prior odds of correlation, or of process noise
 _OWN_COST = 4.0  # nats, for a quantity whose noise is unlike the others'
@@ -76,18 +76,19 @@ def _score(fit: LinearisedFit, structure: NoiseStructure) -> float:
 
 
 def _variance_models(fit: LinearisedFit) -> Hypotheses:
-    """Return noise of one size, and the best growth if that has any support."""
-    plain, inferred = NoiseStructure.plain(len(fit.level.T)), fit.problem.observation.inferred
+    """Return the noise as it is named, and the best growth of the rest if that has any support."""
+    observation = fit.problem.observation
+    plain, inferred = named_structure(observation, fit.level), observation.inferred
     options = [
         tuple(
-            QuantityNoise(growth_at(one, x) if j in inferred else None)
+            QuantityNoise(growth_at(one, x)) if j in inferred else plain.quantities[j]
             for j, x in enumerate(fit.level.T)
         )
         for one in GROWTHS
     ]
     best = min(map(NoiseStructure, options), key=lambda one: fit.under(one).score)
     best, cost = _each_its_own(fit, best, [plain.quantities, *options])
-    if best.grows and fit.under(best).score + cost < fit.under(plain).score - 1:
+    if best != plain and fit.under(best).score + cost < fit.under(plain).score - 1:
         return {plain: 0.0, best: GROWTH_COST + cost}
     return {plain: 0.0}
 
@@ -169,7 +170,7 @@ def _counting(fit: LinearisedFit) -> Hypotheses:
 def _each_its_own(
     fit: LinearisedFit, common: NoiseStructure, options: Sequence[Sequence[QuantityNoise]]
 ) -> tuple[NoiseStructure, float]:
-    """Return the structure in which each quantity takes another option if that pays, and its cost."""
+    """Return the structure in which each quantity takes another option if it pays, and its cost."""
     best, cost = common, 0.0
     for j in range(len(common.quantities)) if len(common.quantities) > 1 else ():
         before, after = best.quantities[:j], best.quantities[j + 1 :]

@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import all_terms, count_numbers
 from hode.core.model.noise_structure import NoiseStructure
+from hode.core.model.variance import named_structure
 from hode.core.search.linearised import LinearisedFit
 from hode.core.search.misfit import diagnose, patterns
 from hode.core.search.noise_hypotheses import plausible_hypotheses, weighed
@@ -30,7 +31,8 @@ class NoiseRevisions(NamedTuple):
         self, problem: Problem, ranked: Sequence[Refit]
     ) -> "tuple[Problem, NoiseRevisions] | None":
         """Return the problem with a more probable noise model, given the candidates so far."""
-        if not any(model.inferred for model in problem.model.noise) or self.done > _MOST_REVISIONS:
+        revisable = any(kind.inferred or kind.floors for kind in problem.model.noise)
+        if not revisable or self.done > _MOST_REVISIONS:
             return None
         revised, leaders = problem, _representatives(ranked)
         if self.done < _MOST_REVISIONS:
@@ -44,7 +46,7 @@ class NoiseRevisions(NamedTuple):
         return None if revised is problem else (revised, NoiseRevisions(self.done + 1, misfit))
 
     def _with_structure(self, problem: Problem, leaders: Sequence[Refit]) -> tuple[Problem, bool]:
-        """Return the problem with the most probable structure, and whether a misfit forbade that."""
+        """Return the problem with the most probable structure, and whether a misfit forbade it."""
         observation, level = problem.observation, problem.fitted_values(leaders[0].fit)
         present, quantities = observation.structure, range(len(observation.noise))
         if np.all(leaders[0].fit.noise < ABOVE_FLOOR * problem.floor):
@@ -53,10 +55,11 @@ class NoiseRevisions(NamedTuple):
         fits = [LinearisedFit(problem, one, level) for one in leaders]
         hypotheses = plausible_hypotheses(fits[:1] + fits[_LEADERS:][:2])
         fixed = [j for j in quantities if j not in observation.inferred]
+        named = named_structure(observation, level).quantities
         allowed = {
             one: cost
             for one, cost in hypotheses.items()
-            if not (fixed and one.process) and not any(any(one.quantities[j]) for j in fixed)
+            if not (fixed and one.process) and all(one.quantities[j] == named[j] for j in fixed)
         }
         structures, scores = weighed(fits, allowed)
         best, kind = _most_probable(structures, -logsumexp(-scores, axis=0))
@@ -65,7 +68,8 @@ class NoiseRevisions(NamedTuple):
             problem, fit.fitted, level if observation.level is None else observation.level
         )
         gain = stale.under(present).score - fit.under(best).score
-        if (_kind(present) == kind and gain < _GAIN) or self.done == _MOST_REVISIONS:
+        growing = all(present.quantities[j].growth for j in fixed if named[j].growth)
+        if (_kind(present) == kind and gain < _GAIN and growing) or self.done == _MOST_REVISIONS:
             best = present
         misfit = self.misfit
         if best.drifts and not misfit:  # a search under it may still find what the law lacks

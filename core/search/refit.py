@@ -48,9 +48,9 @@ def natural_sizes(problem: Problem, proposal: Proposal) -> tuple[np.ndarray, flo
     """Return the size that each number would have without cancellation, and a prior's shear.
 
     That of a coefficient makes its term as large as the whole law. Beside a constant term only a
-    term's variation counts, so that the origin of a scale such as kelvin does not. The constant must
-    then cancel the terms' means, and is as large as they are. Its prior is not that wide, since it
-    follows them: the shear is the logarithm of the factor between the two.
+    term's variation counts, so that the origin of a scale such as kelvin does not. The constant
+    must then cancel the terms' means, and is as large as they are. Its prior is not that wide,
+    since it follows them: the shear is the logarithm of the factor between the two.
     """
     arguments, ones = problem.arguments_along(proposal.fit), np.ones(len(problem.mesh.time))
     sizes, shear = [], 0.0

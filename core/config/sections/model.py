@@ -14,11 +14,12 @@ from hode.core.config.sections.base import (
     key,
 )
 
-NoiseKind = Literal["automatic", "normal", "lognormal"]
+NoiseKind = Literal["automatic", "normal", "lognormal", "proportional", "combined"]
 Noise = Either[NoiseKind, dict[str, NoiseKind]]
 NOISE_HELP = (
     "`automatic` (the default) finds it from the data, `normal` is plain least squares, and "
-    "`lognormal` that of the logarithms. Or `{quantity: kind}`."
+    "`lognormal` that of the logarithms. `proportional` grows with the value, and `combined` adds "
+    "a constant variance to that. Or `{quantity: kind}`."
 )
 
 
@@ -109,6 +110,6 @@ class ModelSection(Section):
     )
     noise: Noise | None = key(NOISE_HELP, None)
     unit_coefficients: bool | None = key(
-        "Favour learned coefficients of exactly 1 and -1. Default: if the known equations have any.",
+        "Favour learned coefficients of 1 and -1. Default: if the known equations have any.",
         None,
     )
