@@ -37,6 +37,7 @@ CONFIG = {
         "parameters": {"k": {"guess": 1, "min": 0}, "pump": 2},
         "initial": {"x": {"guess": 0.5}},
         "observe": ["x"],
+        "noise": "normal",
         "derived": {"half_life": "log(2)/k"},
     },
     "ensemble": {"members": 2},

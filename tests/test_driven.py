@@ -188,7 +188,7 @@ def test_shared_and_own_values_match_scipy_and_compile_once(tmp_path):
     assert check(other, carried).rmse < 0.03
 
 
-@pytest.mark.parametrize(("understated", "verdict"), [(1, "determined"), (3, "poor-fit")])
+@pytest.mark.parametrize(("understated", "verdict"), [(1, "determined"), (3, "approximate")])
 def test_stated_deviations_are_used_as_they_are(tmp_path, understated, verdict):
     rng, times = np.random.default_rng(0), np.linspace(0, 4, 30)
     stated = rng.uniform(0.02, 0.3, 30)

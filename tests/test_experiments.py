@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -81,17 +82,21 @@ def test_each_experiment_has_its_own_start_covariates_and_inputs(tmp_path):
 
 
 @settings(max_examples=20)
+def content_of(record):
+    return digest(replace(record, lines=None))
+
+
 @given(st.permutations(ROWS))
 def test_layout_and_order_do_not_matter(tmp_path_factory, rows):
     folder = tmp_path_factory.mktemp("tables")
-    clean = digest(read(folder).train)
-    assert digest(read(folder, csv_of(HEADER, rows)).train) == clean
-    assert digest(read(folder, LONG, AS_LONG).train) == clean
+    clean = content_of(read(folder).train)
+    assert content_of(read(folder, csv_of(HEADER, rows)).train) == clean
+    assert content_of(read(folder, LONG, AS_LONG).train) == clean
 
 
 def test_a_workbook_reads_like_text(tmp_path):
     content = workbook(notes=[["about"]], data=[["A title"], [], HEADER.upper().split(","), *ROWS])
-    assert digest(read_workbook(tmp_path, content).train) == digest(read(tmp_path).train)
+    assert content_of(read_workbook(tmp_path, content).train) == content_of(read(tmp_path).train)
 
 
 def test_a_workbooks_dates_count_in_days(tmp_path):

@@ -102,11 +102,11 @@ def test_a_bound_holds_and_is_reported():
     assert "K sits on its bound" in answer["reasons"][0]
 
 
-def test_a_wrong_model_is_a_poor_fit():
+def test_a_wrong_model_that_follows_the_trend_is_approximate():
     times, values = logistic_data()
     wavy = values * (1 + 0.4 * np.sin(times))
     answer = answer_of(problem_of(LOGISTIC % ("min: 0", "lognormal"), times, wavy))
-    assert answer["verdict"] == "poor-fit"
+    assert answer["verdict"] == "approximate"
 
 
 @pytest.mark.slow

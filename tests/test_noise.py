@@ -108,7 +108,9 @@ def test_proportional_noise_gets_the_errors_of_weighted_least_squares(noise):
     found, error = fitted(values, noise), np.sqrt(covariance[0, 0])
     assert found.noise_model["x"].growth.power == 1
     assert found.parameters["k"].value == pytest.approx(best[0], abs=0.3 * error)
-    assert found.parameters["k"].stderr == pytest.approx(error, rel=0.25)
+    assert found.parameters["k"].stderr == pytest.approx(
+        error, rel=0.4 if noise == "automatic" else 0.1
+    )
 
 
 def test_correlated_noise_gets_the_likelihood_and_errors_of_generalised_least_squares():

@@ -37,7 +37,7 @@ def requested(section, values, derived=(), profiled=()):
 def test_a_profile_interval_is_that_of_the_f_test():
     values = noisy(3 * np.exp(-2 * TIMES), 0.3)
     section = "equations: {x: -k*x}, parameters: {k: {guess: 1, min: 0}}, initial: {x: {guess: 2}}"
-    k = requested(f"{section}, observe: x", values, profiled=["k"]).parameters["k"]
+    k = requested(f"{section}, observe: x, noise: normal", values, profiled=["k"]).parameters["k"]
 
     def squares(rate):
         shape = np.exp(-rate * TIMES)

@@ -64,8 +64,9 @@ def test_a_coefficient_near_zero_is_no_doubt():
 def test_a_fit_that_stopped_short_says_so_and_blames_nothing_else():
     problem = problem_of(DECAY % "normal", TIMES, decay(TIMES) + noise(0.05))
     ranking = ranking_of(problem, fit_parameters(problem, 1).reported)
-    fit = ranking.finalists[0].refit.fit
-    fit = fit._replace(parameters=fit.parameters.with_flat(fit.parameters.flat * [1.2, 1]))
+    best = ranking.finalists[0].checked.solution
+    off = best.with_parameters(best.fit.parameters._replace(shared=np.array([0.55, 10])))
+    fit = off.fit._replace(nodes=off.at(problem, problem.nodes).states)
     early = refit(problem, (Round(1e4, 0),), Proposal((), fit))
     stopped = replace(ranking, finalists=[Finalist(early, verify(*prepare(problem, early)))])
     assert judge(problem, ranking, None).label == "determined"

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from hode.core.data.rounding import rounding_step
 from hode.core.findings.noise import (
     NoiseCorrelation,
     NoiseDescription,
@@ -39,7 +38,7 @@ def _of_quantity(problem: Problem, j: int, sd: float) -> NoiseDescription:
     """Return the noise of one quantity, whose typical size is `sd`."""
     observation, record = problem.observation, problem.record
     (growth, correlation), kind = observation.structure.quantities[j], observation.noise[j]
-    step = rounding_step(record.values[:, j]) if kind.inferred else 0.0
+    step = record.steps[j] if kind.inferred else 0.0
     timed = correlation and not correlation.is_rounding
     return NoiseDescription(
         kind=kind.name,

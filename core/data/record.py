@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hode.core.data.rounding import rounding_step
 from hode.core.data.signal import Signal
 
 
@@ -77,6 +78,11 @@ class Record:
     def counts(self) -> np.ndarray:
         """The number of measurements of each quantity."""
         return self.measured.sum(axis=0)
+
+    @cached_property
+    def steps(self) -> list[float]:
+        """The step to which each quantity was rounded, or 0."""
+        return list(map(rounding_step, self.values.T))
 
     @cached_property
     def starts(self) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hode.core.data.rounding import rounding_step
 from hode.core.inference.problem import Problem
 from hode.core.model.noise_structure import Correlation, NoiseStructure, ProcessNoise, QuantityNoise
 from hode.core.model.variance import GROWTH_COST, GROWTHS, growth_at, named_structure
@@ -18,6 +17,7 @@ _CORRELATIONS = (
 )
 _LEAST_CORRELATION_TIMES = 4  # in a record: anything slower is a trend
 _ROUNDING_SHARES = (0.5, 0.8, 0.95)
+_FINEST = 0.15  # of the step of rounding, whose own standard deviation is twice that
 _DRIFTS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 _PROCESS_POWERS = (0.0, 1.0)
 _COUNTING = ProcessNoise(8.0, 0.5)
@@ -67,28 +67,45 @@ def weighed(fits: Sequence[LinearisedFit], hypotheses: Hypotheses) -> Weighed:
 
 
 def _score(fit: LinearisedFit, structure: NoiseStructure) -> float:
-    """Return a fit's score under a structure; infinite if that would let noise be the signal."""
+    """Return a fit's score under a structure; infinite if that is no plausible noise."""
     found = fit.under(structure)
+    if structure.grows and _finer_than_rounding(fit, structure):
+        return np.inf
     sizes = found.noise * [bool(one.correlation) for one in structure.quantities]
     if structure.process:
         sizes = found.noise * structure.process.drift
     return np.inf if np.any(sizes > _MOST_DEPENDENT * fit.problem.spread) else found.score
 
 
+def _finer_than_rounding(fit: LinearisedFit, structure: NoiseStructure) -> bool:
+    """Whether noise that grows would make small values more precise than their last digit.
+
+    A run of values that are all rounded to 0 would otherwise count as exact.
+    """
+    problem, sizes = fit.problem, fit.under(structure).noise
+    for j in problem.observation.inferred:
+        if growth := structure.quantities[j].growth:
+            logs = np.log(growth.relative_sd(fit.level[problem.record.measured[:, j], j]))
+            if sizes[j] * np.exp(logs.min() - logs.mean()) < _FINEST * problem.record.steps[j]:
+                return True
+    return False
+
+
 def _variance_models(fit: LinearisedFit) -> Hypotheses:
     """Return the noise as it is named, and the best growth of the rest if that has any support."""
     observation = fit.problem.observation
-    plain, inferred = named_structure(observation, fit.level), observation.inferred
+    plain, kinds = named_structure(observation, fit.level), enumerate(observation.noise)
+    even = {j for j, kind in kinds if not (kind.floors or kind.relative)} - {*observation.stated}
     options = [
         tuple(
-            QuantityNoise(growth_at(one, x)) if j in inferred else plain.quantities[j]
+            QuantityNoise(growth_at(one, x)) if j in even else plain.quantities[j]
             for j, x in enumerate(fit.level.T)
         )
         for one in GROWTHS
     ]
-    best = min(map(NoiseStructure, options), key=lambda one: fit.under(one).score)
+    best = min(map(NoiseStructure, options), key=lambda one: _score(fit, one))
     best, cost = _each_its_own(fit, best, [plain.quantities, *options])
-    if best != plain and fit.under(best).score + cost < fit.under(plain).score - 1:
+    if best != plain and _score(fit, best) + cost < fit.under(plain).score - 1:
         return {plain: 0.0, best: GROWTH_COST + cost}
     return {plain: 0.0}
 
@@ -125,8 +142,8 @@ def _in_time(problem: Problem) -> Iterator[list[Correlation | None]]:
 
 def _from_rounding(fit: LinearisedFit) -> Iterator[list[Correlation | None]]:
     """Yield each share of rounding, for the quantities whose noise is mostly that."""
-    steps, model = map(rounding_step, fit.problem.record.values.T), fit.problem.model
-    columns = zip(steps, fit.fitted.fit.noise, model.noise, strict=True)
+    problem = fit.problem
+    columns = zip(problem.record.steps, fit.fitted.fit.noise, problem.model.noise, strict=True)
     coarse = [step * (step > 2 * size and not kind.relative) for step, size, kind in columns]
     for share in _ROUNDING_SHARES:
         yield [Correlation(share, step=step) if step else None for step in coarse]

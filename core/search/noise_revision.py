@@ -14,6 +14,7 @@ from hode.core.search.linearised import LinearisedFit
 from hode.core.search.misfit import diagnose, patterns
 from hode.core.search.noise_hypotheses import plausible_hypotheses, weighed
 from hode.core.search.outliers import ABOVE_FLOOR, without_outliers
+from hode.core.search.ranking import HOPELESS
 from hode.core.search.refit import SCREEN, SEARCH, Refit, refit
 
 _MOST_REVISIONS = 4
@@ -84,7 +85,13 @@ class NoiseRevisions(NamedTuple):
 
 
 def _representatives(ranked: Sequence[Refit]) -> list[Refit]:
-    """Return the leaders, and the best of each smaller size, which have absorbed less noise."""
+    """Return the leaders, and the best of each smaller size, which have absorbed less noise.
+
+    A hopeless fit lies too far from any optimum to be linearised.
+    """
+    inflation = ranked[0].evidence.variance_inflation
+    limit = ranked[0].evidence.score(inflation) + HOPELESS
+    ranked = [one for one in ranked if one.evidence.score(inflation) <= limit]
     by_size = {count_numbers(all_terms(one.candidate)): one for one in reversed(ranked)}
     longest = count_numbers(all_terms(ranked[0].candidate))
     shorter = [by_size[size] for size in sorted(by_size, reverse=True) if size < longest]

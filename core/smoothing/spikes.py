@@ -50,10 +50,10 @@ def _excess(series: _Series, least: np.ndarray) -> np.ndarray:
         return excess
     sample = np.arange(0, len(least), 1 + len(least) // _SAMPLED)
     window = min(windows, key=lambda one: np.median(np.abs(_misses(series, sample, one)[1])))
-    rows, misses, errors, local = _misses(series, np.arange(len(least)), window)
+    rows, misses, errors, local, surest = _misses(series, np.arange(len(least)), window)
     usual = np.median(np.abs(misses / errors)) / ndtri(0.75)
     limit = -stdtrit(len(rows) / 2, _FALSE_ALARM / 2 / len(rows))
-    excess[rows] = np.abs(misses) / np.maximum(limit * errors * np.fmax(usual, local), least[rows])
+    excess[rows] = surest / np.maximum(limit * errors * np.fmax(usual, local), least[rows])
     return excess
 
 
@@ -62,7 +62,8 @@ def _misses(series: _Series, rows: np.ndarray, window: Sequence[int]) -> tuple[n
     """Return the rows that have enough neighbours, and for each the miss of its prediction.
 
     With it come its standard error under noise of size 1, and the noise of the neighbours. That
-    leaves out the worst of them, which may be a second spike.
+    leaves out the worst of them, which may be a second spike or lie beyond a step. Last comes the
+    lesser of the misses with that neighbour and without it.
     """
     (experiment, times, values), (degree, count) = series, window
     first, end = (np.searchsorted(experiment, experiment[rows], side) for side in ("left", "right"))
@@ -78,7 +79,10 @@ def _misses(series: _Series, rows: np.ndarray, window: Sequence[int]) -> tuple[n
     coefficients = solver @ rises[..., None]
     left = rises - (design @ coefficients)[..., 0]
     leverage = np.sum(design * np.swapaxes(solver, 1, 2), axis=2)
-    squares = np.sum(left**2, axis=1) - np.max(left**2 / np.maximum(1 - leverage, 1e-3), axis=1)
+    deleted = left / np.maximum(1 - leverage, 1e-3)
+    worst, misses = (np.arange(len(rows)), np.argmax(left * deleted, axis=1)), coefficients[:, 0, 0]
+    squares = np.sum(left**2, axis=1) - (left * deleted)[worst]
+    surest = np.minimum(np.abs(misses), np.abs(misses - (solver[:, 0] * deleted)[worst]))
     # The worst of so many normal residuals holds about half of their sum of squares.
     local = np.sqrt(2 * np.maximum(squares, 0) / (count - degree - 1))
-    return rows, coefficients[:, 0, 0], np.sqrt(1 + np.sum(solver[:, 0] ** 2, axis=1)), local
+    return rows, misses, np.sqrt(1 + np.sum(solver[:, 0] ** 2, axis=1)), local, surest
