@@ -81,11 +81,11 @@ def test_each_experiment_has_its_own_start_covariates_and_inputs(tmp_path):
     assert dataset.ends.tolist() == [2.5, 3]  # no forecast goes past what is known of an input
 
 
-@settings(max_examples=20)
 def content_of(record):
     return digest(replace(record, lines=None))
 
 
+@settings(max_examples=20)
 @given(st.permutations(ROWS))
 def test_layout_and_order_do_not_matter(tmp_path_factory, rows):
     folder = tmp_path_factory.mktemp("tables")

@@ -13,12 +13,12 @@ _SLIGHT = 0.1  # of a series' largest value
 def promised_gain(problem: Problem, fitted: Refit) -> float:
     """Return the nats that a Gauss-Newton step within the bounds promises. At an optimum, none."""
     evidence, values = fitted.evidence, fitted.parameters
-    if not len(evidence.slope):
+    if not (free := ~np.isnan(evidence.slope)).any():
         return 0.0
-    matrix = np.vstack([evidence.root, np.eye(len(evidence.slope))])
-    target = -np.linalg.lstsq(matrix.T, evidence.slope)[0]
+    matrix = np.vstack([evidence.root[:, free], np.eye(free.sum())])
+    target = -np.linalg.lstsq(matrix.T, evidence.slope[free])[0]
     lower, upper = (
-        (bound.common - values.common) / evidence.widths
+        ((bound.common - values.common) / evidence.widths)[free]
         for bound in problem.space.bounds(len(values.law))
     )
     step = lsq_linear(matrix, target, (lower, upper), method="bvls").x

@@ -8,6 +8,7 @@ import numpy as np
 
 from hode.core.analysis.adequacy import USEFUL
 from hode.core.analysis.conclusion import Conclusion
+from hode.core.analysis.verdict import CLEAR_WIN
 from hode.core.data.record import Record
 from hode.core.data.trajectory import Trajectory
 from hode.core.inference.forecast import curve_points, trajectory_of
@@ -48,7 +49,10 @@ def validated(problem: Problem, conclusion: Conclusion, unseen: Unseen, tasks: T
     judged = findings.refitted and findings.verdict != "poor-fit"
     if not (judged and (len(rows.times) or held or learned)):
         return conclusion
-    solutions = [best, *(conclusion.draws[_EVERY // 2 :: _EVERY] or _nudged(best))]
+    # The last draws are of rivals, which cannot speak for equations that claim to have none.
+    sure = findings.verdict == "determined"
+    draws = conclusion.draws[: int(CLEAR_WIN * len(conclusion.draws)) if sure else None]
+    solutions = [best, *(draws[::-_EVERY] or _nudged(best))]
     spans = list(np.column_stack([problem.record.starts, ends]))
     solve = partial(trajectory_of, problem, curve_points(spans, rows))
     later = tasks("Validating", solve, solutions if len(rows.times) else [best])
@@ -56,7 +60,7 @@ def validated(problem: Problem, conclusion: Conclusion, unseen: Unseen, tasks: T
     if held:
         along = tasks("Validating", _along(problem, held), solutions)
         misses += _misses(problem, best, held.record, held.model, along)
-    doubts = () if findings.verdict == "determined" else findings.reasons
+    doubts = () if sure else findings.reasons
     if misses:
         useful = all(miss.explained >= USEFUL for miss in misses)
         return conclusion._replace(draws=conclusion.draws if useful else []).with_findings(
@@ -64,7 +68,7 @@ def validated(problem: Problem, conclusion: Conclusion, unseen: Unseen, tasks: T
             reasons=(*map(_sentence, misses), *doubts),
             advice=(),
         )
-    if learned and later[0].failure and findings.verdict == "determined":
+    if learned and later[0].failure and sure:
         reason = "The forecast diverges, so the law may hold only within the range of the data."
         return conclusion.with_findings(verdict="ambiguous", reasons=(reason,))
     return conclusion
@@ -92,7 +96,7 @@ def _misses(
 ) -> Iterator[_Miss]:
     """Yield each quantity that the first trajectory misses by more than doubt and noise explain.
 
-    The other trajectories show the doubt. Where one of them diverges, anything is within reach.
+    The other trajectories show the doubt. Where only some diverge, anything is within reach.
     """
     observation, places = problem.observation, list(dict(problem.model.observed))
     if not len(record.times):
@@ -117,7 +121,7 @@ def _misses(
         sd = sizes[k] * relative / observation.typical_sd[k]
         doubt = np.nan_to_num(np.max(np.abs(others - forecast), axis=0), nan=np.inf)
         miss = np.nan_to_num(np.abs(forecast - noise.link(values)), nan=np.inf)
-        beyond = (miss > 2 * doubt + _STANDARD_DEVIATIONS * sd) | np.isinf(miss)
+        beyond = (miss > 2 * doubt + _STANDARD_DEVIATIONS * sd) | np.isnan(predicted).all(axis=0)
         if beyond.mean() > _REFUTING and beyond.sum() > 1:
             variance = np.nanvar(np.r_[observation.targets[:, k], noise.link(values)])
             rmse = np.sqrt(np.mean((predicted[0] - values) ** 2))

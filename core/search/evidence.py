@@ -38,7 +38,7 @@ class Evidence:
     eigenvalues: np.ndarray  # of the information matrix, in the widths of the priors
     widths: np.ndarray  # of the priors of the estimates and then of the candidate's numbers
     root: np.ndarray  # R with information R'R in those widths, unit coefficients included
-    slope: np.ndarray  # of the negative log-likelihood, in those widths
+    slope: np.ndarray  # of the negative log-likelihood, in those widths; NaN for what is held
     variance_inflation: float  # measurements for each independent residual
     law_block: slice  # where the candidate's numbers stand in `widths`
     per_experiment: PerExperimentPosterior  # `root` leaves them free to follow
@@ -132,7 +132,7 @@ def evidence_of(
         eigenvalues=np.concatenate([singular**2, schur.eigenvalues.ravel()]),
         widths=widths,
         root=root,
-        slope=np.where(free, residuals[:, 0] @ jacobian, 0.0),
+        slope=np.where(free, residuals[:, 0] @ jacobian, np.nan),
         variance_inflation=max(
             _variance_inflation(problem, fit, whitened[..., 0].T),
             float(np.average(observation.overdispersion(fit.noise), weights=observation.counts)),
