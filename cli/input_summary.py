@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from hode.core.data.timing import UNIT_NAMES
 from hode.core.expression.parse import read_back
 from hode.core.expression.text import readable
 from hode.core.report.layout import TextSection, aligned, columns, sections, wrapped
@@ -22,7 +23,15 @@ def show_inputs(inputs: dict[str, Any]) -> str:
 
 def _times(data: dict[str, Any], *more: str) -> Iterator[str]:
     """Return the lines on the training window and the forecast, with `more` before them."""
-    origin = [f"t counts days since {data['origin']}"] if data["origin"] else []
+    layout, unit = data.get("layout") or {}, UNIT_NAMES.get(data["time_unit"])
+    origin = [f"t counts {unit} since {data['origin']}" if data["origin"] else f"t counts {unit}"]
+    if not unit:
+        stated = layout.get("stated_time_unit")
+        origin = (
+            [f"t is as the file has it{f', in {stated}' if stated else ''}"] if data["file"] else []
+        )
+    if titles := layout.get("time"):
+        origin.insert(0, f"from the column {' and '.join(map(repr, titles))}")
     training = "training from t = {:g} to {:g}".format(*data["train"])
     return wrapped([*origin, *more, training, f"forecast until t = {data['until']:g}"])
 
@@ -66,7 +75,8 @@ def _table(inputs: dict[str, Any]) -> Iterator[TextSection]:
         yield "Unknown", wrapped(unknowns)
         yield "States", columns(states)
         yield "Parameters", columns(values)
-    title = f"Data from {data['file'] or 'the truth section'}, with {inputs['noise']} noise"
+    more = f" and {_count(len(data['files']) - 1, 'more file')}" if data["files"][1:] else ""
+    title = f"Data from {data['file'] or 'the truth section'}{more}, with {inputs['noise']} noise"
     yield title, _record(data, held_out=False)
     yield "First rows, as read", columns(_first_rows(data))
     first = " of the first experiment" if data["experiments"] else ""
@@ -84,11 +94,15 @@ def _record(data: dict[str, Any], held_out: bool) -> Iterator[str]:
         if empty := layout["rows_without_measurements"]:
             rows += f", {empty} of them without a measurement"
         yield from wrapped([f"{how}, the header on line {layout['header_line']}; {rows}"])
+    if names := layout.get("unused"):
+        yield from wrapped([f"columns that are not used: {_listed(names)}"])
+    if lines := layout.get("remarks"):
+        yield from wrapped([f"lines that are totals or footers: {_listed(lines)}"])
+    if errors := layout.get("excused"):
+        cells = _count(len(errors), "cell")
+        yield from wrapped([f"passed over, outside of data.train: {cells}, such as {errors[0]}"])
     if names := data["experiments"]:
-        listed = ", ".join(names[:_NAMES_SHOWN])
-        if len(names) > _NAMES_SHOWN:
-            listed += ", ..."
-        yield from wrapped([f"{_count(len(names), 'experiment')}: {listed}"])
+        yield from wrapped([f"{_count(len(names), 'experiment')}: {_listed(names)}"])
     if names := layout.get("left_out"):
         yield from wrapped([f"left out, for lack of any measurement: {', '.join(names)}"])
     span, table = "from {:g} to {:g}".format, []
@@ -120,6 +134,11 @@ def _first_rows(data: dict[str, Any]) -> Iterator[list[str]]:
     for row in data["first_rows"]:
         numbers = ["-" if x is None else f"{x:.10g}" for x in (row["t"], *row["values"])]
         yield [row["experiment"], *numbers] if named else numbers
+
+
+def _listed(items: list[Any]) -> str:
+    """Return the first items of a list as text."""
+    return ", ".join(map(str, items[:_NAMES_SHOWN])) + (", ..." if items[_NAMES_SHOWN:] else "")
 
 
 def _count(number: int, noun: str) -> str:

@@ -105,14 +105,17 @@ def test_the_method_sets_the_defaults_and_refuses_the_other_methods_settings(tmp
         load(tmp_path, GOOD, "distill.pysr.unary_operators=['f(x) = run(`ls`)']")
 
 
+def settings_of(config):
+    return config.model_dump(exclude={"data": {"file"}})
+
+
 def test_a_stored_run_can_change_its_method(tmp_path):
-    (tmp_path / "stored.yaml").write_text(load(tmp_path, GOOD, "ensemble.members=3").resolved(None))
+    (tmp_path / "stored.yaml").write_text(load(tmp_path, GOOD, "ensemble.members=3").resolved())
     changed = load_study(
         read_document(tmp_path / "stored.yaml"), ["method=paper"], stored=True
     ).config
-    assert (
-        changed == load(tmp_path, GOOD, "ensemble.members=3", "method=paper", "name=study").config
-    )
+    direct = load(tmp_path, GOOD, "ensemble.members=3", "method=paper", "name=study").config
+    assert settings_of(changed) == settings_of(direct)
 
 
 def test_the_truth_makes_observed_formulas_from_its_own_parameters(tmp_path):
@@ -144,12 +147,12 @@ def test_a_damaged_config_is_refused_or_resolves_to_itself(tmp_path_factory, at,
     folder = tmp_path_factory.mktemp("fuzz")
     with suppress(InputError):
         study = load(folder, GOOD[:at] + inserted + GOOD[at + cut :])
-        assert load(folder, study.resolved(None)).model == study.model
+        assert load(folder, study.resolved()).model == study.model
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.rglob("*.yaml")), ids=lambda path: path.stem)
 def test_the_examples_load_and_resolve_to_themselves(tmp_path, path):
     study = inputs_at(path).study
-    again = load(tmp_path, study.resolved(None))
+    again = load(tmp_path, study.resolved())
     assert again.model == study.model
-    assert again.config == study.config.model_copy(update={"name": study.name})
+    assert settings_of(again.config) == settings_of(study.config) | {"name": study.name}

@@ -151,11 +151,9 @@ def test_nonmems_placeholders_are_no_measurements_and_their_rows_still_dose(tmp_
     ]
     table = csv_of(f"{HEADER},AMT,RATE,MDV", rows)
     doses = "model.doses={state: x, column: AMT, duration: AMT/RATE}"
-    with pytest.raises(InputError, match=r"set data.ignore to {MDV: 1}"):
-        read(tmp_path, table, doses)
     with pytest.raises(InputError, match="no row has a dose"):
         read(tmp_path, table, doses, "data.where={MDV: 0}")
-    record = read(tmp_path, table, doses, "data.ignore={MDV: 1}").train
+    record = read(tmp_path, table, doses).train
     assert record.times.tolist() == [1, 2, 3, 5, 6, 7]
     assert record.experiments[0].bolus_times.tolist() == [0, 4]
 

@@ -1,9 +1,11 @@
 """Reading fields and the config of `discover`."""
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
 from scipy.io import savemat
+from scipy.io.matlab import MatlabObject
 from support import inputs_at, study_of
 
 from hode.core.errors import InputError
@@ -34,7 +36,23 @@ def table(path, rows=slice(None)):
     np.savetxt(path, cells[rows], delimiter=";", header="T;x;y;u", comments="")
 
 
+def with_an_object(path):
+    note = MatlabObject(np.array([(1.0,)], [("field", object)]), "settings")
+    savemat(path, {"note": note, "t": T, "x": X, "y": Y, "u": U})
+
+
+def version_7_3(path):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in {"t": T[None], "x": X[:, None], "y": Y[None], "u": U}.items():
+            file.create_dataset(name, data=values.T).attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
 WRITERS = {
+    "object.mat": with_an_object,
+    "hdf5.mat": version_7_3,
+    "durations.npz": lambda p: np.savez(p, t=(24 * T).astype("timedelta64[h]"), x=X, y=Y, u=U),
     "plain.npz": lambda p: np.savez(p, t=T, x=X, y=Y, u=U),
     "turned.npz": lambda p: np.savez(p, t=T, x=X[::-1], y=Y, U=U[:, ::-1].transpose(1, 2, 0)),
     "mesh.npz": lambda p: np.savez(p, u=U, **dict(zip("xyt", np.meshgrid(X, Y, T), strict=True))),
@@ -152,3 +170,52 @@ def test_a_placeholder_in_an_array_is_no_value(tmp_path):
         read(tmp_path, "f.npz")
     with pytest.raises(InputError, match="u has no value at t = 1, x = -1, y = 0"):
         read(tmp_path, "f.npz", "space: [x, y], missing: -999.9")
+
+
+def test_months_count_their_own_days(tmp_path):
+    months = np.arange("2023-01", "2024-02", dtype="datetime64[M]")
+    np.savez(tmp_path / "a.npz", t=months, x=X, y=Y, u=U)
+    fields = read(tmp_path, "a.npz").fields
+    assert (fields.train.times[[1, 2, 12]].tolist(), fields.timing.since) == (
+        [31, 59, 365],
+        "2023-01-01",
+    )
+
+
+def test_a_window_follows_the_files_calendar_and_never_guesses_its_unit(tmp_path):
+    netcdf(tmp_path / "a.nc", t=48 * T, units="hours since 2020-02-20")
+    with netCDF4.Dataset(tmp_path / "a.nc", "a") as file:
+        file["t"].calendar = "noleap"
+    for data in ("train: [2020-02-20, 2020-03-03]", "train: [0, 264], time_unit: h"):
+        assert len(read(tmp_path, "a.nc", f"space: [x, y], {data}").fields.train.times) == 12
+    with pytest.raises(InputError, match=r"the file counts hours.* data\.time_unit"):
+        read(tmp_path, "a.nc", "space: [x, y], train: [0, 264]")
+
+
+def test_a_variable_on_another_dimension_of_the_same_length_is_refused(tmp_path):
+    netcdf(tmp_path / "a.nc")
+    with netCDF4.Dataset(tmp_path / "a.nc", "a") as file:
+        file.createDimension("edge", len(X))
+        file.createVariable("v", "f8", ("t", "edge", "y"))[:] = U
+    with pytest.raises(InputError, match="v lies along edge"):
+        read(tmp_path, "a.nc", discover="external: v")
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x % 360, lambda x: (x + 360) % 360 - 180])
+@pytest.mark.parametrize("ascending", [False, True])
+def test_longitudes_that_wrap_stay_in_one_piece(tmp_path, wrap, ascending):
+    degrees = wrap(13 * X)
+    order = np.argsort(degrees) if ascending else slice(None)
+    np.savez(tmp_path / "a.npz", t=T, x=degrees[order], lon=degrees[order], y=Y, u=U[:, order])
+    field = read(
+        tmp_path, "a.npz", f"space: [x, y], columns: {{x: {'lon' if ascending else 'x'}}}"
+    ).fields.train
+    assert np.diff(field.axes["x"]) == pytest.approx(2)
+    assert field.arrays["u"] == pytest.approx(U)
+
+
+def test_a_gap_after_the_window_only_ends_the_validation(tmp_path):
+    values = np.concatenate([U, U[:3]])
+    values[14, 3, 3] = np.nan
+    np.savez(tmp_path / "a.npz", t=np.arange(16), x=X, y=Y, u=values)
+    assert read(tmp_path, "a.npz", "space: [x, y], train: [0, 12]").fields.whole.times[-1] == 13

@@ -95,6 +95,10 @@ def test_the_time_limit_keeps_what_was_found_and_says_so(search):
     assert "time_limit ended 1 of 1 searches early" in heard.messages[0]
 
 
+def test_compiling_does_not_count_towards_the_time_limit(search):
+    assert not search("compiles", time_limit=0.5)[1].messages
+
+
 @pytest.mark.parametrize(("behaviour", "cause"), [("silent", "no answer"), ("crash", "status 139")])
 def test_a_child_that_hangs_or_dies_is_an_error(search, tmp_path, monkeypatch, behaviour, cause):
     monkeypatch.setattr(engine, "_GRACE_SECONDS", 3.0)

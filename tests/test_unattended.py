@@ -126,7 +126,7 @@ def cluster(hode, tmp_path_factory):
         address = json.loads(file.read_text())["address"]
         for _ in range(2):
             start("dask_worker", address, "--nthreads=1", "--no-nanny")
-        yield address, started[1:]
+        yield address, started
     finally:
         for process in started:
             process.kill()
@@ -134,7 +134,7 @@ def cluster(hode, tmp_path_factory):
 
 
 def test_a_cluster_gives_the_same_result_although_a_worker_dies(hode, folder, undisturbed, cluster):
-    address, workers = cluster
+    address, (scheduler, *workers) = cluster
     process = hode.start(*SWEEP, "--scheduler", address, cwd=folder)
     wait_for(lambda: len(list(folder.glob("runs/*/*/cells/*/members/*.npz"))) >= 4)
     workers[0].kill()
@@ -148,6 +148,13 @@ def test_a_cluster_gives_the_same_result_although_a_worker_dies(hode, folder, un
     call = "discover", "whole.yaml", "--json", "--fresh"
     there = hode(*call, "--scheduler", address, cwd=folder)
     assert substance(there) == substance(hode(*call, cwd=folder))
+
+    workers[1].kill()  # so that the next run waits
+    process = hode.start("ensemble", "study.yaml", "--fresh", "--scheduler", address, cwd=folder)
+    assert "Training" in process.stderr.readline()
+    scheduler.kill()
+    err = process.communicate()[1]
+    assert (process.returncode, "Traceback" in err, "scheduler is gone" in err) == (1, False, True)
 
 
 def test_a_scheduler_that_is_not_there_is_named_before_any_run(hode, folder):

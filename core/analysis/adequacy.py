@@ -51,7 +51,8 @@ def verdict_on_misfit(
 
 def _percent(share: float) -> str:
     """Return a share with the digits that show how far it falls short of the whole."""
-    return f"{max(share, 0):.{int(np.clip(-np.log10(max(1 - share, 1e-9)) - 0.5, 0, 4))}%}"
+    digits = int(np.clip(-np.log10(max(1 - share, 1e-9)) - 0.5, 0, 4))
+    return f"{np.clip(share, 0, 0.999999):.{digits}%}"
 
 
 def signs_of_misfit(

@@ -8,10 +8,11 @@ from hode.core.analysis.adequacy import Verdict, signs_of_misfit, verdict_on_mis
 from hode.core.analysis.identifiability import unidentifiable_directions
 from hode.core.analysis.optimum import as_good_as_zero, promised_gain
 from hode.core.analysis.standard_errors import FREE, per_experiment_errors, standard_errors
-from hode.core.expression.text import to_text
-from hode.core.expression.tree import names
+from hode.core.expression.text import readable, to_text
+from hode.core.expression.tree import names, substitute
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Term, all_terms, spell
+from hode.core.search.equivalence import Equivalence
 from hode.core.search.ranking import Finalist, Ranking, is_elaborate
 from hode.core.search.refit import Refit
 
@@ -19,6 +20,9 @@ CLEAR_WIN = 0.95  # of the weight
 # A true law fits far better once its last term is in place. An approximation improves step by step.
 _CLEAR_LEAD = 30.0
 _RIVAL = 0.01  # of the weight: worth mentioning
+# A rival that the data cannot tell from the winner: its least weight, the nats by which it may fit
+# worse, and the relative difference around the record from which it is another answer.
+_PLAUSIBLE, _AS_CLOSE, _OTHERWISE = 1e-4, 2.0, 0.25
 PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
 _BEYOND_A_NETWORK = 25  # measurements: through fewer, a network can pass whatever they are
 _SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged
@@ -48,6 +52,7 @@ def judge(
     zeros = _near_zero(problem, winner, errors)
     doubts = [
         *_rivals(problem, ranking),
+        *_undecided(problem, ranking),
         *_approximation(ranking),
         *_left_out(ranking),
         *_loose_values(problem, winner, errors, zeros),
@@ -87,6 +92,29 @@ def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:
             bare = (spell([t._replace(coefficient=1.0)], unknown.arguments) for t in shared)
             terms = ", ".join(to_text(term, 3) if names(term) else "a constant" for term in bare)
             yield f"They all have these terms in {unknown.name}: {terms}."
+
+
+def _undecided(problem: Problem, ranking: Ranking) -> Iterator[str]:
+    """Yield a doubt if only the prior sets back a rival that behaves otherwise off the record.
+
+    A state that passes once through its range traces one curve, and many laws follow one curve.
+    """
+    winner, *rivals = (finalist.refit for finalist in ranking.finalists)
+    limit = winner.evidence.data_cost + _AS_CLOSE * ranking.variance_inflation
+    pairs = zip(rivals, ranking.weights[1:], strict=True)
+    close = [
+        one for one, weight in pairs if weight >= _PLAUSIBLE and one.evidence.data_cost < limit
+    ]
+    if ranking.weights[0] < CLEAR_WIN or not close:
+        return
+    around = Equivalence(problem, winner)
+    if rival := next((one for one in close if around.difference(one, winner) > _OTHERWISE), None):
+        laws = zip(problem.model.unknowns, rival.candidate, strict=True)
+        text = "; ".join(
+            f"{u.name} = {readable(substitute(spell(law, u.arguments), problem.clock), 3)}"
+            for u, law in laws
+        )
+        yield f"{text} fits as well, and behaves otherwise just beyond the range of the data."
 
 
 def _same(term: Term, other: Term) -> bool:

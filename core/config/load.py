@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import yaml
 
 from hode.core.config.discovery import Discovery
 from hode.core.config.document import Document, Key, dotted
+from hode.core.config.files import distinct_names, locate
 from hode.core.config.methods import complete, forget_defaults
 from hode.core.config.resolve import ResolvedModel, resolve_model
 from hode.core.config.resolve_discovery import (
@@ -34,6 +34,7 @@ from hode.core.model.system import TIME, Model
 
 # What can name one folder on every common file system.
 _FOLDER_NAME = re.compile(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,79}')
+DATA_FOLDER, HELD_OUT_FOLDER = "data", "data/validation"  # of a run
 _TABLES_ONLY = ("experiment", "long", "sd", "ignore", "validation")
 
 
@@ -46,11 +47,25 @@ class Study:
     name: str
     source: ResolvedModel  # of `model` or `discover`; for `simulate` without them, of the truth
     truth: Truth | None
-    data_path: Path | None
+    data_paths: tuple[Path, ...]
     discovery: Discovery | None = None
     field_truth: FieldTruth | None = None
     held_out: "Study | None" = None  # as this one, with the keys of `data.validation` in force
     also_where: Mapping[str, list[str]] = field(default_factory=dict)  # applied if it leaves rows
+    lenient: bool = False  # `data.ignore` was written for another table, or passed in a run
+
+    @property
+    def data_path(self) -> Path | None:
+        """The data file, or the first of them."""
+        return next(iter(self.data_paths), None)
+
+    def copies(self, folder: str) -> list[str]:
+        """Return the names under which a run keeps the data files, in one of its folders."""
+        return [f"{folder}/{name}" for name in distinct_names(self.data_paths)]
+
+    def copied(self, folder: str) -> str | list[str]:
+        """Return what `data.file` must be to name those copies."""
+        return self.copies(folder) if self.config.data.by_file else self.copies(folder)[0]
 
     @property
     def model(self) -> Model:
@@ -75,13 +90,13 @@ class Study:
         """The text of `model.start`, a number or a date, if it is set."""
         return self.config.model.start if self.config.model else None
 
-    def resolved(self, data_file: str | None, held_out_file: str | None = None) -> str:
-        """Return the config as YAML, with every default spelled out and these data files."""
+    def resolved(self) -> str:
+        """Return the config as YAML, with every default spelled out and a run's own data files."""
         content: dict[str, Any] = self.config.model_dump(exclude_none=True) | {"name": self.name}
-        if data_file:
-            content["data"]["file"] = data_file
-        if held_out_file:
-            content["data"]["validation"]["file"] = held_out_file
+        if self.data_paths:
+            content["data"]["file"] = self.copied(DATA_FOLDER)
+        if self.held_out and "file" in content["data"]["validation"]:
+            content["data"]["validation"]["file"] = self.held_out.copied(HELD_OUT_FOLDER)
         content = {key: content[key] for key in Config.model_fields if key in content}
         return to_yaml(content)
 
@@ -99,9 +114,10 @@ def load_study(
         forget_defaults(document)
     document.apply(overrides, implied)
 
-    def locate(file: str | None, *keys: str) -> Path | None:
-        replaced = stored and changed.intersection(keys)  # nobody keeps new data in a finished run
-        return (Path() if replaced else path.parent) / expanduser(file) if file else None  # noqa: PTH111
+    def paths(file: str | list[str] | None, *key: str) -> tuple[Path, ...]:
+        # Nobody keeps new data in a finished run.
+        replaced = stored and any(dotted(key[:size]) in changed for size in range(1, len(key) + 1))
+        return locate(document, key, Path() if replaced else path.parent, file)
 
     config = complete(document)
     name = path.stem if config.name is None else config.name
@@ -126,20 +142,21 @@ def load_study(
     if not (source := source or (ResolvedModel(truth.model) if truth else None)):
         cause = "this section is required, or discover where no equation is known"
         raise document.error(("model",), cause)
-    data_path = locate(config.data.file, "data", "data.file")
-    study = Study(document, config, name, source, truth, data_path, discovery, field_truth)
-    if not data_path:
+    data_paths = paths(config.data.file, "data", "file")
+    study = Study(document, config, name, source, truth, data_paths, discovery, field_truth)
+    study = replace(study, lenient=stored and not any("ignore" in key for key in changed))
+    if not data_paths:
         require_truth(study)
     _check_names(study, other.model.covariates if other else ())
     _check_figures(study)
     _check_profile(study)
     if (validation := config.data.validation) and other:
-        held_out_path = locate(validation.file, "data", "data.validation", "data.validation.file")
-        study = replace(study, held_out=_held_out(study, other, held_out_path or data_path))
+        own = paths(validation.file, "data", "validation", "file")
+        study = replace(study, held_out=_held_out(study, other, own or data_paths))
     return study
 
 
-def _held_out(study: Study, source: ResolvedModel, path: Path | None) -> Study:
+def _held_out(study: Study, source: ResolvedModel, paths: tuple[Path, ...]) -> Study:
     """Return the study of the held-out record, with the keys of `data.validation` in force."""
     config, key = study.config, ("data", "validation")
     assert config.data.validation is not None
@@ -160,7 +177,8 @@ def _held_out(study: Study, source: ResolvedModel, path: Path | None) -> Study:
         config=config.model_copy(update=sections),
         source=source,
         truth=None,
-        data_path=path,
+        data_paths=paths,
+        lenient=study.lenient or "ignore" not in changed,
         also_where={} if "file" in changed else unnamed,
     )
     _check_names(other, study.model.covariates)
@@ -180,6 +198,13 @@ def _check_names(study: Study, also: Sequence[str]) -> None:
                 cause = f"'{name}' is not observed; the form is {{name in the model: column}}"
                 hint = suggestion(name, known)
                 raise study.document.error(("data", part, name), f"{cause}. {hint}")
+    for name, columns in data.columns.items():
+        if isinstance(columns, list) and (name not in observed or data.space):
+            cause = "only an observed quantity in a table of times can have replicates"
+            raise study.document.error(("data", "columns", name), cause)
+    if len(data.time_columns) > 2:
+        cause = "expected one column, or those of the date and the clock"
+        raise study.document.error(("data", "time"), cause)
     if data.sd and isinstance(data.sd, str) and len(observed) > 1 and not data.long:
         cause = f"name a column for each quantity that has one, as in {{{observed[0]}: {data.sd}}}"
         raise study.document.error(("data", "sd"), cause)
@@ -219,13 +244,14 @@ def _require_table(document: Document, config: Config) -> None:
     """Check that the keys which describe a table of measurements in time have one."""
     data = config.data
     keys: list[Key] = [("data", key) for key in _TABLES_ONLY if getattr(data, key)]
+    keys += [("data", "file")] if data.by_file else []
     keys += [("model", key) for key in ("inputs", "doses") if getattr(config.model, key, None)]
     for key in keys:
         if data.space:
             raise document.error(key, "this is for tables, and cannot go with data.space")
         if not data.file:
             raise document.error(key, "it needs a table in data.file")
-        if config.truth and key[1] in ("experiment", "inputs", "doses"):
+        if config.truth and key[1] in ("experiment", "file", "inputs", "doses"):
             cause = "it describes one experiment left to itself"
             raise document.error(("truth",), f"{cause}, so it cannot go with {dotted(key)}")
 

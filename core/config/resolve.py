@@ -46,7 +46,7 @@ def resolve_model(
     section, data = config.model, config.data
     assert section is not None
     scope, states = _declare(document, section, bool(data.file)), list(section.equations)
-    shared, per_experiment = _estimates(scope, section, bool(data.experiment))
+    shared, per_experiment = _estimates(scope, section, data.has_experiments)
     free = [estimate.name for estimate in (*shared, *per_experiment)]
     fixed = []
     for name, value in section.parameters.items():

@@ -55,7 +55,7 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     if section.derivatives == "polynomial" and section.window <= highest:
         cause = f"a derivative of order {highest} needs more than {highest} points"
         raise document.error(("discover", "window"), cause)
-    if section.error == "solution" and config.data.experiment:
+    if section.error == "solution" and config.data.has_experiments:
         raise document.error(("discover", "error"), "solution is for one experiment; use residual")
     return Discovery(
         calculus,
@@ -94,8 +94,8 @@ def unknown_model(document: Document, discovery: Discovery, config: Config) -> M
         arguments=arguments,
         noise=resolve_noise(document, ("discover", "noise"), section.noise, observed),
         unit_coefficients=section.unit_coefficients,
-        shared=() if config.data.experiment else starts,
-        per_experiment=starts if config.data.experiment else (),
+        shared=() if config.data.has_experiments else starts,
+        per_experiment=starts if config.data.has_experiments else (),
         inputs=discovery.external,
         solver=config.solver,
     )

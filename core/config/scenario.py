@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from os.path import expanduser
 from typing import NamedTuple
 
 from hode.core.config.document import Document, Key
 from hode.core.config.doses import resolve_dose
+from hode.core.config.files import locate
 from hode.core.config.load import Study
 from hode.core.config.resolve import ResolvedModel, resolve_model, with_covariates
 from hode.core.config.resolve_discovery import with_initial
@@ -76,16 +76,17 @@ def resolve_scenario(fitted: Study, document: Document) -> Scenario:
             cause = f"it is no parameter, covariate or input. {hint}"
             raise document.error(("parameters", name), cause)
     keys = {name: value for name, value in section.data if value is not None}
-    data = config.data.model_copy(update=keys | {"train": None, "validation": None})
-    table = section.data.file
-    path = document.path.parent / expanduser(table) if table else fitted.data_path  # noqa: PTH111
+    own = locate(document, ("data", "file"), document.path.parent, section.data.file)
+    unsplit = {"train": None} if own else {}  # the fitted table's window still excuses its flaws
+    data = config.data.model_copy(update=keys | unsplit | {"validation": None})
     study = replace(
         fitted,
         document=document,
         config=config.model_copy(update={"data": data}),
         source=with_constants(source, {n: x for n, x in values.items() if n in exogenous}),
-        data_path=path,
+        data_paths=own or fitted.data_paths,
         held_out=None,
+        lenient="ignore" not in keys,
     )
     return Scenario(section, study, estimates, resets)
 

@@ -83,7 +83,7 @@ def validate(document: Document, root: type[AnySection]) -> AnySection:
 
 def _explain(document: Document, root: type[Section], error: Any) -> str:
     """Return one of pydantic's errors as a message with its place and cause."""
-    place: Key = tuple(part for part in error["loc"] if part not in ("-", "{}"))
+    place: Key = tuple(part for part in error["loc"] if part not in ("-", "{}", "[]"))
     if error["type"] == "extra_forbidden":
         cause = f"unknown key. {suggestion(str(place[-1]), _keys_beside(root, place))}"
     elif error["type"] == "missing":

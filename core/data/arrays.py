@@ -1,26 +1,31 @@
 """NPZ, MAT and NetCDF files as named arrays."""
 
 import io
+import re
+import warnings
 import zipfile
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hode.core.data.timing import Timing
 from hode.core.errors import InputError
 
+_HDF5_VERSION = 2  # of MAT files, as SciPy counts
+_NUMERIC = re.compile(rb"double|single|logical|u?int[0-9]+")  # MATLAB's classes
 _NEGLIGIBLE = 1e-6  # an imaginary part, as a share of the largest value
 
 
 class StoredArray(NamedTuple):
-    """An array of a file, with the names of its dimensions and its origin in time."""
+    """An array of a file, with what the file says about it."""
 
     values: np.ndarray  # real, with NaN for what is missing, and no axis of length 1
     dimensions: tuple[str, ...] | None = None  # where the file names them
-    origin: datetime | None = None  # where the values are days since a date
+    timing: Timing = Timing()  # of dates or durations, whose values are then in seconds
+    is_longitude: bool = False
 
 
 Loaders = Mapping[str, Callable[[], StoredArray]]
@@ -36,29 +41,33 @@ def open_arrays(path: Path, content: bytes) -> Loaders:
     kind, opener = _FORMATS[path.suffix.lower()]
     try:
         loaders = opener(content)
-    except NotImplementedError:
-        raise InputError(f"{path}: this is a MAT file of version 7.3; save it with -v7") from None
     except Exception:  # each library has its own ways to fail on a damaged file
         raise InputError(f"{path}: this is not a readable {kind} file") from None
     return {name: partial(_load, f"{path}: '{name}'", load) for name, load in loaders.items()}
 
 
 def _load(place: str, load: Callable[[], StoredArray]) -> StoredArray:
-    """Return an array as real numbers without axes of length 1, and dates as days."""
+    """Return an array as real numbers without axes of length 1, and times as seconds."""
     try:
-        values, dimensions, origin = load()
+        values, dimensions, timing, is_longitude = load()
     except Exception as error:
         raise InputError(f"{place} cannot be read as numbers: {error}") from None
     if values.dtype.kind == "M" and values.size:
-        origin = values.min().astype("datetime64[us]").item()
-        values = (values - values.min()) / np.timedelta64(1, "D")
+        values = values + np.timedelta64(0, "s")  # months and years have no fixed length
+        timing, values = (
+            Timing("s", values.min().astype("datetime64[us]").item()),
+            values - values.min(),
+        )
+    if values.dtype.kind == "m" and np.datetime_data(values.dtype)[0] not in "YM":
+        timing, values = timing._replace(unit="s"), values / np.timedelta64(1, "s")
     if values.dtype.kind not in "biufc" or not values.size:
         raise InputError(f"{place} does not hold numbers")
     if values.dtype.kind == "c" and np.abs(values.imag).max() > _NEGLIGIBLE * np.abs(values).max():
         raise InputError(f"{place} is complex; store its two parts as two variables")
     if dimensions:
         dimensions = tuple(d for d, size in zip(dimensions, values.shape, strict=True) if size > 1)
-    return StoredArray(np.squeeze(values.real).astype(float, copy=False), dimensions, origin)
+    values = np.squeeze(values.real).astype(float, copy=False)
+    return StoredArray(values, dimensions, timing, is_longitude)
 
 
 def _npz(content: bytes) -> Loaders:
@@ -70,27 +79,48 @@ def _npz(content: bytes) -> Loaders:
 
 def _mat(content: bytes) -> Loaders:
     """Return the loaders of a MATLAB file."""
-    from scipy.io import loadmat, whosmat
+    from scipy.io import loadmat, matlab
+
+    if matlab.matfile_version(io.BytesIO(content))[0] == _HDF5_VERSION:
+        return _hdf5(content)
+    with warnings.catch_warnings(action="ignore"):  # of objects, which no config can ask for
+        stored = loadmat(io.BytesIO(content))
+    arrays = {name: x for name, x in stored.items() if type(x) is np.ndarray and name[0] != "_"}
+    return {name: partial(StoredArray, values) for name, values in arrays.items()}
+
+
+def _hdf5(content: bytes) -> Loaders:
+    """Return the loaders of a MATLAB file of version 7.3, which stores each array transposed."""
+    import h5py
 
     def load(name: str) -> StoredArray:
-        return StoredArray(np.asarray(loadmat(io.BytesIO(content), variable_names=[name])[name]))
+        stored = file[name]
+        kind = stored.attrs.get("MATLAB_class", b"double")
+        if stored.external or stored.is_virtual or not _NUMERIC.fullmatch(bytes(kind)):
+            raise ValueError("it is no numeric array within this file")
+        values = stored[()].T
+        return StoredArray(values["real"] + 1j * values["imag"] if values.dtype.names else values)
 
-    return {name: partial(load, name) for name, _, _ in whosmat(io.BytesIO(content))}
+    file = h5py.File(io.BytesIO(content))
+    own = (name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink))
+    return {name: partial(load, name) for name in own if isinstance(file[name], h5py.Dataset)}
 
 
 def _netcdf(content: bytes) -> Loaders:
-    """Return the loaders of a NetCDF file. Dates become days since the earliest."""
+    """Return the loaders of a NetCDF file. Dates count from the earliest, in their own calendar."""
     import netCDF4
 
     def load(variable: Any) -> StoredArray:
         values: np.ndarray = np.ma.filled(np.ma.asarray(variable[...], float), np.nan)
-        if " since " not in (units := getattr(variable, "units", "")):
-            return StoredArray(values, variable.dimensions)
-        dates: Any = netCDF4.num2date(values, units, getattr(variable, "calendar", "standard"))
-        first = np.min(dates)
-        origin = datetime.fromisoformat(first.isoformat()) if first.datetime_compatible else None
-        days = ((dates - first) / timedelta(days=1)).astype(float)
-        return StoredArray(days, variable.dimensions, origin)
+        if " since " not in (units := str(getattr(variable, "units", ""))):
+            east = bool(re.fullmatch(r"degrees?_?(east|E)", units))
+            return StoredArray(values, variable.dimensions, is_longitude=east)
+        calendar, unit = getattr(variable, "calendar", "standard"), units.split()[0].lower()
+        if unit.startswith("nano"):  # which cftime does not count in
+            values, units = values / 1e3, units.replace("nano", "micro")
+        marks: Any = netCDF4.num2date([values.min(), 0, 1], units, calendar)
+        seconds = (values - values.min()) * (marks[2] - marks[1]).total_seconds()
+        return StoredArray(seconds, variable.dimensions, Timing("s", marks[0], stored_unit=unit))
 
     dataset = netCDF4.Dataset("memory", memory=content)
     return {name: partial(load, variable) for name, variable in dataset.variables.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,17 @@ from hode.core.config.load import Study
 from hode.core.data.arrays import is_array_file
 from hode.core.data.clock import DEFAULT_HORIZON, ROUNDING, Clock, window_of
 from hode.core.data.experiments import ExperimentRows, Samples, read_experiments
+from hode.core.data.header import unit_of
 from hode.core.data.held_out import on_same_clock, require_unseen, without_held_out
-from hode.core.data.measurements import as_record, unfit_for_training
+from hode.core.data.measurements import as_record
+from hode.core.data.numbers import is_missing
 from hode.core.data.record import Experiment, Record
 from hode.core.data.rows import Rows, read_rows
-from hode.core.data.selection import key_of
+from hode.core.data.selection import Contents, key_of
+from hode.core.data.table import LABEL
+from hode.core.data.timing import Timing
 from hode.core.errors import InputError
+from hode.core.model.system import TIME
 
 _LEAST_MEASUREMENTS = 3  # of each quantity, in the training window
 
@@ -30,11 +35,12 @@ class Dataset:
     validation: Record  # the rows after the window, up to the forecast's end; may have none
     whole: Record  # every row from the window's start
     ends: np.ndarray  # of each experiment's forecast
-    origin: datetime | None = None  # the date of time 0, where the table has dates
+    timing: Timing = Timing()  # noqa: RUF009 - it is immutable
     series: tuple[dict[str, Samples], ...] = ({},)  # each experiment's `ExperimentRows.series`
     held_out: "Dataset | None" = None  # its `train` is the whole held-out record
     layout: dict[str, Any] = field(default_factory=dict)  # how the file was read
-    unfit: dict[int, str] = field(default_factory=dict)  # by line: why a row cannot be trained on
+    titles: dict[str, str] = field(default_factory=dict)  # of the columns, by name
+    excused: Sequence[tuple[float, str]] = ()  # as in `Rows`
 
     @property
     def until(self) -> float:
@@ -54,18 +60,18 @@ class Dataset:
     def of(self, index: int) -> "Dataset":
         """Return the dataset of one experiment by itself."""
         train, later, whole = (one.of(index) for one in (self.train, self.validation, self.whole))
-        return Dataset(train, later, whole, self.ends[[index]], self.origin)
+        return Dataset(train, later, whole, self.ends[[index]], self.timing)
 
 
-def from_table(study: Study, content: bytes, held_out: bytes | None = None) -> Dataset:
-    """Return the dataset of a table. `held_out` is the content of `data.validation`'s file."""
+def from_table(study: Study, content: Contents, held_out: Contents | None = None) -> Dataset:
+    """Return the dataset of a table. `held_out` is the content of `data.validation`'s files."""
     rows, other = table_rows(study, content), study.held_out
     if other is None or held_out is None:
         return _with_common(study, _dataset(study, rows))
     theirs = table_rows(other, held_out)
-    if content == held_out and rows.table.sheet == theirs.table.sheet:
+    if not set(content).isdisjoint(held_out):
         rows = without_held_out(study, rows, other, theirs)
-    held = _dataset(other, on_same_clock(theirs, rows.clock.origin), to_fit=False)
+    held = _dataset(other, on_same_clock(theirs, rows.clock.timing), to_fit=False)
     dataset = replace(_dataset(study, rows), held_out=held)
     require_unseen(study, dataset.train, held.train)
     return _with_common(study, dataset)
@@ -80,7 +86,7 @@ def from_arrays(study: Study, times: np.ndarray, values: np.ndarray) -> Dataset:
 
 def read_time(study: Study, dataset: Dataset, key: Key, text: str) -> float:
     """Return a number or a date of the config as a time of the dataset."""
-    return Clock(study, dataset.origin, study.config.data.date_order).read(key, text)
+    return Clock(study, dataset.timing).read(key, text)
 
 
 def with_window(study: Study, dataset: Dataset, key: Key, last: float) -> Dataset:
@@ -91,18 +97,13 @@ def with_window(study: Study, dataset: Dataset, key: Key, last: float) -> Datase
         raise study.document.error(key, f"{last:g} lies after the last row, {whole.times.max():g}")
     inside = whole.times <= last + margin
     _require_enough(study, key, whole.rows(inside), whole.times)
-    return _trainable(replace(dataset, train=whole.rows(inside), validation=whole.rows(~inside)))
+    first = whole.times.min()
+    if error := next((error for time, error in dataset.excused if first <= time <= last), None):
+        raise InputError(error)
+    return replace(dataset, train=whole.rows(inside), validation=whole.rows(~inside))
 
 
-def _trainable(dataset: Dataset) -> Dataset:
-    """Return the dataset, unless a training row is unfit. Rows outside the window may be."""
-    lines = dataset.train.lines
-    if lines is not None and (unfit := dataset.unfit.keys() & set(lines.ravel().tolist())):
-        raise InputError(dataset.unfit[min(unfit)])
-    return dataset
-
-
-def table_rows(study: Study, content: bytes) -> Rows:
+def table_rows(study: Study, content: Contents) -> Rows:
     """Return the rows of the study's table. A file of arrays is an error."""
     if study.data_path and is_array_file(study.data_path):
         cause = "this file holds arrays. Name the coordinates of its grid, or give a table"
@@ -127,22 +128,54 @@ def _dataset(study: Study, rows: Rows, to_fit: bool = True) -> Dataset:
         dataset = _split(rows.clock, whole)
     else:
         whole = _started(study, whole)
-        dataset = Dataset(whole, whole.rows(slice(0)), whole, whole.ends, rows.clock.origin)
-    table = rows.table
-    labels = table.columns.get(study.config.data.experiment or "", ())
-    unmeasured = np.isnan(rows.values[:, : whole.values.shape[1]]).all(axis=1)
-    layout = {
-        "sheet": table.sheet,
-        "header_line": table.header_line,
-        "delimiter": table.delimiter or None,
-        "decimal": rows.decimal,
-        "rows": len(table.lines),
-        "left_out": sorted(set(labels) - {one.experiment.name for one in found} - {""}),
-        "rows_without_measurements": int(unmeasured.sum()),
-    }
-    dataset = replace(dataset, series=tuple(one.series for one in found), layout=layout)
-    dataset = _trainable(replace(dataset, unfit=unfit_for_training(study, rows)))
+        dataset = Dataset(whole, whole.rows(slice(0)), whole, whole.ends, rows.clock.timing)
+    dataset = replace(
+        dataset,
+        series=tuple(one.series for one in found),
+        layout=_layout(study, rows, found),
+        titles=_titles(study, rows),
+        excused=rows.excused,
+    )
     return _within_inputs(study, dataset, found, to_fit)
+
+
+def _layout(study: Study, rows: Rows, found: list[ExperimentRows]) -> dict[str, Any]:
+    """Return how a table was read, for `hode check`."""
+    table, layout, time = rows.table, rows.table.layout, study.config.data.time_columns
+    measured = ~np.isnan(rows.values[:, : len(study.model.observed)]).all(axis=1)
+    lines, named = table.places, {one.experiment.name for one in found}
+    return {
+        "sheet": layout.sheet,
+        "header_line": layout.header_line,
+        "delimiter": layout.delimiter or None,
+        "decimal": rows.decimal,
+        "rows": len(set(lines)),
+        "left_out": sorted(set(table.columns[LABEL]) - named - {""}),
+        "rows_without_measurements": len(set(lines) - set(compress(lines, measured))),
+        "time": [layout.titles[column] for column in time],
+        "stated_time_unit": layout.units.get(time[0]) if time else None,
+        "columns": {
+            name: [layout.titles.get(column, column) for column in columns]
+            for name, columns in zip(study.columns, rows.columns, strict=True)
+        },
+        "unused": list(layout.unused),
+        "remarks": list(layout.remarks),
+        "excused": [error for _, error in rows.excused],
+    }
+
+
+def _titles(study: Study, rows: Rows) -> dict[str, str]:
+    """Return the title of each name that has one column, where that also gives its unit."""
+    section, layout = study.config.data, rows.table.layout
+    columns = {name: section.columns_of(name) for name in study.columns} | {
+        TIME: section.time_columns
+    }
+    single = {name: own[0] for name, own in columns.items() if len(own) == 1}
+    return {
+        name: title if unit_of(title := layout.titles[column]) else f"{title} ({unit})"
+        for name, column in single.items()
+        if (unit := layout.units.get(column)) and not is_missing(unit)
+    }
 
 
 def _within_inputs(
@@ -251,4 +284,4 @@ def _split(clock: Clock, record: Record) -> Dataset:
     if study.config.extrapolate.until:
         ends = np.full(len(ends), clock.until(train.ends.max(), ends.max()))
     later = later.rows(later.times <= ends[later.experiment] + ROUNDING * np.ptp(times))
-    return Dataset(train, later, whole, ends, clock.origin)
+    return Dataset(train, later, whole, ends, clock.timing)

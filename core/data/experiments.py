@@ -10,10 +10,10 @@ from hode.core.config.load import Study
 from hode.core.data import numbers, signal
 from hode.core.data.clock import ROUNDING
 from hode.core.data.record import Experiment
-from hode.core.data.rows import Rows, groups_of
-from hode.core.data.selection import key_of
+from hode.core.data.rows import Rows
+from hode.core.data.selection import bare_label, key_of
 from hode.core.data.signal import Signal
-from hode.core.data.table import fold
+from hode.core.data.table import LABEL, groups_of
 from hode.core.errors import InputError
 from hode.core.expression.evaluate import evaluate
 
@@ -42,12 +42,14 @@ def read_experiments(study: Study, rows: Rows, start_by: float = np.inf) -> list
     filled = ~np.isnan(np.delete(rows.values, lasting, axis=1)).all(axis=1)
     if len(untimed := np.flatnonzero(np.isnan(times) & filled)):
         cause = "this row has measurements but no time"
-        raise table.error(untimed[0], str(study.config.data.time), cause)
-    groups = groups_of(table.columns[column] if column else [""] * len(times))
+        raise table.error(untimed[0], study.config.data.time_columns[-1], cause)
+    groups = groups_of(table.columns[LABEL])
     if column:
-        unnamed = [group for label, group in groups.items() if numbers.is_missing(label)]
-        if stray := [row for group in unnamed for row in group if filled[row]]:
-            raise table.error(stray[0], column, "this row has measurements but names no experiment")
+        if stray := [row for row in groups.get("", ()) if filled[row]]:
+            cause = "this row has measurements but names no experiment"
+            cell = table.columns[column][stray[0]]
+            hint = f"; if '{cell}' is a name, set data.missing to []" if cell else ""
+            raise table.error(stray[0], column, cause + hint)
         _check_labels(rows, column, groups)
     measured = ~np.isnan(rows.values[:, : len(study.model.observed)]).all(axis=1)
     return [
@@ -65,8 +67,7 @@ def _check_labels(rows: Rows, column: str, groups: dict[str, list[int]]) -> None
         raise InputError(f"{rows.table.path}: {cause}, and at most {MAX_EXPERIMENTS:,} are allowed")
     seen: dict[str, str] = {}
     for label, group in groups.items():
-        unpadded = re.sub(r"^0+|[.,]0+$", "", fold(label))
-        if label and (other := seen.setdefault(unpadded, label)) != label:
+        if label and (other := seen.setdefault(bare_label(label), label)) != label:
             cause = f"'{label}' and '{other}' may be one experiment or two; spell them alike, "
             raise rows.table.error(group[0], column, f"{cause}or more differently")
 
@@ -119,7 +120,7 @@ class _Reader:
 
     def _error(self, row: int, name: str, cause: str) -> InputError:
         """Return the error for a name's cell on one row of the table."""
-        return self.rows.table.error(row, self.rows.columns[self.place[name]], cause)
+        return self.rows.table.error(row, self.rows.columns[self.place[name]][0], cause)
 
     def _covariate(self, name: str) -> float:
         """Return a covariate's value, which must be constant within the experiment."""

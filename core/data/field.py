@@ -1,10 +1,10 @@
 """Measurements on a rectangular grid."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 
+from hode.core.data.timing import Timing
 from hode.core.model.system import TIME
 
 
@@ -51,4 +51,4 @@ class FieldDataset:
     train: Field
     whole: Field  # from the window's start to the end of the forecast or of the data
     until: float | None = None  # the end of the forecast; a steady field has none
-    origin: datetime | None = None  # the date of time 0
+    timing: Timing = Timing()  # noqa: RUF009 - it is immutable

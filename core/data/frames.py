@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hode.core.errors import InputError
 
 
@@ -16,6 +18,7 @@ def as_file(data: Any, time: object, is_field: bool) -> MemoryFile:
     """Return a Dataset that is a field as NetCDF, and anything else as CSV at full precision.
 
     An index becomes a column. Without a name of its own, it is the `time` if no column is.
+    Durations other than the time count in days.
     """
     import pandas as pd
 
@@ -37,6 +40,6 @@ def as_file(data: Any, time: object, is_field: bool) -> MemoryFile:
     for place, kind in enumerate(data.dtypes):
         if kind.kind == "b":
             data.isetitem(place, data.iloc[:, place].astype(float).to_numpy())
-        elif kind.kind == "m":  # durations count in days, as dates do
+        elif kind.kind == "m" and time and data.columns[place] not in np.ravel([time]).tolist():
             data.isetitem(place, (data.iloc[:, place] / pd.Timedelta(days=1)).to_numpy())
     return MemoryFile("DataFrame.csv", data.to_csv(index=False, na_rep="NA").encode("utf-8-sig"))

@@ -1,29 +1,29 @@
 """Keeping a held-out record apart from the training data."""
 
 from dataclasses import replace
-from datetime import datetime
 
 import numpy as np
 
 from hode.core.config.load import Study
-from hode.core.data.clock import DAY
 from hode.core.data.record import Record
-from hode.core.data.rows import Rows, groups_of
+from hode.core.data.rows import Rows
+from hode.core.data.table import LABEL, groups_of
+from hode.core.data.timing import Timing
 
 _KEY = "data", "validation"
 
 
 def without_held_out(study: Study, rows: Rows, other: Study, theirs: Rows) -> Rows:
     """Return the rows left to train on, where the held-out record is in the same table."""
-    taken = set(theirs.table.lines)
-    if _sources(study).isdisjoint(_sources(other)) or taken.isdisjoint(rows.table.lines):
+    taken = set(theirs.table.places)
+    if _sources(study).isdisjoint(_sources(other)) or taken.isdisjoint(rows.table.places):
         return rows
-    held, column = np.isin(rows.table.lines, list(taken)), study.config.data.experiment
+    held = np.array([place in taken for place in rows.table.places])
     if held.all():
         cause = "it takes every row that would train; give it its own file, columns or where"
         raise study.document.error(_KEY, cause)
     assert rows.times is not None
-    for group in groups_of(rows.table.columns[column] if column else [""] * len(held)).values():
+    for group in groups_of(rows.table.columns[LABEL]).values():
         times, out = np.nan_to_num(rows.times[group], nan=np.inf), held[group]
         first, kept = times[out].min(initial=np.inf), times[~out & np.isfinite(times)]
         if len(kept) and kept.min() < first < kept.max() and first not in kept:
@@ -33,13 +33,16 @@ def without_held_out(study: Study, rows: Rows, other: Study, theirs: Rows) -> Ro
     return rows.without(taken)
 
 
-def on_same_clock(theirs: Rows, origin: datetime | None) -> Rows:
-    """Return rows whose dates count from `origin`, since equations may depend on the time."""
-    their_origin = theirs.clock.origin
-    if not (origin and their_origin) or theirs.times is None:
+def on_same_clock(theirs: Rows, timing: Timing) -> Rows:
+    """Return rows whose dates count as in `timing`, since equations may depend on the time."""
+    own = theirs.clock.timing
+    if not timing.origin or theirs.times is None:
         return theirs
-    times = theirs.times + (their_origin - origin) / DAY
-    return theirs._replace(times=times, clock=replace(theirs.clock, origin=origin))
+    clock = replace(
+        theirs.clock, timing=own._replace(origin=timing.origin) if own.origin else timing
+    )
+    shift = clock.elapsed(own.origin) if own.origin else 0.0
+    return theirs._replace(times=theirs.times + shift, clock=clock)
 
 
 def require_unseen(study: Study, train: Record, held: Record) -> None:
@@ -59,4 +62,6 @@ def _sources(study: Study) -> set[str]:
     """Return a label for each place in the table that an observed quantity is read from."""
     section = study.config.data
     value = section.long.value if section.long else ""
-    return {value + section.columns.get(name, name).casefold() for name, _ in study.model.observed}
+    return {
+        value + x.casefold() for name, _ in study.model.observed for x in section.columns_of(name)
+    }

@@ -46,19 +46,3 @@ def as_record(study: Study, rows: Rows, found: Sequence[ExperimentRows]) -> Reco
     return Record(
         experiments, experiment[first], times[first], merged[0], merged_sd, stated, lines=merged[2]
     )
-
-
-def unfit_for_training(study: Study, rows: Rows) -> dict[int, str]:
-    """Return by line the errors of values that their noise excludes, or that lack a deviation."""
-    errors, stated = {}, study.config.data.sd
-    for j, name in enumerate(dict(study.model.observed)):
-        values, noise = rows.values[:, j], study.model.noise[j]
-        if name in rows.deviations:
-            column = stated[name] if isinstance(stated, dict) else str(stated)
-            for row in np.flatnonzero(~np.isnan(values) & ~(rows.deviations[name] > 0)).tolist():
-                cause = "a measurement needs a positive standard deviation"
-                errors[row] = rows.table.error(row, column, cause)
-        for row in np.flatnonzero(noise.excludes(values)).tolist():
-            cause = f"{values[row]:g} is not {noise.support}, as noise: {noise.name} requires"
-            errors[row] = rows.table.error(row, rows.columns[j], cause)
-    return {rows.table.lines[row]: str(errors[row]) for row in sorted(errors)}

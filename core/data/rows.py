@@ -1,6 +1,5 @@
 """The rows of a table that a config asks for, as numbers."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -8,112 +7,213 @@ import numpy as np
 
 from hode.core.config.document import Key
 from hode.core.config.load import Study
-from hode.core.config.sections.data import EvenTime
-from hode.core.data import numbers, placeholders
-from hode.core.data.clock import Clock, holds_dates, read_days
-from hode.core.data.selection import blank, entries_of, ignore, key_of, rows_with, select
-from hode.core.data.table import Table
+from hode.core.data import dosing_records, numbers, placeholders
+from hode.core.data.clock import Clock
+from hode.core.data.number_columns import Faults, decimal_mark, read_numbers
+from hode.core.data.selection import Contents, blank, entries_of, key_of, rows_with, select
+from hode.core.data.table import LABEL, Table
+from hode.core.data.time_column import holds_numbers, read_times
+from hode.core.errors import InputError
+
+_LIKE_A_REPLICATE = 0.5  # of a column's spread: the most that one differs from it, in the median
 
 
 class Rows(NamedTuple):
-    """The selected rows of a table, with their times and values as numbers."""
+    """The selected rows of a table, with their times and values as numbers.
+
+    A further replicate has a row of its own, on the same line.
+    """
 
     table: Table
     clock: Clock
     times: np.ndarray | None
     values: np.ndarray  # (rows, names)
-    columns: list[str]  # that each name's values stand in
+    columns: list[list[str]]  # that each name's values stand in
     deviations: dict[str, np.ndarray]  # by name, where they are stated
     decimal: str
+    excused: Sequence[tuple[float, str]] = ()  # faults outside the window: their times and errors
 
-    def without(self, lines: Collection[int]) -> "Rows":
-        """Return the rows that are not on these lines of the file."""
-        keep = [row for row, line in enumerate(self.table.lines) if line not in lines]
+    def only(self, keep: Sequence[int]) -> "Rows":
+        """Return these rows."""
+        index = np.array(keep, int)
         return self._replace(
             table=self.table.rows(keep),
-            times=None if self.times is None else self.times[keep],
-            values=self.values[keep],
-            deviations={name: column[keep] for name, column in self.deviations.items()},
+            times=None if self.times is None else self.times[index],
+            values=self.values[index],
+            deviations={name: column[index] for name, column in self.deviations.items()},
         )
 
+    def without(self, places: Collection[tuple[str, int]]) -> "Rows":
+        """Return the rows that are not at these lines of these files."""
+        return self.only([row for row, one in enumerate(self.table.places) if one not in places])
 
-def read_rows(study: Study, content: bytes, names: Sequence[str], timed: bool = True) -> Rows:
+
+class _Source(NamedTuple):
+    """A column that holds values of one name, on some of its rows."""
+
+    name: str
+    column: str
+    rows: np.ndarray
+
+
+def read_rows(study: Study, contents: Contents, names: Sequence[str], timed: bool = True) -> Rows:
     """Return the selected rows of a table, with the values of `names`.
 
     The names are the config's, and `data.columns` may map them to others. In a long table, a name
     that is not observed may have a column of its own.
     """
     section, observed = study.config.data, dict(study.model.observed)
-    sources = {name: section.columns.get(name, name) for name in names}
-    time = [section.time] if timed and isinstance(section.time, str) else []
-    sd = section.sd or {}
+    time, sd = section.time_columns if timed else [], section.sd or {}
     stated = dict.fromkeys(observed, sd) if isinstance(sd, str) else sd
     keys: dict[str, Key] = dict.fromkeys(time, ("data", "time"))
     keys |= {column: ("data", "sd", name) for name, column in stated.items()}
-    if long := section.long:
-        keys |= {column: ("data", "long", part) for part, column in long}
-        table = select(study, content, keys, [c for n, c in sources.items() if n not in observed])
-        pairs = zip(table.columns[long.name], table.columns[long.value], strict=True)
-        for row, (name, value) in enumerate(pairs):
-            if not name and not numbers.is_missing(value):
-                raise table.error(row, long.name, "this row has a value, but names no quantity")
-        entries = {
-            name: entries_of(study, table, name, source)
-            for name, source in sources.items()
-            if name in observed or source not in table.columns
-        }
-        columns = [long.value if name in entries else source for name, source in sources.items()]
-        used = np.any([np.zeros(len(table.lines)), *entries.values()], axis=0)
-        for column in {long.value, *stated.values()}:  # other quantities' rows may hold anything
-            blank(table, column, ~used)
-    else:
-        keys |= {source: key_of(study, name) for name, source in sources.items()}
-        table, entries, columns = select(study, content, keys), {}, list(sources.values())
-    named = zip(names, columns, strict=True)
-    ignore(study, table, [(c, entries.get(n, True)) for n, c in named if n in observed])
-    if section.missing:
-        for column in {*columns, *stated.values()} - {*time}:
-            blank(table, column, rows_with(table, column, section.missing))
-    dated = bool(time) and holds_dates(table, *time)
-    numeric = list(dict.fromkeys([*columns, *stated.values(), *([] if dated else time)]))
-    decimal = section.decimal or numbers.decimal_mark(table, numeric)
-    read = {column: numbers.read_numbers(table, column, decimal) for column in numeric}
-    values = np.empty((len(table.lines), len(names)))
-    for j, (name, column) in enumerate(zip(names, columns, strict=True)):
-        values[:, j] = np.where(entries.get(name, True), read[column], np.nan)
-    for name, column, series in zip(names, columns, values.T, strict=True):
-        checked = section.missing is None and name not in section.space
-        if checked and (nines := placeholders.suspect(series)):
-            raise table.error(int(np.argmax(series == nines)), column, placeholders.doubt(nines))
-    clock, times = Clock(study), read.get(time[0]) if time else None
-    if isinstance(section.time, EvenTime):
-        times = section.time.step * _row_numbers(study, table)
-    elif dated:
-        clock, times = read_days(study, table, section.time)
-    deviations = {name: read[column] for name, column in stated.items()}
-    return Rows(table, clock, times, values, columns, deviations, decimal)
+    table, sources = (_long if section.long else _wide)(study, contents, names, keys)
+    numeric = [*(one.column for one in sources), *stated.values()]
+    for column in set(numeric) - {*time} if section.missing else ():
+        blank(table, column, rows_with(table, column, section.missing or ()))
+    sources = [_counting(study, table, one) if one.name in observed else one for one in sources]
+    numeric += time if holds_numbers(table, time) else []
+    decimal = section.decimal or decimal_mark(table, list(dict.fromkeys(numeric)))
+    sources += _untitled_replicates(study, table, sources, decimal)
+    clock, times = read_times(study, table, decimal) if timed else (Clock(study), None)
+    deviations = {name: read_numbers(table, column, decimal)[0] for name, column in stated.items()}
+    read = [_values(study, table, one, decimal, deviations.get(one.name)) for one in sources]
+    if not section.space:
+        each = zip(sources, read, strict=True)
+        measured = [(one.name, ~np.isnan(x)) for one, (x, _) in each if one.name in observed]
+        dosing_records.require_understood(study, table, measured)
+    columns = [list(dict.fromkeys(x.column for x in sources if x.name == name)) for name in names]
+    rows = Rows(table, clock, times, np.zeros((len(table.lines), 0)), columns, deviations, decimal)
+    faults = [(one.name in observed, own) for one, (_, own) in zip(sources, read, strict=True)]
+    kept, excused = _excused(rows, faults)
+    return _laid_out(rows._replace(excused=excused), names, sources, [x for x, _ in read], kept)
 
 
-def _row_numbers(study: Study, table: Table) -> np.ndarray:
-    """Return the index of each row within its experiment. A gap in the lines is an error."""
-    section, key = study.config.data, ("data", "time")
-    if section.long:
-        raise study.document.error(key, "a long table needs a column of times")
-    labels = table.columns[section.experiment] if section.experiment else [""] * len(table.lines)
-    counts, lines = np.zeros(len(labels)), np.array(table.lines)
-    for group in groups_of(labels).values():
-        gaps, counts[group] = np.diff(lines[group]), range(len(group))
-        if len(skips := np.flatnonzero(gaps > gaps.min(initial=len(lines) + lines[-1]))):
-            cause = f"{table.path}:{lines[group[skips[0]]] + 1} is empty or left out"
-            raise study.document.error(
-                key, f"{cause}, so later rows have no sure time; write NA there, or use data.ignore"
-            )
-    return counts
+def _wide(
+    study: Study, contents: Contents, names: Sequence[str], keys: dict[str, Key]
+) -> tuple[Table, list[_Source]]:
+    """Return a table with a column for each name, or several for its replicates."""
+    pairs = [(name, column) for name in names for column in study.config.data.columns_of(name)]
+    keys = keys | {column: key_of(study, name) for name, column in pairs}
+    table = select(study, contents, keys)
+    pairs += [(name, x) for name, column in pairs for x in table.layout.namesakes[column]]
+    return table, [_Source(*pair, np.ones(len(table.lines), bool)) for pair in dict.fromkeys(pairs)]
 
 
-def groups_of(labels: Sequence[str]) -> dict[str, list[int]]:
-    """Return the rows that carry each label."""
-    groups = defaultdict(list)
-    for row, label in enumerate(labels):
-        groups[label].append(row)
-    return groups
+def _long(
+    study: Study, contents: Contents, names: Sequence[str], keys: dict[str, Key]
+) -> tuple[Table, list[_Source]]:
+    """Return a table with one measurement in each row, and the rows of each name."""
+    section, observed = study.config.data, dict(study.model.observed)
+    assert section.long is not None
+    long, own = section.long, [section.column_of(name) for name in names if name not in observed]
+    keys = keys | {column: ("data", "long", part) for part, column in long}
+    table, sources = select(study, contents, keys, own), []
+    pairs = zip(table.columns[long.name], table.columns[long.value], strict=True)
+    for row, (label, value) in enumerate(pairs):
+        if not label and not numbers.is_missing(value):
+            raise table.error(row, long.name, "this row has a value, but names no quantity")
+    for name in names:
+        if name not in observed and section.column_of(name) in table.columns:
+            sources.append(_Source(name, section.column_of(name), np.ones(len(table.lines), bool)))
+        else:
+            each = [entries_of(study, table, name, label) for label in section.columns_of(name)]
+            sources.append(_Source(name, long.value, np.any(each, axis=0)))
+    used = [one.rows for one in sources if one.column == long.value]
+    blank(table, long.value, ~np.any([np.zeros(len(table.lines)), *used], axis=0))
+    return table, sources
+
+
+def _counting(study: Study, table: Table, source: _Source) -> _Source:
+    """Return a source of measurements without the rows that are ignored or hold placeholders."""
+    ignored = [rows_with(table, *one) for one in study.config.data.ignore.items()]
+    if not study.config.data.space:
+        ignored.append(dosing_records.placeholders(study, table, source.column))
+    return source._replace(rows=source.rows & ~np.any([~source.rows, *ignored], axis=0))
+
+
+def _untitled_replicates(
+    study: Study, table: Table, sources: Sequence[_Source], decimal: str
+) -> list[_Source]:
+    """Return the columns without a title that follow a measured one, and hold values like its own.
+
+    That is how a title is set above replicates. Deviations and counts there are not alike.
+    """
+    found, section = [], study.config.data
+    for one in () if section.long or section.space else sources:
+        for column in table.layout.untitled.get(one.column, ()):
+            first, other = (read_numbers(table, x, decimal)[0] for x in (one.column, column))
+            both = ~np.isnan(first + other)
+            if one.name in dict(study.model.observed) and both.any():
+                apart = np.median(np.abs(first - other)[both])
+                if apart <= _LIKE_A_REPLICATE * np.std(first[both]):
+                    blank(table, column, rows_with(table, column, section.missing or ()))
+                    found.append(_counting(study, table, one._replace(column=column)))
+    return found
+
+
+def _values(
+    study: Study, table: Table, source: _Source, decimal: str, sd: np.ndarray | None
+) -> tuple[np.ndarray, Faults]:
+    """Return the values of a source, and the faults that would keep them from being fitted."""
+    section, (name, column, rows) = study.config.data, source
+    values, faults = read_numbers(table, column, decimal)
+    values[~rows], faults = np.nan, {row: error for row, error in faults.items() if rows[row]}
+
+    def found(wrong: np.ndarray, column: str, cause: str) -> Faults:
+        causes = ((row, cause.format(values[row])) for row in np.flatnonzero(wrong).tolist())
+        return {row: str(table.error(row, column, text)) for row, text in causes}
+
+    checked = section.missing is None and name not in section.space
+    if checked and (nines := placeholders.suspect(values)):
+        faults |= found(values == nines, column, placeholders.doubt(nines))
+        values[values == nines] = np.nan
+    if sd is not None:
+        own = section.sd[name] if isinstance(section.sd, dict) else str(section.sd)
+        cause = "a measurement needs a positive standard deviation"
+        faults |= found(wrong := ~np.isnan(values) & ~(sd > 0), own, cause)
+        values[wrong] = np.nan
+    if noise := dict(zip(dict(study.model.observed), study.model.noise, strict=True)).get(name):
+        cause = f"{{:g}} is not {noise.support}, as noise: {noise.name} requires"
+        faults |= found(noise.excludes(values), column, cause)
+    return values, faults
+
+
+def _excused(
+    rows: Rows, faults: Sequence[tuple[bool, Faults]]
+) -> tuple[np.ndarray, list[tuple[float, str]]]:
+    """Return the rows to keep, and the faults that lie outside the window. Raise any other.
+
+    Each set of faults comes with whether they are in measurements. One in an input or a dose ends
+    its experiment, and so only a later one can be excused.
+    """
+    count, labels = len(rows.table.lines), np.array(rows.table.columns[LABEL])
+    kept, excused = np.ones(count, bool), []
+    times = np.full(count, np.nan) if rows.times is None else rows.times
+    each = sorted((row, error, measured) for measured, own in faults for row, error in own.items())
+    first, last = rows.clock.window(times) if each else (0, 0)
+    for row, error, measured in each:
+        if not (times[row] > last or (measured and times[row] < first)):
+            raise InputError(error)
+        excused.append((float(times[row]), error))
+        if not measured:
+            kept &= ~((labels == labels[row]) & (times >= times[row]))
+    return kept, excused
+
+
+def _laid_out(
+    rows: Rows,
+    names: Sequence[str],
+    sources: Sequence[_Source],
+    read: Sequence[np.ndarray],
+    kept: np.ndarray,
+) -> Rows:
+    """Return the kept rows with the values of each name, and further rows for replicates."""
+    each = [[x for one, x in zip(sources, read, strict=True) if one.name == name] for name in names]
+    layers = np.full((max(map(len, each), default=1), len(kept), len(names)), np.nan)
+    for j, replicates in enumerate(each):
+        layers[: len(replicates), :, j] = replicates
+    needed = ~np.isnan(layers).all(axis=2)
+    needed[0] = True
+    layer, row = np.nonzero(needed & kept)
+    return rows.only(row.tolist())._replace(values=layers[layer, row])

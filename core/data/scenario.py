@@ -16,8 +16,8 @@ from hode.core.data.dataset import Dataset, in_experiment, table_rows
 from hode.core.data.experiments import ExperimentRows, read_experiments
 from hode.core.data.held_out import on_same_clock
 from hode.core.data.record import Experiment
-from hode.core.data.selection import key_of
-from hode.core.data.table import read_table
+from hode.core.data.selection import Contents, key_of
+from hode.core.data.table import Wanted, read_table
 from hode.core.errors import InputError
 
 MAX_PREDICTED_ROWS = 200_000
@@ -33,14 +33,14 @@ class ScenarioExperiment(NamedTuple):
 
 
 def read_scenario(
-    scenario: Scenario, fitted: Study, dataset: Dataset, content: bytes | None
+    scenario: Scenario, fitted: Study, dataset: Dataset, content: Contents | None
 ) -> tuple[Scenario, list[ScenarioExperiment]]:
     """Return the scenario as its table allows it, and its experiments.
 
     `content` is the scenario's own table if it names one, and else the fitted one, if any.
     """
     section, own_table = scenario.section, bool(scenario.section.data.file)
-    clock = Clock(scenario.study, dataset.origin, scenario.study.config.data.date_order)
+    clock = Clock(scenario.study, dataset.timing)
     first, last = (
         clock.read(("time", part), text) if (text := getattr(section.time, part)) else None
         for part in ("start", "stop")
@@ -48,15 +48,14 @@ def read_scenario(
     start_by = first if first is not None and (scenario.resets or own_table) else np.inf
     restarted = set(scenario.resets) == set(fitted.model.states)  # so no earlier time matters
     if content is None:  # truth made the data, so a table of one time serves to lay out the doses
-        content = f"t\n{float(dataset.train.starts[0])!r}\n".encode()
+        content = [f"t\n{float(dataset.train.starts[0])!r}\n".encode()]
         study = _without_table(scenario.study)
     elif own_table:
         scenario = _within_table(scenario, dataset, content)
         study = _unmeasured(scenario.study)
     else:
         study = scenario.study
-    rows = on_same_clock(table_rows(study, content), dataset.origin)
-    rows = rows._replace(clock=replace(rows.clock, origin=dataset.origin or rows.clock.origin))
+    rows = on_same_clock(table_rows(study, content), dataset.timing)
     assert rows.times is not None
     trained = {
         one.name: (one.start, end)
@@ -102,7 +101,7 @@ def even_steps(
 
 def _unmeasured(study: Study) -> Study:
     """Return the study for a table that needs no measurement."""
-    data = study.config.data.model_copy(update={"sd": None, "ignore": {}})
+    data = study.config.data.model_copy(update={"sd": None, "ignore": {}, "train": None})
     return replace(
         study,
         config=study.config.model_copy(update={"data": data}),
@@ -119,27 +118,24 @@ def _without_table(study: Study) -> Study:
         cause = f"the column {name} needs a table in data.file"
         raise study.document.error(key_of(study, name), cause)
     config = study.config.model_copy(update={"data": DataSection()})
-    return replace(study, config=config, data_path=Path("truth.csv"))
+    return replace(study, config=config, data_paths=(Path("truth.csv"),))
 
 
-def _within_table(scenario: Scenario, dataset: Dataset, content: bytes) -> Scenario:
+def _within_table(scenario: Scenario, dataset: Dataset, content: Contents) -> Scenario:
     """Return the scenario without the fitted keys and covariates that its own table lacks."""
     study, stated = scenario.study, scenario.section.data.model_fields_set
     data, common = study.config.data, dataset.train.common
     assert study.data_path is not None
-    constant = {
-        data.columns.get(name, name): name for name in study.model.covariates if name in common
-    }
+    constant = {data.column_of(name): name for name in study.model.covariates if name in common}
     optional = [*constant, *data.where, data.experiment or "", data.long.name if data.long else ""]
-    sheet = data.sheet if "sheet" in stated else None
-    time = [data.time] if isinstance(data.time, str) else []
+    unstated = {key: None for key in ("sheet", "encoding") if key not in stated}
+    wanted = Wanted(data.time_columns, [*filter(None, optional)])
     try:
-        table = read_table(study.data_path, content, time, [*filter(None, optional)], sheet=sheet)
+        table = read_table(study.data_path, content[0], wanted, data.model_copy(update=unstated))
     except InputError as error:
         raise study.document.error(("data", "file"), str(error)) from None
     present = table.columns
-    inherited = {
-        "sheet": None,
+    inherited = unstated | {
         "where": {column: values for column, values in data.where.items() if column in present},
         "experiment": data.experiment if data.experiment in present else None,
         "long": data.long if data.long and data.long.name in present else None,

@@ -2,18 +2,24 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
 from hode.core.config.document import Key
+from hode.core.config.files import experiment_names
 from hode.core.config.load import Study
 from hode.core.data import numbers
-from hode.core.data.dates import to_date
-from hode.core.data.table import MissingColumn, SheetError, Table, fold, read_table
+from hode.core.data.dosing_records import RECORD_COLUMNS
+from hode.core.data.header import MissingColumn, SheetError, fold
+from hode.core.data.table import LABEL, Table, Wanted, read_table, stacked
 from hode.core.errors import InputError, suggestion
 
-_NO_MEASUREMENT = ("MDV", "EVID")  # NONMEM's flags. Their rows often hold a 0 as a placeholder.
-_VALUE = re.compile(r"[-+.,<>≤≥ ]*[0-9]")
+# What programs write for a missing label. Others, such as none and Na, are names.
+_NO_LABEL = {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", ".", "?"}
+
+Contents = Sequence[bytes]  # of the files of `Study.data_paths`
 
 
 class MissingTimeColumn(InputError):
@@ -36,13 +42,13 @@ def key_of(study: Study, name: str) -> Key:
 
 
 def select(
-    study: Study, content: bytes, keys: dict[str, Key], optional: Sequence[str] = ()
+    study: Study, contents: Contents, keys: dict[str, Key], optional: Sequence[str] = ()
 ) -> Table:
-    """Return the table with the rows that `data.where` keeps.
+    """Return the table of all files, with the rows that `data.where` keeps.
 
     `keys` has each required column, with the config key that asks for it.
     """
-    section, document = study.config.data, study.document
+    section = study.config.data
     labels: dict[str, Key] = {column: ("data", "where", column) for column in section.where}
     labels |= {column: ("data", "where", column) for column in study.also_where}
     labels |= {column: ("data", "ignore", column) for column in section.ignore}
@@ -50,12 +56,33 @@ def select(
         labels[section.experiment] = ("data", "experiment")
     if section.long:
         labels[section.long.name] = ("data", "long", "name")
-    if not section.ignore:
-        optional = [*optional, *_NO_MEASUREMENT]
-    keys = labels | keys
-    assert study.data_path is not None
+    keys, times = labels | keys, [column for column in section.time_columns if column in keys]
+    lists = [columns for columns in section.columns.values() if isinstance(columns, list)]
+    merged = [*labels, *times[:-1]]  # a date may stand once for all times of its day
+    watched = [column for column in RECORD_COLUMNS if column not in (*keys, *optional)]
+    time, replicated = next(iter(times[::-1]), None), [*chain(*lists)]
+    wanted = Wanted([*keys], [*optional, *watched], merged, time, replicated, watched)
+    names = experiment_names(study.data_paths) if section.by_file else [""]
+    each = zip(study.data_paths, contents, names, strict=True)
+    table = stacked([_of_file(study, keys, wanted, *one) for one in each])
+    for column, listed in () if study.lenient else section.ignore.items():
+        _require_each(study, table, ("data", "ignore", column), listed)
+    for column, listed in section.where.items():
+        _require_each(study, table, ("data", "where", column), listed)
+        table = table.rows(np.flatnonzero(rows_with(table, column, listed)).tolist())
+    for column, listed in study.also_where.items():
+        if len(keep := np.flatnonzero(rows_with(table, column, listed))):
+            table = table.rows(keep.tolist())
+    return table
+
+
+def _of_file(
+    study: Study, keys: dict[str, Key], wanted: Wanted, path: Path, content: bytes, name: str
+) -> Table:
+    """Return the table of one file, with each row's experiment. That may be the file's `name`."""
+    section, document = study.config.data, study.document
     try:
-        table = read_table(study.data_path, content, [*keys], optional, [*labels], section.sheet)
+        table = read_table(path, content, wanted, section)
     except SheetError as error:
         raise document.error(("data", "sheet"), str(error)) from None
     except MissingColumn as missing:
@@ -65,30 +92,20 @@ def select(
         hint = " data.columns maps a name to its column." if key[0] != "data" else ""
         kind = MissingTimeColumn if key == ("data", "time") else InputError
         raise kind(document.describe(key, f"{missing}{hint}")) from None
-    table = _below_units(table, [c for c in keys if c not in labels], section.time)
-    for column, listed in section.where.items():
-        distinct = list(dict.fromkeys(table.columns[column]))
-        for wanted in listed:
-            if not _matching(distinct, wanted):
-                hint = suggestion(wanted, distinct[:20])
-                raise document.error(labels[column], f"no row has the value '{wanted}'. {hint}")
-        table = table.rows(np.flatnonzero(rows_with(table, column, listed)).tolist())
-    for column, listed in study.also_where.items():
-        if len(keep := np.flatnonzero(rows_with(table, column, listed))):
-            table = table.rows(keep.tolist())
-    return table
+    if not section.experiment:
+        return table.with_column(LABEL, [name] * len(table.lines))
+    unnamed = _NO_LABEL if section.missing is None else {"", *section.missing}
+    cells, prefix = table.columns[section.experiment], f"{name}/" if name else ""
+    return table.with_column(LABEL, ["" if cell in unnamed else prefix + cell for cell in cells])
 
 
-def _below_units(table: Table, columns: Sequence[str], time: object) -> Table:
-    """Return the table without a first row of units.
-
-    Such a row has words, such as s and mV, for the time and all other `columns`.
-    """
-    if not isinstance(time, str) or time not in table.columns or len(table.lines) < 2:
-        return table
-    first, unit = [table.columns[column][0] for column in columns], table.columns[time][0]
-    worded = not numbers.is_missing(unit) and not any(_VALUE.match(cell) for cell in first)
-    return table.rows(range(1, len(table.lines))) if worded and not to_date(unit) else table
+def _require_each(study: Study, table: Table, key: Key, listed: Sequence[str]) -> None:
+    """Check that some row has each of the values that a key lists for its column."""
+    distinct = list(dict.fromkeys(table.columns[str(key[-1])]))
+    for wanted in listed:
+        if not _matching(distinct, wanted):
+            hint = suggestion(wanted, distinct[:20])
+            raise study.document.error(key, f"no row has the value '{wanted}'. {hint}")
 
 
 def rows_with(table: Table, column: str, listed: Sequence[str]) -> np.ndarray:
@@ -104,33 +121,24 @@ def blank(table: Table, column: str, rows: np.ndarray) -> None:
     table.columns[column] = ["" if empty else cell for cell, empty in pairs]
 
 
-def ignore(study: Study, table: Table, measuring: Sequence[tuple[str, np.ndarray | bool]]) -> None:
-    """Empty the measurements that `data.ignore` names, in place.
-
-    `measuring` has each observed quantity's column, and its rows there. Without `data.ignore`, a
-    value on a row that NONMEM's flags mark as no measurement is an error.
-    """
-    section = study.config.data
-    flags = [] if section.ignore else [flag for flag in _NO_MEASUREMENT if flag in table.columns]
-    for column, rows in measuring:
-        for flag, listed in section.ignore.items():
-            blank(table, column, rows & rows_with(table, flag, listed))
-        for flag in flags:
-            filled = [not numbers.is_missing(cell) for cell in table.columns[column]]
-            if len(flagged := np.flatnonzero(rows & rows_with(table, flag, ["1"]) & filled)):
-                cause = f"{flag} says that this is no measurement; set data.ignore to {{{flag}: 1}}"
-                raise table.error(flagged[0], column, cause)
+def bare_label(label: str) -> str:
+    """Return a label without what may differ between two spellings of it: case, and idle zeros."""
+    return re.sub(r"^0+|[.,]0+$", "", fold(label))
 
 
 def _matching(cells: Collection[str], wanted: str) -> set[str]:
-    """Return the cells that spell `wanted`: as the same number, or as text in any case."""
+    """Return the cells that spell `wanted`: as the same number, or as text in any case.
+
+    Where a cell has the very spelling, that decides between labels such as 1.1 and 1.10.
+    """
     if (number := numbers.to_number(wanted)) is None:
         return {cell for cell in cells if fold(cell) == fold(wanted)}
-    return {
+    equal = {
         cell
         for cell in cells
         if numbers.to_number(cell, "comma" if "," in cell else "point") == number or cell == wanted
     }
+    return {c for c in equal if bare_label(c) == bare_label(wanted)} or equal
 
 
 def entries_of(study: Study, table: Table, name: str, label: str) -> np.ndarray:
@@ -142,7 +150,7 @@ def entries_of(study: Study, table: Table, name: str, label: str) -> np.ndarray:
     assert section.long is not None
     cells = table.columns[section.long.name]
     distinct = list(dict.fromkeys(cells))
-    others = {section.columns.get(other, other) for other in study.columns} - {label}
+    others = {x for other in study.columns for x in section.columns_of(other)} - {label}
     matching = _matching(distinct, label) - others
     if len(matching) > 1 and label in matching:
         cause = f"'{label}' and '{min(matching - {label})}' may be one quantity or two; spell one "

@@ -64,6 +64,9 @@ def _fit(command: str, inputs: TableInputs, pysr: PySR, executor: Executor) -> O
     """Return the outputs of a command that fits. Figures are begun as soon as they can be."""
     study = inputs.study
     dataset = simulated_table(study, executor) if inputs.table is None else inputs.dataset
+    if excused := dataset.excused:
+        more = f" (and {len(excused) - 1} more)" if excused[1:] else ""
+        executor.warn(f"passed over, since it lies outside of data.train: {excused[0][1]}{more}")
     whole, forecast = plot_of_data(study, dataset), command in ("extrapolate", "run")
     executor.renderer.start([whole])
     fitted = Fitted(Problem.of(study.model, dataset.train), None, None)

@@ -1,6 +1,5 @@
 """Where tasks run, and who hears of their progress."""
 
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor as Pool
@@ -34,8 +33,10 @@ class Reporter(Protocol):
 
 
 def available_cores() -> int:
-    """Return the number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the number of cores that this process may use, within any container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,8 @@ class Executor:
             return self.gradually(label, lambda item, _: work(item), items, keep)
         task = processes.Task(cloudpickle.dumps(work), processes.made_with(), self.cache)
         with self.step(label, len(items)) as advance:
-            futures = [self.remote.submit(task.perform, item) for item in items]
             try:
+                futures = [self.remote.submit(task.perform, item) for item in items]
                 return _gathered(futures, keep, advance)
             except Exception as error:
                 if not processes.was_lost(error):

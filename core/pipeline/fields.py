@@ -33,7 +33,10 @@ def in_field(command: str, inputs: FieldInputs, executor: Executor) -> Outputs:
         simulation = Simulation(
             data=SIMULATED_FIELD, rows=len(made.times), observed=tuple(study.columns)
         )
-        return Outputs(simulation, [figures.of_data(made, study.columns, AxisLabels.of(study))])
+        return Outputs(
+            simulation,
+            [figures.of_data(made, study.columns, AxisLabels.of(study, inputs.fields.timing))],
+        )
     if inputs.table is None:
         fields = split(Clock(study), simulated_field(study, executor))
     findings = discover_in_field(study, fields.train, executor).updated(
@@ -50,7 +53,7 @@ def field_outputs(
 ) -> Outputs:
     """Return the outputs of discovered equations, which are solved if they are to `forecast`."""
     assert study.discovery is not None
-    labels, solved = AxisLabels.of(study, fields.origin), None
+    labels, solved = AxisLabels.of(study, fields.timing), None
     plots = [figures.of_data(fields.whole, study.discovery.variables, labels), front.plot(findings)]
     if forecast and findings.implicit_equations:
         why = "the field has no time" if fields.train.steady else "an equation is implicit"

@@ -34,7 +34,7 @@ from hode.core.report.truth import true_laws, true_trajectory
 def plot_of_data(study: Study, dataset: Dataset) -> Plot:
     """Return the figure of the whole record, and of the truth behind it."""
     model, truth, whole, trajectory = study.model, study.truth, dataset.whole, None
-    labels = AxisLabels.of(study, dataset.origin)
+    labels = AxisLabels.of(study, dataset.timing, dataset.titles)
     if len(whole.experiments) > 1:
         return experiments.of_data(PlotData(model, dataset, labels))
     if truth:

@@ -9,13 +9,14 @@ from hode.core.analysis.conclusion import (
     fitted_system,
     ranking_from,
 )
-from hode.core.errors import ComputationError
+from hode.core.errors import ComputationError, InputError
 from hode.core.expression.parse import read_back
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import Call, Expr, Name, with_subtrees
 from hode.core.findings.fit import Findings
 from hode.core.findings.systems import EquationSystem
 from hode.core.inference.problem import Problem
+from hode.core.inference.solution import Solution, check
 from hode.core.laws.canonical import expand
 from hode.core.laws.terms import Candidate
 from hode.core.model.system import Model
@@ -23,6 +24,8 @@ from hode.core.model.variance import growth_of_residuals
 from hode.core.pipeline.artifacts import Arrays, below, taped_solution, unpack
 from hode.core.propose.proposal import Proposal
 from hode.core.search.refit import SCREEN, SEARCH
+
+_SAME_FIT = 1e-3  # of the spread of the data
 
 
 def upgraded_arrays(problem: Problem, arrays: Arrays) -> Arrays:
@@ -43,6 +46,7 @@ def conclusion_of(problem: Problem, findings: Findings, content: bytes) -> Concl
         taped_solution(upgraded_arrays(problem, below(prefix, arrays)))
         for prefix in ["", *(f"{number}/" for number in range(arrays["draws"]))]
     )
+    _require_same_data(problem, solution, findings)
     laws, revision = _laws(problem.model, findings), None
     if findings.noise_grows:
         predicted = solution.observed(problem, problem.rows, solution.at(problem, problem.rows))
@@ -50,6 +54,15 @@ def conclusion_of(problem: Problem, findings: Findings, content: bytes) -> Concl
         revision = Revision(problem.record.set_aside, structure, predicted.T)
     candidate = _candidate(laws) if findings.refitted else None
     return Conclusion(findings, FittedSystem(solution, laws, candidate), (), draws, revision)
+
+
+def _require_same_data(problem: Problem, solution: Solution, findings: Findings) -> None:
+    """Check that the run's file reads as it did then, and so that its equations suit these data."""
+    stored, same = findings.scores.train_rmse, solution.fit.nodes.shape[1] == len(problem.mesh.time)
+    margin = _SAME_FIT * problem.spread.max()
+    if not same or (stored and not abs(check(problem, solution).rmse - stored) <= margin):
+        cause = "this run misread its data file, as the changelog explains"
+        raise InputError(f"{findings.run}: {cause}; repeat it with hode run")
 
 
 def refitted_alternative(

@@ -1,7 +1,6 @@
 """The input summary of `hode check`: how a config and its data were read. It imports no JAX."""
 
 import json
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -52,7 +51,8 @@ def _describe_field(inputs: FieldInputs) -> dict[str, Any]:
     study, train, whole = inputs.study, inputs.fields.train, inputs.fields.whole
     return {
         "file": study.data_path and str(study.data_path),
-        "origin": _date(inputs.fields.origin),
+        "time_unit": inputs.fields.timing.unit,
+        "origin": inputs.fields.timing.since,
         "axes": {
             axis: {
                 "points": len(x),
@@ -65,11 +65,6 @@ def _describe_field(inputs: FieldInputs) -> dict[str, Any]:
         "train": None if train.steady else [train.times[0], train.times[-1]],
         "until": inputs.fields.until,
     }
-
-
-def _date(origin: datetime | None) -> str | None:
-    """Return a date as text, without its time at midnight."""
-    return origin.isoformat(sep=" ").removesuffix(" 00:00:00") if origin else None
 
 
 def _describe_table(inputs: TableInputs) -> dict[str, Any]:
@@ -113,7 +108,10 @@ def _describe_record(study: Study, dataset: Dataset) -> dict[str, Any]:
             "stated_sd": j in train.stated,
         }
         if study.data_path and len(values):
-            column = study.config.data.columns.get(name, name)
+            own = dataset.layout["columns"][name]
+            column = ", ".join(
+                study.config.data.columns_of(name) if study.config.data.long else own
+            )
             observed[name] |= {"column": column, "range": [min(values), max(values)]}
     levels = [
         np.concatenate([one.exogenous[k].pieces[0] for one in train.experiments])
@@ -132,8 +130,10 @@ def _describe_record(study: Study, dataset: Dataset) -> dict[str, Any]:
     shown = range(min(_FIRST_ROWS, len(train.times)) if study.data_path else 0)
     return {
         "file": study.data_path and str(study.data_path),
+        "files": list(map(str, study.data_paths)),
         "layout": dataset.layout,
-        "origin": _date(dataset.origin),
+        "time_unit": dataset.timing.unit,
+        "origin": dataset.timing.since,
         "start": train.starts[0],
         "train": [train.times.min(), train.times.max()],
         "until": dataset.until,

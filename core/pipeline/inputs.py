@@ -10,12 +10,13 @@ import numpy as np
 from frozendict import frozendict
 
 from hode.core.config.document import Document
-from hode.core.config.load import Study, load_study, without_time
+from hode.core.config.load import DATA_FOLDER, HELD_OUT_FOLDER, Study, load_study, without_time
 from hode.core.data import grids
 from hode.core.data.arrays import is_array_file
 from hode.core.data.clock import Clock
 from hode.core.data.dataset import Dataset, from_arrays, from_table
 from hode.core.data.field import Field, FieldDataset
+from hode.core.data.selection import Contents
 from hode.core.errors import suggestion
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import FUNCTIONS, Call, walk
@@ -53,30 +54,21 @@ class Source:
     """A study with the content of its data files, read once so that a run copies what it fitted."""
 
     study: Study
-    table: bytes | None
-    held_out: bytes | None = field(default=None, kw_only=True)  # where it has a file of its own
-
-    @property
-    def copy(self) -> str | None:
-        """Where a run keeps the data file."""
-        return f"data/{self.study.data_path.name}" if self.study.data_path else None
-
-    @property
-    def held_out_copy(self) -> str | None:
-        """Where a run keeps the held-out record's own file."""
-        other = self.study.held_out and self.study.held_out.data_path
-        return f"data/validation/{other.name}" if other and self.held_out is not None else None
+    table: Contents | None
+    held_out: Contents | None = field(default=None, kw_only=True)  # where it has files of its own
 
     @property
     def files(self) -> dict[str, bytes]:
         """The data files, by their names in a run."""
-        copies = {self.copy: self.table, self.held_out_copy: self.held_out}
-        return {name: content for name, content in copies.items() if name and content is not None}
+        files = dict(zip(self.study.copies(DATA_FOLDER), self.table or (), strict=True))
+        if self.study.held_out and self.held_out:
+            files |= zip(self.study.held_out.copies(HELD_OUT_FOLDER), self.held_out, strict=True)
+        return files
 
     @property
     def config(self) -> str:
         """The config as a run stores it."""
-        return self.study.resolved(self.copy, self.held_out_copy)
+        return self.study.resolved()
 
 
 @dataclass(frozen=True)
@@ -125,10 +117,13 @@ def inputs_of_run(run: StoredRun, findings: Findings) -> Inputs:
     return inputs
 
 
-def data_content(study: Study, in_memory: Mapping[str, bytes]) -> bytes:
-    """Return the content of a study's data file."""
-    path = study.data_path
-    assert path is not None
+def data_content(study: Study, in_memory: Mapping[str, bytes]) -> Contents:
+    """Return the content of each of a study's data files."""
+    return tuple(_content(study, path, in_memory) for path in study.data_paths)
+
+
+def _content(study: Study, path: Path, in_memory: Mapping[str, bytes]) -> bytes:
+    """Return the content of one data file."""
     for name, content in in_memory.items():
         if path == study.document.path.parent / name or path == Path(name):
             return content
@@ -154,7 +149,7 @@ def _with_data(study: Study, in_memory: Mapping[str, bytes]) -> Inputs:
         return TableInputs(study, None, from_arrays(study, study.truth.times, blank))
     table, validation = data_content(study, in_memory), study.config.data.validation
     if study.config.data.space:
-        fields = grids.from_file(study, table)
+        fields = grids.from_file(study, table[0])
         return FieldInputs(without_time(study) if fields.train.steady else study, table, fields)
     other = study.held_out
     own = data_content(other, in_memory) if other and validation and validation.file else None

@@ -79,7 +79,8 @@ def prediction_outputs(asked: ScenarioInputs, executor: Executor) -> Outputs:
         diverged_share=bands.diverged.max() if bands else 0.0,
         notes=(*_notes(asked, system), *beyond_the_data(problem, variant, system, central)),
     )
-    labels = AxisLabels.of(asked.fitted.study, asked.fitted.dataset.origin)
+    dataset = asked.fitted.dataset
+    labels = AxisLabels.of(asked.fitted.study, dataset.timing, dataset.titles)
     return Outputs(findings, list(figures.of_prediction(model, central, bands, labels)))
 
 

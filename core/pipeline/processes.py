@@ -1,5 +1,6 @@
 """Other processes that take whole tasks: this machine's, or the workers of a Dask scheduler."""
 
+import logging
 import multiprocessing
 import os
 import pickle
@@ -45,10 +46,9 @@ class Task(NamedTuple):
 
 
 def was_lost(error: Exception) -> bool:
-    """Whether a task failed because its process did. Dask's error is known by name alone."""
-    return (
-        isinstance(error, BrokenExecutor | CancelledError) or type(error).__name__ == "KilledWorker"
-    )
+    """Whether a task failed because a process did. Dask's errors are known by name alone."""
+    of_dask = "KilledWorker", "ClosedClientError", "CommClosedError", "FutureCancelledError"
+    return isinstance(error, BrokenExecutor | CancelledError) or type(error).__name__ in of_dask
 
 
 @contextmanager
@@ -65,8 +65,13 @@ def scheduler(address: str) -> Iterator[Executor]:
         client = Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"--scheduler {address}: no scheduler answers ({error})") from None
-    with client:
-        yield client.get_executor(pure=False)
+    # Dask logs tracebacks when its scheduler dies, which the failure of the tasks already reports.
+    logging.disable(logging.CRITICAL)
+    try:
+        with client:
+            yield client.get_executor(pure=False)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 @contextmanager

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hode.core.config.load import to_yaml
+from hode.core.config.load import DATA_FOLDER, to_yaml
 from hode.core.config.scenario import Scenario, resolve_scenario
 from hode.core.data.scenario import ScenarioExperiment, even_steps, read_scenario
+from hode.core.data.selection import Contents
 from hode.core.errors import InputError
 from hode.core.findings.fit import Findings
 from hode.core.pipeline.inputs import Request, TableInputs, data_content, inputs_of_run
@@ -26,7 +27,7 @@ class ScenarioInputs:
     scenario: Scenario
     experiments: Sequence[ScenarioExperiment]
     steps: Sequence[np.ndarray] | None  # the times of each experiment, if the scenario has a step
-    table: bytes | None  # the scenario's own
+    table: Contents | None  # the scenario's own
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -35,9 +36,9 @@ class ScenarioInputs:
         names += list(self.fitted.files) or [manifest.SIMULATED_TABLE]
         files = {f"{manifest.SOURCE}/{name}": self.run.read(name) for name in names}
         content = self.scenario.section.model_dump(exclude_unset=True, exclude_none=True)
-        if self.table is not None and (path := self.scenario.study.data_path):
-            content["data"]["file"] = f"data/{path.name}"
-            files[f"data/{path.name}"] = self.table
+        if self.table is not None:
+            content["data"]["file"] = self.scenario.study.copied(DATA_FOLDER)
+            files |= zip(self.scenario.study.copies(DATA_FOLDER), self.table, strict=True)
         return files | {manifest.SCENARIO: to_yaml(content).encode()}
 
 

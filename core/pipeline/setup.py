@@ -3,8 +3,9 @@
 import os
 from functools import cache
 
-import numpy as np
+import jax
 import scipy.linalg  # noqa: F401 - loads the BLAS that JAX calls, so that its threads can be limited
+from jaxlib.xla_client import get_topology_for_devices
 from threadpoolctl import threadpool_limits
 
 from hode.core.pipeline.provenance import code, digest, versions
@@ -35,7 +36,7 @@ def _limit_threads() -> None:
 @cache
 def _circumstances() -> str:
     """Return a digest of all that a compiled program depends on, besides its arguments."""
-    # A home directory may serve machines with other instruction sets.
-    processor = np.show_config(mode="dicts")["SIMD Extensions"]
+    # A home directory may serve machines with other processors, and a program is for exactly one.
+    processor = get_topology_for_devices(jax.devices()).fingerprint()
     flags = [item for item in sorted(os.environ.items()) if item[0].startswith(("XLA_", "JAX_"))]
     return digest(versions(), code(*_COMPILED), processor, flags)

@@ -48,7 +48,7 @@ def sweep_ranges(inputs: TableInputs, pysr: PySR, executor: Executor) -> Outputs
         summary=tuple(sliding.summarise(outcomes)),
         cells=tuple(outcome.cell for outcome in outcomes),
     )
-    labels = AxisLabels.of(study, inputs.dataset.origin)
+    labels = AxisLabels.of(study, inputs.dataset.timing, inputs.dataset.titles)
     files = {
         "sliding.csv": tables.sliding(outcomes),
         "summary.csv": tables.summary(findings.summary),

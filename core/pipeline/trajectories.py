@@ -32,7 +32,7 @@ def with_networks(
     problem, ensemble, _ = fitted
     even = even_times(problem, dataset.ends if forecast else dataset.train.ends)
     points = curve_points(even, dataset.train, *([dataset.validation] if forecast else []))
-    labels = AxisLabels.of(study, dataset.origin)
+    labels = AxisLabels.of(study, dataset.timing, dataset.titles)
     data = PlotData(study.model, dataset, labels, even=even, points=points)
     data = _with_members(data, fitted, executor)
     if study.truth:

@@ -28,7 +28,7 @@ OPERATOR_SETS = ("add,mul,div,constant,variable", "add,mul,div,exp,sin,log,const
 def available() -> bool:
     """Whether Operon is installed.
 
-    It has wheels only for Linux on x86-64 and macOS on Arm.
+    It has wheels only for Linux on x86-64 and macOS 14 or later on Arm, up to Python 3.14.
     """
     return find_spec("pyoperon") is not None
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, time
+
+from frozendict import frozendict
 
 from hode.core.config.load import Study
+from hode.core.data.timing import Timing
 from hode.core.model.system import TIME
 
 
@@ -18,14 +20,15 @@ class AxisLabels:
     experiments: Sequence[str] = ()
 
     @classmethod
-    def of(cls, study: Study, origin: datetime | None = None) -> "AxisLabels":
-        """Return the labels of a study whose time 0 is at the date `origin`, if it has dates."""
+    def of(
+        cls, study: Study, timing: Timing, titles: Mapping[str, str] = frozendict()
+    ) -> "AxisLabels":
+        """Return the labels of a study. `titles` are those of its columns that give a unit."""
         data, section = study.config.data, study.config.figures
-        names = dict(data.columns)
-        if origin:
-            names[TIME] = f"days since {origin.date() if origin.time() == time() else origin}"
-        elif isinstance(data.time, str):
-            names[TIME] = data.time
+        columns = data.columns | {TIME: data.time}
+        names = {name: column for name, column in columns.items() if isinstance(column, str)}
+        names |= {name: title for name, title in titles.items() if name not in section.units}
+        names |= {TIME: timing.label} if timing.label else {}
         return cls(names | section.labels, section.units, section.log, section.experiments)
 
     def text(self, name: str, remark: str = "") -> str:

@@ -25,6 +25,7 @@ from hode.core.expression.tree import (
 )
 from hode.core.inference.problem import Problem
 from hode.core.model.system import TIME, Model, infusion_name
+from hode.core.report.tables import as_cell
 from hode.core.report.templating import fill
 
 _RESERVED = ("states", "values", "alternative", "value_of", "fitted_values", "power", "SYSTEMS")
@@ -150,6 +151,7 @@ def _experiment(model: Model, experiment: Experiment, times: np.ndarray) -> dict
     signals = dict(zip(model.exogenous, experiment.exogenous, strict=True))
     entries = {
         "name": experiment.name,
+        "cell": as_cell(experiment.name),
         "times": (float(times[0]), float(times[-1]), len(times)),
         "covariates": {name: float(signals[name].pieces[0, 0]) for name in model.covariates},
         "inputs": {name: _pieces(signals[name]) for name in model.inputs},

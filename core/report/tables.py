@@ -73,7 +73,7 @@ def laws(curves: Sequence[LawCurve]) -> str:
         numbers = np.column_stack(
             [one.grid, one.values, *(one.band or [np.nan * one.grid] * 2), covered]
         )
-        rows += [[_as_text(one.unknown), _as_text(one.argument), *row] for row in numbers.tolist()]
+        rows += [[as_cell(one.unknown), as_cell(one.argument), *row] for row in numbers.tolist()]
     return _write(["unknown", "argument", "at", "value", "lower", "upper", "covered"], rows)
 
 
@@ -82,7 +82,7 @@ def experiments(findings: Findings) -> str:
     rows = []
     for entry in findings.experiments:
         row: list[tuple[str, Any]] = [
-            ("experiment", _as_text(entry.name)),
+            ("experiment", as_cell(entry.name)),
             *entry.covariates.items(),
         ]
         values: dict[str, FittedValue | DerivedValue] = {**values_of(entry), **entry.derived}
@@ -154,14 +154,14 @@ def as_label(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_SIGNS) else cell
 
 
-def _as_text(label: str) -> str:
+def as_cell(label: str) -> str:
     """Return a label as a cell that no spreadsheet takes for a formula."""
     return f"'{label}" if label.startswith(_FORMULA_SIGNS) and to_number(label) is None else label
 
 
 def _labels(trajectory: Trajectory) -> list[str]:
     """Return the experiment of each point."""
-    names = [_as_text(one.name) for one in trajectory.points.experiments]
+    names = [as_cell(one.name) for one in trajectory.points.experiments]
     return [names[index] for index in trajectory.points.experiment]
 
 

@@ -63,6 +63,11 @@ class Equivalence:
             return True
         return False
 
+    def difference(self, rival: Refit, winner: Refit) -> float:
+        """Return the largest relative difference between two fits' laws, around the record."""
+        sample = self._level or self._anywhere
+        return max(map(sample.difference, rival.candidate, winner.candidate))
+
 
 class _Sample:
     """The arguments of the unknowns at some points, at which laws are compared."""

@@ -14,7 +14,10 @@ def upgraded_result(content: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_config(document: Document) -> None:
-    """Double LASSO's constant, since its sum of squares had a factor 1/2."""
+    """Spell out how its file was read, and double LASSO's constant, which had a factor 1/2."""
+    with suppress(KeyError, TypeError):
+        if document.data["data"]["file"]:
+            document.data["data"] |= {"time_unit": "day", "time_zone": "UTC", "hidden_rows": "keep"}
     with suppress(KeyError, TypeError, ValueError):  # validation then names what is damaged
         section = document.data["discover"]
         section["sparsity"] = [repr(2 * float(value)) for value in section["sparsity"]]

@@ -10,14 +10,21 @@ import numpy as np
 BEHAVIOUR = os.environ.get("MOCK_PYSR", "")
 if BEHAVIOUR == "offline":
     raise OSError("Julia cannot be downloaded")
+compiled = False
 
 
 class PySRRegressor:
-    def __init__(self, timeout_in_seconds, **_):
-        self.limit = timeout_in_seconds
+    def __init__(self, timeout_in_seconds, verbosity, **_):
+        self.limit, self.warming_up = timeout_in_seconds, not verbosity
 
     def fit(self, table, target):
         """A linear regression."""
+        global compiled
+        if BEHAVIOUR == "compiles" and not compiled:
+            time.sleep(1.2 * self.limit)
+        compiled = True
+        if self.warming_up:
+            return
         Path(os.environ["MOCK_PYSR_PID"]).write_text(str(os.getpid()))
         started = time.monotonic()
         print("Progress: 1 / 4 total iterations (25.000%)", flush=True)

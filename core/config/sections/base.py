@@ -23,6 +23,11 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
 
 
+def as_list(value: str | list[str]) -> list[str]:
+    """Return the entries of a key that takes one name or a list."""
+    return [value] if isinstance(value, str) else value
+
+
 def _share(value: Any) -> Any:
     """Return a percentage such as `2%` as a fraction, and any other value as it is."""
     percent = re.fullmatch(r"([0-9]*\.?[0-9]+) ?%", value) if isinstance(value, str) else None
@@ -36,6 +41,10 @@ _FORM = Discriminator(lambda value: "{}" if isinstance(value, dict | BaseModel) 
 
 # A key with two forms. They are told apart first, so that an error speaks only of the one used.
 Either = Annotated[Annotated[_Plain, Tag("-")] | Annotated[_Mapping, Tag("{}")], _FORM]
+OneOrList = Annotated[
+    Annotated[_Item, Tag("-")] | Annotated[list[_Item], Field(min_length=1), Tag("[]")],
+    Discriminator(lambda value: "[]" if isinstance(value, list) else "-"),
+]
 Several = Annotated[list[_Item], BeforeValidator(_listed)]  # one alone needs no brackets
 Names = Several[str]
 Formula = str  # an expression; `hode.core.config.resolve` reads it

@@ -8,10 +8,17 @@ from hode.core.config.sections.base import (
     Formula,
     Moment,
     Names,
+    OneOrList,
     Section,
     Share,
+    as_list,
     key,
 )
+
+TimeUnit = Literal["s", "min", "h", "day"]
+DateOrder = Literal["day-first", "month-first"]
+ClockParts = Literal["h:min", "min:s"]
+HiddenRows = Literal["keep", "skip"]
 
 
 class EvenTime(Section):
@@ -30,18 +37,22 @@ class LongForm(Section):
 class OtherTable(Section):
     """The keys of `data` that may differ for another table."""
 
-    file: str | None = None
+    file: OneOrList[str] | None = None
     sheet: str | None = None
-    time: Either[str, EvenTime] | None = None
-    columns: dict[str, str] | None = None
+    time: Either[OneOrList[str], EvenTime] | None = None
+    columns: dict[str, OneOrList[str]] | None = None
     where: dict[str, Names] | None = None
     ignore: dict[str, Names] | None = None
     experiment: str | None = None
     long: LongForm | None = None
     sd: Either[str, dict[str, str]] | None = None
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: DateOrder | None = None
+    clock: ClockParts | None = None
+    time_zone: str | None = None
     decimal: Literal["point", "comma"] | None = None
     missing: Names | None = None
+    encoding: str | None = None
+    hidden_rows: HiddenRows | None = None
 
 
 class ValidationSection(OtherTable):
@@ -54,12 +65,22 @@ class ValidationSection(OtherTable):
 class DataSection(Section):
     """The file of measurements, how to read it, and which rows train."""
 
-    file: str | None = key(
-        "A table or a field, relative to the config. Without it, `truth` makes the data.", None
+    file: OneOrList[str] | None = key(
+        "A table or a field, relative to the config. A list, or a pattern with `*`, has a file for "
+        "each experiment. Without it, `truth` makes the data.",
+        None,
     )
     sheet: str | None = key("Of a workbook, if several hold the columns", None)
-    time: Either[str, EvenTime] = key("A column of numbers or dates, or `{step: 4}`", "t")
-    columns: dict[str, str] = key("`{name in the model: column}`, where they differ", {})
+    time: Either[OneOrList[str], EvenTime] = key(
+        "A column of numbers, dates or durations; `[date, clock]` for two columns; or `{step: 4}`",
+        "t",
+    )
+    time_unit: TimeUnit | None = key(
+        "What dates, clock times and durations count in. Default: `day`", None
+    )
+    columns: dict[str, OneOrList[str]] = key(
+        "`{name in the model: column}`, where they differ. A list of columns holds replicates.", {}
+    )
     where: dict[str, Names] = key("`{column: value or list of values}`: keep only these rows", {})
     ignore: dict[str, Names] = key(
         "In the same form: rows whose measurements do not count, while their doses and inputs do",
@@ -80,16 +101,43 @@ class DataSection(Section):
         "A held-out record: the keys that differ for it, such as `file`, `columns` or `where`",
         None,
     )
-    date_order: Literal["day-first", "month-first"] | None = key(
-        "Where the dates leave it open", None
+    date_order: DateOrder | None = key("Where the dates leave it open", None)
+    clock: ClockParts | None = key("What `12:30` means, where the times leave it open", None)
+    time_zone: str | None = key(
+        "Of local times, such as `Europe/Berlin`; `UTC` for a clock without summer time", None
     )
     decimal: Literal["point", "comma"] | None = key("Where the numbers leave it open", None)
     missing: Names | None = key(
         "Further cells that stand for a missing value, such as `[-999]`. `[]` says that none does.",
         None,
     )
+    encoding: str | None = key("Of text that is not UTF-8, UTF-16 or Windows-1252", None)
+    hidden_rows: HiddenRows | None = key("Of a workbook that has any", None)
     space: Names = key("The coordinates of a field", [], max_length=3)
     axes: Names | None = key("The order of a field's axes, if two are equally long", None)
+
+    @property
+    def by_file(self) -> bool:
+        """Whether each file is an experiment."""
+        return isinstance(self.file, list) or "*" in (self.file or "")
+
+    @property
+    def has_experiments(self) -> bool:
+        """Whether a column or the files tell experiments apart."""
+        return bool(self.experiment) or self.by_file
+
+    @property
+    def time_columns(self) -> list[str]:
+        """The column of the times, or those of the date and the clock, or none."""
+        return [] if isinstance(self.time, EvenTime) else as_list(self.time)
+
+    def columns_of(self, name: str) -> list[str]:
+        """Return the column of a name, or its columns of replicates."""
+        return as_list(self.columns.get(name, name))
+
+    def column_of(self, name: str) -> str:
+        """Return the column of a name, or the first of its replicates."""
+        return self.columns_of(name)[0]
 
 
 class TruthTime(Section):

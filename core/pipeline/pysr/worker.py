@@ -14,6 +14,9 @@ from importlib import metadata
 from typing import Any
 
 MARK = "@hode "
+_BRIEF = {"niterations": 1, "populations": 1, "verbosity": 0}
+
+_compiled: list[list] = []
 
 
 def arguments(version: str, request: dict) -> dict:
@@ -49,9 +52,17 @@ def _fit(version: str, request: dict) -> dict:
     import numpy as np
     import pysr
 
+    data, options = (
+        (np.array(request["inputs"]).T, np.array(request["target"])),
+        arguments(version, request),
+    )
+    if (operators := [options["binary_operators"], options["unary_operators"]]) not in _compiled:
+        # Julia compiles in the first search with some operators, which is no part of its time.
+        pysr.PySRRegressor(**options | _BRIEF).fit(*data)
+        _compiled.append(operators)
     started = time.monotonic()
-    regressor = pysr.PySRRegressor(**arguments(version, request))
-    regressor.fit(np.array(request["inputs"]).T, np.array(request["target"]))
+    regressor = pysr.PySRRegressor(**options)
+    regressor.fit(*data)
     rows = [
         [int(row.complexity), float(row.loss), str(row.equation)]
         for row in regressor.equations_.itertuples()
