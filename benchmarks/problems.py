@@ -69,7 +69,7 @@ class RandomProblem:
     def name(self) -> str:
         """The system's name. Only one with two states can have a hidden one."""
         names = [n for n, one in SYSTEMS.items() if len(one.start) > 1 or self.task != "hidden"]
-        return names[self.number // len(NOISES) % len(names)]
+        return names[(self.number + self.number // len(NOISES)) % len(names)]
 
     @property
     def noise(self) -> str:

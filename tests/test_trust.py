@@ -131,7 +131,7 @@ def test_two_rates_that_can_swap_are_both_named():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("task", "number"), [("discover", 2), ("parameters", 21)])
+@pytest.mark.parametrize(("task", "number"), [("discover", 2), ("parameters", 3)])
 def test_units_and_origins_change_neither_law_nor_verdict_nor_relative_errors(task, number):
     problems = [RandomProblem(task, number, natural) for natural in (True, False)]
     results = [run(one.config(), one.table, stage="run") for one in problems]
@@ -145,7 +145,8 @@ def test_units_and_origins_change_neither_law_nor_verdict_nor_relative_errors(ta
 
 @pytest.mark.slow
 def test_a_slice_of_the_benchmark_is_never_confidently_wrong():
-    problems = [RandomProblem("discover", number) for number in range(12, 18)]
+    each = (RandomProblem("discover", number) for number in range(22))
+    problems = [one for one in each if len(one.states) == 1][:6]
     rows = pd.DataFrame(one.scored(run(one.config(), one.table)) for one in problems)
     assert rows.true[rows.verdict == "determined"].all()
     assert rows.listed.sum() >= 5

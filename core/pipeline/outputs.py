@@ -42,8 +42,8 @@ def _facts(inputs: Source, findings: AnyFindings) -> Iterator[tuple[str, str]]:
         yield from ((label, part) for label, part in parts.items() if part)
     if not inputs.files:
         yield "data", "made from the truth section"
-    for label, (name, content) in zip(("data", "validation"), inputs.files.items(), strict=False):
-        yield label, f"{name}, SHA-256 {sha256(content).hexdigest()}"
+    for name, content in inputs.files.items():
+        yield name, f"SHA-256 {sha256(content).hexdigest()}"
 
 
 def _draw(plots: Sequence[Plot], executor: Executor) -> list[RenderedFigure]:
