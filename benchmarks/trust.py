@@ -1,4 +1,4 @@
-"""Print how often each verdict is right, and how well intervals cover, for docs/trust.md.
+"""Print how often each verdict is right, and how well intervals cover, for docs/noise.md.
 
     python benchmarks/trust.py [TASK ...] [--first N] [--count N]
 

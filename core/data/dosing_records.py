@@ -37,9 +37,8 @@ def placeholders(study: Study, table: Table, column: str) -> np.ndarray:
     )
     amounts = {section.column_of(one.column) for one in study.source.schedules if one.column}
     for dosed in (_numbers(table, amount) != 0 for amount in {"AMT", *amounts} - {column}):
-        if not any(
-            dosed[rows].all() for rows in groups_of(table.columns[LABEL]).values() if rows[1:]
-        ):
+        each = (dosed[rows].all() for rows in groups_of(table.columns[LABEL]).values() if rows[1:])
+        if dosed.any() and not any(each):  # else the amount is a covariate
             zeros = [to_number(x.replace(",", ".")) == 0 for x in table.columns[column]]
             found |= dosed & zeros
     return found
