@@ -9,7 +9,7 @@ from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.single_shooting import SingleShooting
 from hode.core.inference.stiffness import is_stiff
 from hode.core.model.parameters import NormalPrior, Parameters
-from hode.core.solvers.hybrid import LawFunction
+from hode.core.solvers.hybrid import LawFunction, NoLaw
 
 MOST_SUBSTEPS = 64
 _SUSPECT = 16  # explicit substeps at which stiffness may be the cause
@@ -57,7 +57,7 @@ class Shooting(NamedTuple):
             single = SingleShooting(self.problem, self.law, fit, objective, mesh.target)
             found, steps = single.minimise(*limits)
         else:
-            task = model, fit.implicit, self.law, mesh, objective
+            task = model, fit.implicit, self.law if model.unknowns else NoLaw(), mesh, objective
             found, steps = minimise(*task, start, fit.nodes, *limits)
         fitted = fit.parameters.with_flat(found.flat)
         return fit._replace(parameters=fitted, nodes=found.nodes), found, int(steps)

@@ -13,7 +13,7 @@ from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Array, Parameters
 from hode.core.model.system import Model
 from hode.core.solvers.compiled import compiled
-from hode.core.solvers.hybrid import LawFunction
+from hode.core.solvers.hybrid import LawFunction, NoLaw
 from hode.core.solvers.intervals import INTERVALS_PER_CALL, Interval, integrate_intervals
 
 TOLERANCE = 1e-10
@@ -57,7 +57,7 @@ def solve(
     starts: Mapping[Restart, np.ndarray] | None = None,
 ) -> Integration:
     """Return the trajectory at the points, from the initial values and anew from any `starts`."""
-    starts, weights = starts or {}, parameters.law
+    starts, weights, law = starts or {}, parameters.law, law if model.unknowns else NoLaw()
     plan = points.integration_plan(1 if solver.implicit else _SAVED, tuple(starts))
     initial = equations.initial_state(model, equations.conditions(model, plan.origins, parameters))
     for k, place in enumerate(zip(plan.origins.experiment, plan.origins.time, strict=True)):

@@ -1,7 +1,7 @@
 """The right-hand side of a hybrid ODE in JAX, and derivatives at many points at once."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,18 @@ class LawFunction(Protocol):
 
         Their shapes are (unknowns, arguments, points) and (points, unknowns, weights).
         """
+
+
+class NoLaw(NamedTuple):
+    """The law of a model without unknowns, with which all of its stages share their programs."""
+
+    def values(self, weights: Array, arguments: Array) -> Array:
+        """Return no unknowns."""
+        return jnp.zeros((0, arguments.shape[1]))
+
+    def slopes(self, weights: Array, arguments: Array) -> tuple[Array, Array]:
+        """Return no derivatives."""
+        return jnp.zeros((0, *arguments.shape)), jnp.zeros((arguments.shape[1], 0, len(weights)))
 
 
 def unknown_values(

@@ -31,7 +31,7 @@ class TooLarge(Exception):
 
 def weight_capacity(unknowns: int, tape_size: int = 1) -> int:
     """Return how many fitted numbers a tape holds, at `tape_size` times the usual size."""
-    return tape_size * (_WEIGHTS_SPARE + _WEIGHTS_EACH * unknowns)
+    return tape_size * (_WEIGHTS_SPARE + _WEIGHTS_EACH * unknowns) if unknowns else 0
 
 
 def _branch(op: str, with_slopes: bool) -> Callable[[Array, Array], Array]:
