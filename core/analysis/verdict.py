@@ -22,7 +22,7 @@ _CLEAR_LEAD = 30.0
 _RIVAL = 0.01  # of the weight: worth mentioning
 # A rival that the data cannot tell from the winner: its least weight, the nats by which it may fit
 # worse, and the relative difference around the record from which it is another answer.
-_PLAUSIBLE, _AS_CLOSE, _OTHERWISE = 1e-4, 2.0, 0.25
+_PLAUSIBLE, _AS_CLOSE, _OTHERWISE = 1e-3, 2.0, 0.25
 PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
 _BEYOND_A_NETWORK = 25  # measurements: through fewer, a network can pass whatever they are
 _SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged

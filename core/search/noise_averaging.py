@@ -36,11 +36,12 @@ def averaged_over_noise(problem: Problem, ranking: Ranking) -> Ranking:
 
     def weights(fits: list[LinearisedFit], plain: list[LinearisedFit]) -> np.ndarray:
         evidence = logsumexp(-weighed(fits, hypotheses if averaged else present).scores, axis=1)
-        change = (evidence + weighed(plain, present).scores[:, 0]) / ranking.variance_inflation
+        before_averaging = [fit.under(observation.structure).score for fit in plain]
+        change = (evidence + before_averaging) / ranking.variance_inflation
         shares, before = ranking.weights.copy(), ranking.weights[contenders]
         if np.isfinite(change).any():
             shares[contenders] = before.sum() * softmax(
-                np.log(before) + np.nan_to_num(change, nan=-1e9)
+                np.log(before) + np.where(np.isfinite(change), change, -1e9)
             )
         return shares
 

@@ -11,7 +11,7 @@ from hode.core.laws.terms import all_terms, count_numbers
 from hode.core.model.noise_structure import NoiseStructure
 from hode.core.model.variance import named_structure
 from hode.core.search.linearised import LinearisedFit
-from hode.core.search.misfit import diagnose, patterns
+from hode.core.search.misfit import CLEAR, diagnose, patterns
 from hode.core.search.noise_hypotheses import plausible_hypotheses, weighed
 from hode.core.search.outliers import ABOVE_FLOOR, without_outliers
 from hode.core.search.ranking import HOPELESS
@@ -71,6 +71,9 @@ class NoiseRevisions(NamedTuple):
         gain = stale.under(present).score - fit.under(best).score
         growing = all(present.quantities[j].growth for j in fixed if named[j].growth)
         if (_kind(present) == kind and gain < _GAIN and growing) or self.done == _MOST_REVISIONS:
+            best = present
+        # Kicks free the equations from following the record, which only clear evidence may do.
+        if best.process and not present.process and diagnose(fit, hypotheses).instead > -CLEAR:
             best = present
         misfit = self.misfit
         if best.drifts and not misfit:  # a search under it may still find what the law lacks
