@@ -12,6 +12,7 @@ from hode.core.solvers.compiled import compiled
 from hode.core.solvers.hybrid import LawFunction, hybrid_rates
 
 INTERVALS_PER_CALL = 128  # a fixed shape, so that all records share a compilation
+_OVERFLOW = 1e100
 _BURST = 500  # steps in one call of Diffrax
 _IMPLICIT_COST = 5  # of a step, in explicit ones
 _SMALLEST_STEP = 1e-13  # of an interval's length; ends a blow-up early
@@ -81,7 +82,9 @@ def integrate_intervals(
         def field(share: Array, scaled: Array, _: None) -> Array:
             at = start.after(cubics, share * interval.length)
             rates = hybrid_rates(model, law, weights, at, (scaled * sizes)[:, None])
-            return interval.length * rates[:, 0] / sizes
+            slope = interval.length * rates[:, 0] / sizes
+            # The controller shortens a step that meets a NaN, but is lost after an overflow.
+            return jnp.where(jnp.abs(slope) < _OVERFLOW, slope, jnp.nan)
 
         fresh = jnp.where(interval.first, interval.initial, walk.state) + interval.jump
         state = jnp.where(walk.share == 0, fresh, walk.state) / sizes
