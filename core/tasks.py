@@ -22,9 +22,25 @@ class Tasks(Protocol):
         `portable` work may be sent to other processes.
         """
 
+    def note(self, message: str) -> None:
+        """Tell whoever follows the work how it stands."""
 
-def in_turn(
-    label: str, work: Callable[[Item], Outcome], items: Sequence[Item], portable: bool = False
-) -> list[Outcome]:
-    """Return the result of `work` for each item, computed one after another in this thread."""
-    return [work(item) for item in items]
+
+class _InTurn:
+    """The runner that works in this thread, and tells nobody."""
+
+    def __call__(
+        self,
+        label: str,
+        work: Callable[[Item], Outcome],
+        items: Sequence[Item],
+        portable: bool = False,
+    ) -> list[Outcome]:
+        """Return the result of `work` for each item, computed one after another."""
+        return [work(item) for item in items]
+
+    def note(self, message: str) -> None:
+        """Show nothing."""
+
+
+in_turn: Tasks = _InTurn()

@@ -152,6 +152,15 @@ def test_one_interval_may_take_thousands_of_steps():
     np.testing.assert_allclose(path.states[0], exact, atol=1e-6)
 
 
+def test_a_first_step_that_overflows_is_shortened():
+    law, times = program("p*x - x**3 - y", "0"), np.array([0, 300.0])
+    ends = (
+        solve(MODEL, law, parameters(1, -4), points_at(one), SolverSettings(np.ones(2)))
+        for one in (times, np.linspace(*times, 3000))
+    )
+    np.testing.assert_allclose(*(path.states[:, -1] for path in ends), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("g", "where", "why"),
     [("x", "t = 1:", "x grows without bound"), ("log(x - 2)", "t = 0:", "undefined")],

@@ -115,8 +115,8 @@ def test_terms_are_counted_across_members_with_absent_ones_as_zero():
     ("picked", "verdict", "reason"),
     [
         ("-2.001*x - 0.3*v", "determined", "clearly wins"),
-        ("-2.3*x - 0.3*v", "poor-fit", "gives other numbers"),
-        ("-1.8*x", "poor-fit", "first alternative"),
+        ("-2.3*x - 0.3*v", "approximate", "gives other numbers"),
+        ("-1.8*x", "approximate", "first alternative"),
         ("9*x*x*x*x", "poor-fit", "cannot be solved"),
     ],
 )

@@ -54,10 +54,14 @@ def test_a_wrong_law_is_not_put_down_to_coloured_noise():
 
 
 @pytest.mark.slow
-def test_a_coefficient_near_zero_is_no_doubt():
-    section = (DECAY % "automatic").replace("-k*x", "b - k*x").replace("{k:", "{b: {guess: 0}, k:")
-    found = fit_parameters(problem_of(section, TIMES, decay(TIMES) + noise(0.05)), 1).findings
-    assert abs(found.parameters["b"].value) < 2 * found.parameters["b"].stderr
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_coefficient_near_zero_or_on_that_bound_is_no_doubt(sign):
+    section = (DECAY % "normal").replace("-k*x", "b - k*x")
+    section = section.replace("{k:", "{b: {guess: 0.01, min: 0}, k:")
+    found = fit_parameters(
+        problem_of(section, TIMES, decay(TIMES) + noise(sign * 0.05)), 1
+    ).findings
+    assert (found.parameters["b"].value > 0) == (sign > 0)
     assert (found.verdict, found.reasons[1][:13]) == ("determined", "b may be zero")
 
 
@@ -128,6 +132,14 @@ def test_two_rates_that_can_swap_are_both_named():
     rates = [-float(one.equations["m"].diff("m")) for one in (result, result.alternatives[0])]
     assert result.verdict == "ambiguous"
     assert sorted(rates) == pytest.approx([0.3, 1.1], rel=0.03)
+
+
+@pytest.mark.slow
+def test_a_time_limit_gives_the_best_so_far_and_says_so():
+    problem = RandomProblem("discover", 0)
+    result = run(problem.config(), problem.table, overrides={"discover.time_limit": 1e-3})
+    assert (result.verdict, problem.is_true(result.equations)) == ("ambiguous", True)
+    assert any("time limit ended the search" in reason for reason in result.reasons)
 
 
 @pytest.mark.slow

@@ -151,7 +151,7 @@ def test_a_cluster_gives_the_same_result_although_a_worker_dies(hode, folder, un
 
     workers[1].kill()  # so that the next run waits
     process = hode.start("ensemble", "study.yaml", "--fresh", "--scheduler", address, cwd=folder)
-    assert "Training" in process.stderr.readline()
+    assert any("Training" in line for line in process.stderr)
     scheduler.kill()
     err = process.communicate()[1]
     assert (process.returncode, "Traceback" in err, "scheduler is gone" in err) == (1, False, True)

@@ -18,7 +18,7 @@ from hode.core.analysis.experimental_design import plan_measurements
 from hode.core.analysis.noise_description import describe_noise
 from hode.core.analysis.posterior import draw_models
 from hode.core.analysis.standard_errors import all_errors
-from hode.core.expression.text import DIGITS, readable
+from hode.core.expression.text import DIGITS
 from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import Expr, Number, names, substitute
 from hode.core.findings.fit import Findings
@@ -34,7 +34,7 @@ from hode.core.model.parameters import Parameters
 from hode.core.model.system import TIME
 from hode.core.propose.proposal import Proposal
 from hode.core.search.noise_averaging import ranking_of_one
-from hode.core.search.ranking import MOST_ALTERNATIVES, Finalist, Ranking, solved
+from hode.core.search.ranking import MOST_ALTERNATIVES, Finalist, Ranking, laws_text, solved
 from hode.core.search.refit import SEARCH, refit
 from hode.core.solvers.tape import weight_capacity
 from hode.core.tasks import Tasks, in_turn
@@ -239,8 +239,7 @@ def _notes(problem: Problem, ranking: Ranking) -> Iterator[str]:
     model = problem.model
     yield from dict.fromkeys(filter(None, map(left_out, model.unknowns)))
     for candidate in ranking.unfitted:
-        pairs = zip(model.unknowns, candidate, strict=True)
-        text = "; ".join(f"{u.name} = {readable(spell(law, u.arguments), 3)}" for u, law in pairs)
+        text = laws_text(problem, candidate)
         yield (
             f"Your candidate {text} is not ranked: with these starting numbers, it cannot be "
             "solved along the data, or it breaks `never` or `zero_when`."

@@ -8,12 +8,12 @@ from hode.core.analysis.adequacy import Verdict, signs_of_misfit, verdict_on_mis
 from hode.core.analysis.identifiability import unidentifiable_directions
 from hode.core.analysis.optimum import as_good_as_zero, promised_gain
 from hode.core.analysis.standard_errors import FREE, per_experiment_errors, standard_errors
-from hode.core.expression.text import readable, to_text
-from hode.core.expression.tree import names, substitute
+from hode.core.expression.text import to_text
+from hode.core.expression.tree import names
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Term, all_terms, spell
 from hode.core.search.equivalence import Equivalence
-from hode.core.search.ranking import Finalist, Ranking, is_elaborate
+from hode.core.search.ranking import Finalist, Ranking, is_elaborate, laws_text
 from hode.core.search.refit import Refit
 
 CLEAR_WIN = 0.95  # of the weight
@@ -109,11 +109,7 @@ def _undecided(problem: Problem, ranking: Ranking) -> Iterator[str]:
         return
     around = Equivalence(problem, winner)
     if rival := next((one for one in close if around.difference(one, winner) > _OTHERWISE), None):
-        laws = zip(problem.model.unknowns, rival.candidate, strict=True)
-        text = "; ".join(
-            f"{u.name} = {readable(substitute(spell(law, u.arguments), problem.clock), 3)}"
-            for u, law in laws
-        )
+        text = laws_text(problem, rival.candidate)
         yield f"{text} fits as well, and behaves otherwise just beyond the range of the data."
 
 
@@ -132,7 +128,9 @@ def _approximation(ranking: Ranking) -> Iterator[str]:
 
 
 def _left_out(ranking: Ranking) -> Iterator[str]:
-    """Yield a doubt if a law that was too long to refit promised to win."""
+    """Yield a doubt if the time ran out, or a law that was too long to refit promised to win."""
+    if ranking.timed_out:
+        yield "The time limit ended the search, so this is only the best equation so far."
     if ranking.outgrown:
         yield "A law that is too long to be refitted promised to explain the data better."
 

@@ -44,6 +44,7 @@ class Discovery:
     differentiation: Differentiation
     evolution: EvolutionSettings
     rounds: int
+    time_limit: float | None
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -68,6 +68,7 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
         Differentiation(*(settings[key] for key in Differentiation._fields)),
         EvolutionSettings(*(settings[key] for key in EvolutionSettings._fields)),
         section.rounds,
+        section.time_limit,
     )
 
 

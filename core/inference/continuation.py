@@ -8,9 +8,9 @@ from hode.core.errors import ComputationError
 from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.member import Member
 from hode.core.inference.multiple_shooting import MOST_SUBSTEPS, Round, Shooting
-from hode.core.inference.problem import Fit, Problem
+from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.schur_complement import SchurComplement
-from hode.core.inference.solution import verify
+from hode.core.inference.solution import is_faithful, verify
 from hode.core.inference.stiffness import with_solver
 from hode.core.model import equations
 from hode.core.model.noise import linked
@@ -65,11 +65,28 @@ def run_rounds(attempt: Attempt, iterations: int) -> Member:
             fit = fit._replace(sizes=problem.scales_along(fit).states)
     checked = verify(shooting, fit)
     if checked.failure and not fit.implicit:
-        checked = verify(shooting, with_solver(problem, shooting.law, fit))
+        stuck = checked.stuck and problem.model.solver == "automatic"
+        fit = with_solver(problem, shooting.law, fit._replace(implicit=stuck))
+        checked = verify(shooting, fit)
     if checked.failure:
         raise ComputationError(checked.failure)
     assert shooting.prior is not None
     return Member(checked, shooting.prior.centre, np.array(steps), np.array(losses))
+
+
+def by_single_shooting(attempt: Attempt, member: Member) -> Attempt | None:
+    """Return the attempt anew by single shooting, if a parameter fit's fixed steps were misled.
+
+    They can pass over a sharp switch at every size, and then only the adaptive solution shows it.
+    """
+    fit = member.fit
+    if (
+        attempt.shooting.problem.model.unknowns
+        or fit.substeps == ADAPTIVE
+        or is_faithful(member.checked)
+    ):
+        return None
+    return attempt._replace(fit=attempt.fit._replace(substeps=ADAPTIVE, implicit=fit.implicit))
 
 
 def warm_up(shooting: Shooting, fit: Fit, most: int = MOST_SUBSTEPS) -> Fit:

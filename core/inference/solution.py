@@ -55,6 +55,7 @@ class CheckedSolution:
     noise: np.ndarray
     rmse: float
     failure: str | None
+    stuck: bool = False  # the failure is for too many steps
 
 
 def check(problem: Problem, solution: Solution) -> CheckedSolution:
@@ -72,7 +73,9 @@ def check(problem: Problem, solution: Solution) -> CheckedSolution:
         name = problem.model.observed[quantity].name
         what = "not positive" if predicted[quantity, row] <= 0 else "undefined"
         failure = f"the predicted {name} is {what} at t = {record.times[row]:.6g}"
-    return CheckedSolution(solution, residuals, noise, record.rmse(predicted), failure)
+    return CheckedSolution(
+        solution, residuals, noise, record.rmse(predicted), failure, path.stuck is not None
+    )
 
 
 def verify(shooting: Shooting, fit: Fit) -> CheckedSolution:
@@ -82,7 +85,7 @@ def verify(shooting: Shooting, fit: Fit) -> CheckedSolution:
     """
     problem = shooting.problem
     whole = check(problem, Solution(shooting.law, fit))
-    if _is_faithful(whole):
+    if is_faithful(whole):
         return whole
     transitions, n = shooting.run(fit, Round(1.0, 0))[1].gains.transition, len(fit.sizes)
     scaled = transitions[:, :n, :n] * fit.sizes / fit.sizes[:, None]
@@ -91,7 +94,7 @@ def verify(shooting: Shooting, fit: Fit) -> CheckedSolution:
     restarts = restarts_at(problem.mesh, fit, _restarts(problem.mesh, scaled, _SEGMENT_GROWTH))
     parts = check(problem, replace(whole.solution, restarts=restarts))
     jostled = problem.observation.structure.dependent and not parts.failure
-    return parts if jostled or _is_faithful(parts) else whole
+    return parts if jostled or is_faithful(parts) else whole
 
 
 def restarts_at(mesh: Mesh, fit: Fit, nodes: Iterable[int]) -> dict[Restart, np.ndarray]:
@@ -99,7 +102,7 @@ def restarts_at(mesh: Mesh, fit: Fit, nodes: Iterable[int]) -> dict[Restart, np.
     return {(int(mesh.experiment[k]), float(mesh.time[k])): fit.nodes[:, k] for k in nodes}
 
 
-def _is_faithful(checked: CheckedSolution) -> bool:
+def is_faithful(checked: CheckedSolution) -> bool:
     """Whether the adaptive solution is about as close to the data as the fit itself."""
     noise = checked.solution.fit.noise
     return not checked.failure and bool(np.all(checked.noise <= _FAITHFUL * noise))

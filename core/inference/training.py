@@ -19,6 +19,7 @@ from hode.core.inference.continuation import (
     LOOSE,
     SHORT,
     Attempt,
+    by_single_shooting,
     require_finite,
     run_rounds,
     warm_up,
@@ -61,6 +62,10 @@ def train(problem: Problem, settings: TrainingSettings, seed: int, index: int) -
     for attempt in attempts(problem, settings, index, rng):
         try:
             members.append(run_rounds(attempt, settings.iterations))
+            if attempt.tightnesses is CLOSED and (
+                again := by_single_shooting(attempt, members[-1])
+            ):
+                members.append(run_rounds(again, settings.iterations))
         except ComputationError as error:
             errors.append(error)
     if not members:

@@ -41,8 +41,10 @@ def discover_odes(
     runs = _evolve(method, series, derivatives, seed, tasks)
     proposers = smoothing_proposers(series, _laws(discovery, problem, runs), seed, tasks)
     scorer = TrajectoryScorer(series.problem, tasks, problem)
-    scorer = search_odes(scorer, proposers, candidates, discovery.rounds)
-    return method.report_odes(OdeDiscovery(series, runs, scorer, scorer.rank(), seed))
+    scorer, ranking = search_odes(
+        scorer, proposers, candidates, discovery.rounds, discovery.time_limit
+    )
+    return method.report_odes(OdeDiscovery(series, runs, scorer, ranking, seed))
 
 
 def _evolve(

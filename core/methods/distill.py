@@ -26,6 +26,7 @@ class DistillSettings(NamedTuple):
     per_member: bool = False
     seed: int = 0
     candidates: Candidates = NOTHING
+    time_limit: float | None = None
 
 
 def distill(
@@ -42,8 +43,10 @@ def distill(
 
     def outcome() -> tuple[Problem, Ranking]:
         scorer = TrajectoryScorer(coarse, tasks, problem)
-        scorer = search_odes(scorer, proposers, settings.candidates, rounds)
-        return scorer.problem, scorer.rank()
+        scorer, ranking = search_odes(
+            scorer, proposers, settings.candidates, rounds, settings.time_limit
+        )
+        return scorer.problem, ranking
 
     conclusion = distiller.conclude(outcome)
     if settings.per_member:

@@ -73,7 +73,9 @@ class Job:
     def conclusion(self, ensemble: Ensemble, pysr: Engine | None, tasks: Tasks) -> Conclusion:
         """Distill the ensemble."""
         section, seed = self.config.distill, self.config.seed
-        settings = DistillSettings(pysr, section.rounds, section.per_member, seed, self.candidates)
+        settings = DistillSettings(
+            pysr, section.rounds, section.per_member, seed, self.candidates, section.time_limit
+        )
         conclusion = distill(self.method, self.prepared, ensemble, settings, tasks)
         if self.problem.model.unknowns:
             return conclusion.with_findings(engine=section.engine)

@@ -26,7 +26,8 @@ class Equivalence:
         model, nodes, rng = problem.model, winner.fit.nodes, np.random.default_rng(0)
         low, high = nodes.min(axis=1), nodes.max(axis=1)
         margin = _MARGIN * np.maximum(high - low, 0.1 * winner.fit.sizes)
-        low = np.where(low > 0, np.maximum(low - margin, low / 2), low - margin)
+        amounts = low > -_ALIKE * high  # which stay positive, though noise may not
+        low = np.where(amounts, np.maximum(low - margin, np.maximum(low, 0) / 2), low - margin)
         states = rng.uniform(low, high + margin, (_POINTS, len(nodes))).T
         times = rng.uniform(problem.mesh.time.min(), problem.mesh.time.max(), _POINTS)
         anywhen = rng.choice(np.flatnonzero(problem.mesh.distinct), _POINTS)
@@ -48,10 +49,10 @@ class Equivalence:
         """Whether the rival gains nothing, is no shorter, and behaves alike around the record."""
         extra = len(rival.evidence.widths) - len(better.evidence.widths)
         gain = better.evidence.data_cost - rival.evidence.data_cost
-        if gain / variance_inflation > _INSIGNIFICANT * max(extra, 0.25):
+        if extra < 0 or gain / variance_inflation > _INSIGNIFICANT * max(extra, 0.25):
             return False
         costs = [structure_cost(self._problem, one.candidate) for one in (rival, better)]
-        longer = extra > 0 or (extra == 0 and costs[0] > costs[1] + _LONGER)
+        longer = extra > 0 or costs[0] > costs[1] + _LONGER
         limit, pairs = (
             _ALIKE if longer else _SAME,
             [*zip(rival.candidate, better.candidate, strict=True)],

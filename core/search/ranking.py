@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import softmax
 
 from hode.core.errors import ComputationError
-from hode.core.expression.tree import Expr
+from hode.core.expression.text import readable
+from hode.core.expression.tree import Expr, substitute
 from hode.core.inference.problem import Problem
 from hode.core.inference.solution import CheckedSolution, verify
-from hode.core.laws.terms import Candidate, Structure, all_terms, count_numbers
+from hode.core.laws.terms import Candidate, Structure, all_terms, count_numbers, spell
 from hode.core.search.equivalence import Equivalence
 from hode.core.search.misfit import Diagnosis
 from hode.core.search.refit import POLISH, Refit, prepare, refit
@@ -45,6 +46,7 @@ class Ranking:
     unfitted: Sequence[Candidate] = ()  # those of them that could not be fitted
     too_long: int = 0  # structures that were left out for their length
     outgrown: bool = False  # one of them promised to beat the winner
+    timed_out: bool = False  # the time limit ended the search
     diagnosis: Diagnosis = field(default_factory=Diagnosis)  # of the winner's residuals
     neutral_weight: float = 1.0  # the winner's, with no favour for coefficients of 1 and -1
 
@@ -174,3 +176,10 @@ def rank(
 def is_elaborate(candidate: Refit) -> bool:
     """Whether some law has so many numbers that it could mimic most smooth functions."""
     return any(count_numbers(law) >= _ELABORATE for law in candidate.candidate)
+
+
+def laws_text(problem: Problem, candidate: Candidate) -> str:
+    """Return a candidate's laws in short, for a sentence."""
+    pairs = zip(problem.model.unknowns, candidate, strict=True)
+    laws = ((u.name, substitute(spell(law, u.arguments), problem.clock)) for u, law in pairs)
+    return "; ".join(f"{name} = {readable(law, 3)}" for name, law in laws)

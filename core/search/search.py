@@ -3,8 +3,9 @@
 `distill` and `discover` run it alike, on ODEs and on fields. Only these two parts differ.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 Offered = TypeVar("Offered")
@@ -61,8 +62,16 @@ class Proposers(Generic[AnyScorer]):
     last: Mapping[str, Proposer[AnyScorer]] = field(default_factory=dict)  # in turn, by label
 
 
-def search(scorer: AnyScorer, proposers: Proposers[AnyScorer], rounds: int) -> AnyScorer:
-    """Return the scorer that holds the candidates after at most `rounds` rounds in each phase."""
+def search(
+    scorer: AnyScorer,
+    proposers: Proposers[AnyScorer],
+    rounds: int,
+    go_on: Callable[[AnyScorer], bool] = lambda scorer: True,
+) -> AnyScorer:
+    """Return the scorer that holds the candidates after at most `rounds` rounds in each phase.
+
+    `go_on` is asked before each round, and may end the improving. Every source still proposes.
+    """
     if proposers.quick and (proposals := proposers.quick(scorer, 0)):
         scorer.offer("Proposals", proposals)
         if not scorer.conclusive:
@@ -70,25 +79,31 @@ def search(scorer: AnyScorer, proposers: Proposers[AnyScorer], rounds: int) -> A
     if not scorer.conclusive:
         proposals = [one for propose in proposers.first for one in propose(scorer, 0)]
         scorer.offer("Proposals", proposals)
-    _improve(scorer, rounds, proposers.when_stalled)
+
+    def numbers(scorer: AnyScorer) -> Iterator[int]:
+        return takewhile(lambda _: go_on(scorer), range(1, rounds + 1))
+
+    _improve(scorer, numbers(scorer), proposers.when_stalled)
     for label, propose in proposers.last.items():
         leader = scorer.leader
         scorer.offer(label, propose(scorer, 0))
-        for number in range(1, rounds + 1):
-            if scorer.leader == leader or not scorer.improve(f"{label}, round {number}"):
+        for number in numbers(scorer) if scorer.leader != leader else ():
+            if not scorer.improve(f"{label}, round {number}"):
                 break
     while revision := scorer.revised():
         scorer, carried_over, search_on = revision
         rounds = rounds if search_on else 0
         scorer.offer("Proposals", carried_over)
-        _improve(scorer, rounds, None)
+        _improve(scorer, numbers(scorer), None)
     return scorer
 
 
-def _improve(scorer: AnyScorer, rounds: int, when_stalled: Proposer[AnyScorer] | None) -> None:
+def _improve(
+    scorer: AnyScorer, rounds: Iterable[int], when_stalled: Proposer[AnyScorer] | None
+) -> None:
     """Make moves until two rounds gain nothing, or one does and the leader is beyond doubt."""
     idle = 0
-    for number in range(1, rounds + 1):
+    for number in rounds:
         idle = 0 if scorer.improve(f"Round {number}") else idle + 1
         doubtful = scorer.doubtful
         if when_stalled and idle == 1 and doubtful:

@@ -11,6 +11,10 @@ MOST_ORDER = 8  # of a derivative in space
 Order = Annotated[int, Field(ge=1, le=4)]
 Range = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=2, max_length=2)]
 
+_TIME_LIMIT = (
+    "seconds of search after which no further round starts, and the best so far is reported"
+)
+
 
 class TrainSection(Section):
     """The size of the neural networks, and how they are trained."""
@@ -60,6 +64,7 @@ class DistillSection(Section):
     rounds: int = key(
         "The most rounds of improvement; under `paper`, of the audit", 8, ge=0, le=100
     )
+    time_limit: float | None = key(f"The {_TIME_LIMIT}", None, gt=0)
     per_member: bool = key("Also regress on each member by itself", False)
     pysr: PySRSection = key(
         "PySR's budget. Under `paper` it is that paper's Table 3.", PySRSection()
@@ -119,6 +124,7 @@ class DiscoverSection(Section):
     rounds: int = key(
         "For ODEs, the most rounds of improvement; under `paper`, of the audit", 8, ge=0, le=100
     )
+    time_limit: float | None = key(f"For ODEs, the {_TIME_LIMIT}", None, gt=0)
 
 
 class ExtrapolateSection(Section):
