@@ -10,7 +10,7 @@ from hode.core.inference.member import Member
 from hode.core.inference.multiple_shooting import MOST_SUBSTEPS, Round, Shooting
 from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.schur_complement import SchurComplement
-from hode.core.inference.solution import is_faithful, verify
+from hode.core.inference.solution import verify
 from hode.core.inference.stiffness import with_solver
 from hode.core.model import equations
 from hode.core.model.noise import linked
@@ -24,6 +24,7 @@ _SUBSTEPS_ON_THE_WAY = 16  # the most, before the last round of a parameter fit
 _LEAST_NOISE = 1e-5  # of a quantity's spread: a small network gets no closer
 _FASTEST_FALL = 8.0  # of the noise in one round, so that smooth explanations are tried first
 _NOISE_FREE = 1e-4  # of the spread
+_MISLED = 0.5  # of the noise: how far a fit's own steps may stray from the adaptive solution
 _LONGER = 7  # times: the last round on such data
 _HELD = 1e8  # times the precision of a guess
 
@@ -79,11 +80,12 @@ def by_single_shooting(attempt: Attempt, member: Member) -> Attempt | None:
 
     They can pass over a sharp switch at every size, and then only the adaptive solution shows it.
     """
-    fit = member.fit
-    if (
-        attempt.shooting.problem.model.unknowns
-        or fit.substeps == ADAPTIVE
-        or is_faithful(member.checked)
+    problem, fit, checked = attempt.shooting.problem, member.fit, member.checked
+    if problem.model.unknowns or fit.substeps == ADAPTIVE or checked.solution.restarts:
+        return None
+    apart = checked.residuals - problem.observation.residuals(problem.fitted_values(fit).T)
+    if np.all(
+        np.nanmax(np.abs(apart), axis=1) < _MISLED * checked.noise + _LEAST_NOISE * problem.spread
     ):
         return None
     return attempt._replace(fit=attempt.fit._replace(substeps=ADAPTIVE, implicit=fit.implicit))

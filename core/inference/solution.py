@@ -85,7 +85,7 @@ def verify(shooting: Shooting, fit: Fit) -> CheckedSolution:
     """
     problem = shooting.problem
     whole = check(problem, Solution(shooting.law, fit))
-    if is_faithful(whole):
+    if _is_faithful(whole):
         return whole
     transitions, n = shooting.run(fit, Round(1.0, 0))[1].gains.transition, len(fit.sizes)
     scaled = transitions[:, :n, :n] * fit.sizes / fit.sizes[:, None]
@@ -94,7 +94,7 @@ def verify(shooting: Shooting, fit: Fit) -> CheckedSolution:
     restarts = restarts_at(problem.mesh, fit, _restarts(problem.mesh, scaled, _SEGMENT_GROWTH))
     parts = check(problem, replace(whole.solution, restarts=restarts))
     jostled = problem.observation.structure.dependent and not parts.failure
-    return parts if jostled or is_faithful(parts) else whole
+    return parts if jostled or _is_faithful(parts) else whole
 
 
 def restarts_at(mesh: Mesh, fit: Fit, nodes: Iterable[int]) -> dict[Restart, np.ndarray]:
@@ -102,7 +102,7 @@ def restarts_at(mesh: Mesh, fit: Fit, nodes: Iterable[int]) -> dict[Restart, np.
     return {(int(mesh.experiment[k]), float(mesh.time[k])): fit.nodes[:, k] for k in nodes}
 
 
-def is_faithful(checked: CheckedSolution) -> bool:
+def _is_faithful(checked: CheckedSolution) -> bool:
     """Whether the adaptive solution is about as close to the data as the fit itself."""
     noise = checked.solution.fit.noise
     return not checked.failure and bool(np.all(checked.noise <= _FAITHFUL * noise))
