@@ -63,6 +63,11 @@ def book_of(rows):
         (csv_of("time,T,x", [[t, 20 + t, x] for t, x in ROWS]), ["data.time=time"]),
         (csv_of("t,T,x", [[t, 20 + t, x] for t, x in ROWS]), []),
         (CLEAN + "Total,20.25\n", []),
+        (csv_of("well,t,x", [*(["A", *row] for row in ROWS), ["Total", 7, 20.25]]), []),
+        (csv_of("t,x,", [[t, x, x / 10] for t, x in ROWS]), []),
+        (csv_of("t,x,note", [[*row, "±5°½"] for row in ROWS]).encode("cp1252"), []),
+        ("t x\n" + "".join(f"{k + 1} {t} {x}\n" for k, (t, x) in enumerate(ROWS)), []),
+        (CLEAN + "5,-99.9\n6,-99.90\n", ["data.missing=[-99.9]"]),
         (CLEAN + "Mean,5\nStd Dev,3\n\nExported by the reader, version 2, on Monday\n", []),
         (CLEAN + "\nTemperature,25\nOperator,AB\n", []),
         (csv_of("well,t,x", [*(["A", *row] for row in ROWS), ["Total", None, 20.25]]), []),
@@ -115,6 +120,14 @@ def test_replicate_columns_are_further_measurements(tmp_path, header, overrides)
         (CLEAN.replace("t,", "T (°C),"), [], "may not be the time"),
         (csv_of("t,x (mM),x (mg)", [[t, x, x] for t, x in ROWS]), [], "may mean .* and "),
         (CLEAN + "\n" + CLEAN, [], "table.csv:7: the header repeats here"),
+        (2 * ("# " + CLEAN), [], "table.csv:6: the header repeats here"),
+        (csv_of("age,T,x", [[t, 20 + t, x] for t, x in ROWS]), [], "set data.time to age or T"),
+        (
+            csv_of("g,t,x", [[g, *row] for g in ("Aa", "aa") for row in ROWS]),
+            ["data.where.g=aa"],
+            "one label or",
+        ),
+        ("t,AMT,x\n0,9,0\n1,0,8\n2,9,0\n3,0,9\n4,0,7\n", [], "set model.doses"),
         (CLEAN + "l0,0.5\n", [], "table.csv:6: column 't': 'l0' is not a number"),
         (
             csv_of("t,x,ok", [[*row, 1] for row in ROWS]),
@@ -164,6 +177,13 @@ def test_each_file_is_an_experiment_and_a_run_keeps_them_all(tmp_path, names, fi
         assert [estimate.name for estimate in one.study.model.per_experiment] == ["x(0)"]
 
 
+def test_files_in_different_units_are_refused(tmp_path):
+    for name, header in {"a": "t (h),x", "b": "t (min),x"}.items():
+        (tmp_path / f"{name}.csv").write_text(csv_of(header, ROWS))
+    with pytest.raises(InputError, match=r"the unit of 't' is h in .*a\.csv, and min in"):
+        inputs_of(tmp_path, CONFIG, "", "data.file=[a.csv, b.csv]")
+
+
 def test_check_names_the_time_its_unit_and_origin_and_what_is_not_used(tmp_path):
     table = csv_of("stamp,x,pH,note", [[f"2024-05-0{t + 1} 06:00", x, 7, "ok"] for t, x in ROWS])
     found = inputs(tmp_path, table + "Total,20\n", "data.time=stamp", "data.time_unit=h")
@@ -182,6 +202,8 @@ def record_of(columns, dose, sample=(), first=0):
     [
         (record_of([], []), [DOSED]),
         (record_of([], []), []),
+        (record_of(["rate"], [72], [75]), [DOSED]),
+        (record_of(["ADDL"], [0]) + "24,100,0,2\n", [DOSED, "data.train=[0, 5]"]),
         (record_of(["evid"], [1], first=7), [DOSED]),
         (record_of(["MDV", "BLQ"], [1, 0]) + "9,0,0.1,0,1\n", [DOSED, "data.ignore.BLQ=1"]),
         (
@@ -199,7 +221,8 @@ def test_the_placeholder_on_a_dose_row_is_never_fitted(tmp_path, table, override
     ("table", "column"),
     [
         (record_of(["SS", "II"], [1, 12]), "SS"),
-        (record_of(["addl", "ii"], [6, 12]), "addl"),
+        (record_of(["Addl", "Ii"], [6, 12]), "Addl"),
+        (record_of(["RATE (mg/h)"], [50]), r"RATE \(mg/h\)"),
         (record_of(["RATE"], [50]), "RATE"),
         (record_of(["RATE"], [-2]), "RATE"),
         (record_of(["EVID"], [1]) + "9,0,.,3\n", "EVID"),

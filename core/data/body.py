@@ -7,12 +7,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from hode.core.data import dates, durations, numbers
-from hode.core.data.cells import CellRow, HiddenRow, QuotedCell, Reading
-from hode.core.data.header import is_comment
+from hode.core.data.cells import UNCOMPUTED, CellRow, HiddenRow, QuotedCell, Reading
+from hode.core.data.header import is_comment, uncommented
 from hode.core.errors import InputError
 
 _HASHED = re.compile(r"#\S+")
 _VALUE = re.compile(r"[-+−.,<>≤≥ ]*[0-9]")
+_TOTAL = re.compile(r"((grand )?total|sum|mean|average):?", re.IGNORECASE)  # even with a time
 _SUMMARY = re.compile(
     r"((sub|grand )?totals?|sum(me)?|mean|average|avg|median|min(imum)?|max(imum)?|count"
     r"|s\.?d|s\.?e\.?m|std?\.? ?dev|gesamt|mittelwert)\b.{0,20}",
@@ -34,7 +35,7 @@ def read_body(path: str, way: Reading, header: CellRow, hidden_rows: str | None)
     for line, cells in way.rows():
         if line <= header_line or not any(cells):
             continue
-        if cells == titles:
+        if titles in (cells, uncommented(cells, way.delimiter)):
             body.headers.append(line)
         elif is_comment(cells):
             if len(cells) == len(titles) and _HASHED.fullmatch(cells[0]):
@@ -47,14 +48,15 @@ def read_body(path: str, way: Reading, header: CellRow, hidden_rows: str | None)
     return body
 
 
-def has_row_names(rows: Sequence[CellRow], titles: Sequence[str]) -> bool:
-    """Whether each row begins with a name that has no title, as R's `write.table` makes them."""
-    return bool(rows) and all(
-        len(cells) == len(titles) + 1
-        and (isinstance(cells[0], QuotedCell) or cells[0][:1].isalpha())
-        and cells[-1]
-        for _, cells in rows
-    )
+def has_row_names(rows: Sequence[CellRow], titles: Sequence[str], delimiter: str) -> bool:
+    """Whether each row begins with a name that has no title, as R's `write.table` makes them.
+
+    The names are quoted, or words, or count the rows. Between commas, those may be decimals.
+    """
+    firsts = [cells[0] for _, cells in rows if len(cells) == len(titles) + 1]
+    named = all(isinstance(cell, QuotedCell) or cell[:1].isalpha() for cell in firsts)
+    counted = delimiter != "," and firsts == [str(k + 1) for k in range(len(rows))]
+    return len(firsts) == len(rows) and (named or counted) and any(cells[-1] for _, cells in rows)
 
 
 def with_hashed(path: str, body: Body) -> list[CellRow]:
@@ -82,7 +84,7 @@ def is_subheader(cells: Sequence[str], time: int | None, values: Sequence[int]) 
 def remarks(rows: Sequence[CellRow], time: int | None, values: Sequence[int]) -> set[int]:
     """Return the lines of totals, and of text that stands after the data.
 
-    None has a time. A total names itself, and a footer has no value or follows an empty line.
+    A total names itself. A footer has no time, and has no value or follows an empty line.
     """
 
     def is_timed(cells: list[str]) -> bool:
@@ -91,6 +93,8 @@ def remarks(rows: Sequence[CellRow], time: int | None, values: Sequence[int]) ->
     def has_value(cells: list[str]) -> bool:
         return any(_VALUE.match(_cell(cells, place)) for place in values)
 
+    if not rows:
+        return set()
     if time is None:  # any row with a value may be data, and so may a label such as Mean
         once = Counter(cells[0] for _, cells in rows)
         last = takewhile(
@@ -102,7 +106,18 @@ def remarks(rows: Sequence[CellRow], time: int | None, values: Sequence[int]) ->
         )
         return {line for line, _ in last}
     untimed = [k for k, (_, cells) in enumerate(rows) if not is_timed(cells)]
-    found = {rows[k][0] for k in untimed if any(map(_SUMMARY.fullmatch, rows[k][1]))}
+    totals = [k for k in (*untimed, len(rows) - 1) if any(map(_SUMMARY.fullmatch, rows[k][1]))]
+    labels: set[tuple[int, str]] = set()  # such as a subject named Max
+    for k in set(range(len(rows) - 1)) - set(untimed) if totals else ():
+        labels.update(enumerate(rows[k][1]))
+    found = {
+        rows[k][0]
+        for k in totals
+        if any(
+            (place, cell) not in labels and (_SUMMARY if k in untimed else _TOTAL).fullmatch(cell)
+            for place, cell in enumerate(rows[k][1])
+        )
+    }
     end = max(set(range(len(rows))) - set(untimed), default=len(rows)) + 1
     for k in range(end, len(rows)):
         line, cells = rows[k]
@@ -125,7 +140,7 @@ def _cell(cells: Sequence[str], place: int) -> str:
 
 def _is_time(cell: str) -> bool:
     """Whether a cell may be a time. One that starts with a digit is, or else is a mistake."""
-    if _VALUE.match(cell) and " " not in cell:
+    if cell == UNCOMPUTED or (_VALUE.match(cell) and " " not in cell):
         return True
     return (
         numbers.is_number(cell)

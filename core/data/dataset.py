@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -144,6 +144,7 @@ def _layout(study: Study, rows: Rows, found: list[ExperimentRows]) -> dict[str, 
     table, layout, time = rows.table, rows.table.layout, study.config.data.time_columns
     measured = ~np.isnan(rows.values[:, : len(study.model.observed)]).all(axis=1)
     lines, named = table.places, {one.experiment.name for one in found}
+    read = set(chain(*rows.columns))
     return {
         "sheet": layout.sheet,
         "header_line": layout.header_line,
@@ -158,7 +159,7 @@ def _layout(study: Study, rows: Rows, found: list[ExperimentRows]) -> dict[str, 
             name: [layout.titles.get(column, column) for column in columns]
             for name, columns in zip(study.columns, rows.columns, strict=True)
         },
-        "unused": list(layout.unused),
+        "unused": [*layout.unused, *(x for x in chain(*layout.untitled.values()) if x not in read)],
         "remarks": list(layout.remarks),
         "excused": [error for _, error in rows.excused],
     }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -33,13 +34,15 @@ def read_dates(study: Study, table: Table, column: str, series: Series) -> tuple
     found = _dates(table, column, order)
     clock, aware = Clock(study), [row for row, date in found.items() if date.tzinfo]
     _require_plain_years(table, column, found)
+    _require_no_ranges(table, column, {row: found[row] for row in aware})
     if clock.zone:
         found = _with_repeated_hours(found, series)
+        _require_own_zone(table, column, found, clock.zone)
     elif len(aware) < len(found):
         _require_one_zone(table, column, found, aware)
         _require_steady_clock(table, column, found, series)
     found = {row: clock.universal(date) for row, date in found.items()}
-    first = cells[next(iter(found))]
+    first = cells[next(iter(found))].removesuffix(".0")
     digits = len(first) if first.isdigit() else 8
     in_utc = bool(aware) or study.config.data.time_zone not in (None, "UTC")
     clock = Clock(study, Timing(clock.unit, None, in_utc, order, digits))
@@ -93,6 +96,25 @@ def _require_plain_years(table: Table, column: str, found: dict[int, datetime]) 
     if year_first or span > 365 * _MOST_YEARS:
         cause = f"the year of '{cells[short[0]]}' is unclear; give four digits"
         raise table.error(short[0], column, cause)
+
+
+def _require_no_ranges(table: Table, column: str, aware: dict[int, datetime]) -> None:
+    """Check that no offsets are really the ends of ranges, as in 08:00-09:00."""
+    offsets = {date.utcoffset() or timedelta(0): row for row, date in aware.items()}
+    if len(offsets) > 2 and max(offsets) < timedelta(0):
+        cause = "this looks like a range of times; give one time for each row"
+        raise table.error(min(offsets.values()), column, cause)
+
+
+def _require_own_zone(
+    table: Table, column: str, found: dict[int, datetime], zone: ZoneInfo
+) -> None:
+    """Check that local times which name several zones name only the two seasons of this one."""
+    named = {one[1]: row for row in found if (one := _ZONE.search(table.columns[column][row]))}
+    for name, row in named.items() if len(named) > 1 else ():
+        own = {found[row].replace(tzinfo=zone, fold=fold).tzname() for fold in (0, 1)}
+        if not found[row].tzinfo and name not in own:
+            raise table.error(row, column, f"{name} is not of {zone}; give offsets, as in +02:00")
 
 
 def _require_one_zone(

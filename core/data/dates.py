@@ -11,12 +11,12 @@ DAY_AND_MONTH = re.compile(r"(?<![0-9:./-])([0-9]{1,2})[-/. ]+([0-9]{1,2})[-/. ]
 # From the month on, each further part may be left out: 202403 to 20240331120000.
 COMPACT = re.compile(
     r"((?:19|20)[0-9]{2})(0[1-9]|1[0-2])(?:(0[1-9]|[12][0-9]|3[01])"
-    r"(?:[_T -]?([01][0-9]|2[0-3])(?:([0-5][0-9])([0-5][0-9])?)?)?)?"
+    r"(?:[_T -]?([01][0-9]|2[0-4])(?:([0-5][0-9])([0-5][0-9])?)?)?)?(?:\.0)?"
 )
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:)")
 # dateutil would reverse the sign of GMT+2, as POSIX does. A browser adds the zone's name.
 _BESIDE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+][0-9])|(?<=[0-9]) \([^()]*\)$")
-_END_OF_DAY = re.compile(r"(?<=[T ])24(?=:00(?::00)?$)")
+_END_OF_DAY = re.compile(r"(?<=[T ])24(?=:00(?::00(?:\.0*)?)?$)")
 _BELOW_MICROSECONDS = re.compile(r":[0-9]{2}[.,][0-9]{6}([0-9]+)")
 
 
@@ -25,10 +25,12 @@ def to_date(text: str, order: str | None = None) -> datetime | None:
     with suppress(ValueError, OverflowError):
         if compact := COMPACT.fullmatch(text):
             year, month, day, hour, minute, second = (int(x or 0) for x in compact.groups())
-            return datetime(year, month, day or 1, hour, minute, second)
+            return datetime(year, month, day or 1, 0, minute, second) + timedelta(hours=hour)
         text, midnights = _END_OF_DAY.subn("00", _BESIDE_OFFSET.sub("", text))
         date = _parsed(text, order == "day-first" and bool(DAY_AND_MONTH.search(text)))
-        return date and date + timedelta(days=midnights)
+        if date:
+            date.utcoffset()  # raises if there can be no such offset
+            return date + timedelta(days=midnights)
     return None
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from hode.core.config.doses import Schedule
 from hode.core.config.load import Study
+from hode.core.data.header import fold
+from hode.core.data.number_columns import Faults
 from hode.core.data.numbers import to_number
 from hode.core.data.table import LABEL, Table, groups_of
 from hode.core.expression.evaluate import evaluate
@@ -16,17 +18,18 @@ RECORD_COLUMNS = ("AMT", "MDV", "EVID", "RATE", "DUR", "TINF", "CENS", *_REPEATS
 _RESETS = (3, 4)  # values of EVID
 
 
-def _cells(table: Table, column: str) -> list[str]:
-    """Return a column, which the config may have asked for in small letters; empty if none."""
-    return table.columns.get(column) or table.columns.get(column.lower(), [])
-
-
 def _numbers(table: Table, column: str) -> np.ndarray:
     """Return a column as numbers. As in NONMEM, whatever is missing is 0."""
-    if not (cells := _cells(table, column)):
+    if not (cells := table.columns.get(column)):
         return np.zeros(len(table.lines))
     known = {x: to_number(x, "comma" if "," in x else "point") or 0.0 for x in set(cells)}
     return np.array([known[cell] for cell in cells])
+
+
+def _dose_rows(table: Table, column: str) -> np.ndarray:
+    """Return the rows with an amount; none if it fills a whole experiment, as a covariate does."""
+    dosed, groups = _numbers(table, column) != 0, groups_of(table.columns[LABEL]).values()
+    return dosed & (not any(dosed[rows].all() for rows in groups if rows[1:]))
 
 
 def placeholders(study: Study, table: Table, column: str) -> np.ndarray:
@@ -36,24 +39,23 @@ def placeholders(study: Study, table: Table, column: str) -> np.ndarray:
         study.config.data,
     )
     amounts = {section.column_of(one.column) for one in study.source.schedules if one.column}
-    for dosed in (_numbers(table, amount) != 0 for amount in {"AMT", *amounts} - {column}):
-        each = (dosed[rows].all() for rows in groups_of(table.columns[LABEL]).values() if rows[1:])
-        if dosed.any() and not any(each):  # else the amount is a covariate
-            zeros = [to_number(x.replace(",", ".")) == 0 for x in table.columns[column]]
-            found |= dosed & zeros
+    for dosed in (_dose_rows(table, amount) for amount in {"AMT", *amounts} - {column}):
+        if dosed.any():
+            found |= dosed & [to_number(x.replace(",", ".")) == 0 for x in table.columns[column]]
     return found
 
 
-def require_understood(
+def passed_over(
     study: Study, table: Table, measured: Sequence[tuple[str, np.ndarray]]
-) -> None:
-    """Check that the config uses every value of the record's own columns that matters.
+) -> Iterator[tuple[bool, Faults]]:
+    """Yield the faults of values that matter and that the config does not use.
 
-    `measured` has the rows that hold a value, for each observed quantity.
+    `measured` has the rows that hold a value, for each observed quantity. As in `read_rows`, each
+    set of faults comes with whether they concern only their own measurements.
     """
     for rows, column, cause in _unused(study, table, measured):
-        if rows.any():
-            raise table.error(int(np.argmax(rows)), table.layout.titles.get(column, column), cause)
+        title, found = table.layout.titles.get(column, column), np.flatnonzero(rows).tolist()
+        yield column == "CENS", {row: str(table.error(row, title, cause)) for row in found}
 
 
 def _unused(
@@ -68,9 +70,16 @@ def _unused(
         cause = "this value is a limit, which hode cannot fit; set data.ignore to leave it out"
         yield rows & (_numbers(table, "CENS") != 0), "CENS", cause
         cause = f"{name} would mix measurements of several kinds; use data.long or data.ignore"
-        yield from _mixed(table, rows, cause) if _cells(table, "AMT") else ()
+        yield from _mixed(table, rows, cause) if "AMT" in table.columns else ()
     for schedule in (one for one in study.source.schedules if one.column):
         yield from _of_doses(study, table, schedule)
+    if not (study.source.schedules or study.lenient) and (dosed := _dose_rows(table, "AMT")).any():
+        inputs = {fold(study.config.data.column_of(name)) for name in study.model.inputs}
+        repeated = np.any([_numbers(table, column) != 0 for column in _REPEATS], axis=0)
+        for group in groups_of(table.columns[LABEL]).values():
+            repeated[group] |= np.cumsum(dosed[group]) > 1
+        cause = "the record has more doses than an initial value can stand for; set model.doses"
+        yield dosed & repeated & (fold(table.layout.titles["AMT"]) not in inputs), "AMT", cause
 
 
 def _of_doses(
@@ -91,15 +100,16 @@ def _of_doses(
         agrees = np.where(values < 0, durations > 0, np.isclose(stated, durations, rtol=1e-2))
         formula = f"{schedule.column}/RATE" if column == "RATE" else column
         cause = f"this dose is an infusion; give its entry of model.doses the duration {formula}"
-        yield dosed & (values != 0) & ~agrees, column, cause
+        if not (values[~dosed].any() and values.all()):  # else it is a heart rate, or the like
+            yield dosed & (values != 0) & ~agrees, column, cause
     yield from _mixed(table, dosed, "the doses go to several places; give each its own column")
-    if _cells(table, "EVID"):
+    if "EVID" in table.columns:
         cause = "this row has an amount, but is not marked as a dose"
         yield dosed & ~np.isin(_numbers(table, "EVID"), (1, 4)), "EVID", cause
 
 
 def _mixed(table: Table, rows: np.ndarray, cause: str) -> Iterator[tuple[np.ndarray, str, str]]:
     """Yield those of some rows that are of another kind than the first."""
-    for column in (column for column in _KINDS if _cells(table, column)):
-        kinds = np.array(_cells(table, column))
+    for column in (column for column in _KINDS if table.columns.get(column)):
+        kinds = np.array(table.columns[column])
         yield rows & (kinds != kinds[np.argmax(rows)]), column, cause

@@ -22,7 +22,7 @@ def to_seconds(text: str, parts: str | None = None) -> float | None:
         return -total if sign else total
     if text == "0":
         return 0.0
-    if not _WORDED.fullmatch(text):
+    if not _WORDED.fullmatch(text) or re.search(r"[0-9],[0-9]{3}(?![0-9])", text):  # or thousands
         return None
     from pandas import Timedelta  # slow to import
 

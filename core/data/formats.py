@@ -11,6 +11,7 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
+from hode.core.config.sections.data import DataSection
 from hode.core.data import cells
 from hode.core.data.cells import CellRow, QuotedCell, Reading
 from hode.core.data.frames import as_file
@@ -18,18 +19,19 @@ from hode.core.data.workbook import sheets
 from hode.core.errors import InputError
 
 _DELIMITERS = (",", "\t", ";", "|", " ")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+_ANY_TEXT = 10.0  # of disorder, since a small table of numbers and signs looks like no language
 
 
-def readings(path: Path, content: bytes, encoding: str | None) -> list[Reading]:
+def readings(path: Path, content: bytes, section: DataSection) -> list[Reading]:
     """Return a reading for each delimiter of a text file, or for each sheet of a workbook."""
-    kind = path.suffix.lower()
+    kind, encoding = path.suffix.lower(), section.encoding
     if kind == ".gz":
         kind, content = path.with_suffix("").suffix.lower(), _gunzipped(path, content)
     if kind in (".xlsx", ".xlsm"):
         return sheets(path, content)
     if kind in (".parquet", ".pq"):
-        content, encoding = _parquet_as_csv(path, content), None
+        content, encoding = _parquet_as_csv(path, content, section.time), None
     text = unicodedata.normalize("NFC", _decoded(path, content, encoding).removeprefix("\ufeff"))
     return [Reading(partial(_lines, path, text, delimiter), delimiter) for delimiter in _DELIMITERS]
 
@@ -44,14 +46,14 @@ def _gunzipped(path: Path, content: bytes) -> bytes:
     return content
 
 
-def _parquet_as_csv(path: Path, content: bytes) -> bytes:
+def _parquet_as_csv(path: Path, content: bytes, time: object) -> bytes:
     """Return a Parquet file as text, so that one set of rules reads both."""
     from pyarrow import ArrowException, parquet  # slow to import
 
     try:
         file = parquet.ParquetFile(io.BytesIO(content))
         cells.require_small(path, 8 * file.metadata.num_rows * file.metadata.num_columns)
-        return as_file(file.read().to_pandas(), None, is_field=False).content
+        return as_file(file.read().to_pandas(), time, is_field=False).content
     except (ArrowException, OSError):
         raise InputError(f"{path}: this is not a Parquet file, or it is damaged") from None
 
@@ -62,7 +64,7 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> str:
         text = (
             content.decode(encoding)
             if encoding
-            else from_bytes(content, cp_isolation=_ENCODINGS).best()
+            else from_bytes(content, threshold=_ANY_TEXT, cp_isolation=_ENCODINGS).best()
         )
     except (LookupError, UnicodeError) as error:
         raise InputError(f"{path}: data.encoding does not suit it: {error}") from None

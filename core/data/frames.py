@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hode.core.data.header import places_of
 from hode.core.errors import InputError
 
 
@@ -34,12 +35,16 @@ def as_file(data: Any, time: object, is_field: bool) -> MemoryFile:
         raise InputError("data: the DataFrame's columns have several levels; give each one name")
     counts_rows = isinstance(data.index, pd.RangeIndex) or data.index.dtype.kind in "iu"
     if data.index.names == [None] and not counts_rows and isinstance(time, str):
-        data = data.rename_axis(time)
+        data = data if places_of([*map(str, data.columns)], time, ()) else data.rename_axis(time)
     levels = [name for name in data.index.names if name is not None and name not in data.columns]
+    if len(set(levels)) < len(levels):
+        raise InputError("data: two levels of the DataFrame's index have one name")
     data = data.reset_index(levels)
     for place, kind in enumerate(data.dtypes):
         if kind.kind == "b":
             data.isetitem(place, data.iloc[:, place].astype(float).to_numpy())
+        elif isinstance(kind, pd.PeriodDtype):
+            data.isetitem(place, data.iloc[:, place].dt.start_time.to_numpy())
         elif kind.kind == "m" and time and data.columns[place] not in np.ravel([time]).tolist():
             data.isetitem(place, (data.iloc[:, place] / pd.Timedelta(days=1)).to_numpy())
     return MemoryFile("DataFrame.csv", data.to_csv(index=False, na_rep="NA").encode("utf-8-sig"))

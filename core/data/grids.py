@@ -48,6 +48,7 @@ def split(clock: Clock, field: Field) -> FieldDataset:
     inside = np.flatnonzero(window_of(clock, field.times))
     if len(inside) < LEAST_POINTS:
         cause = f"there are {len(inside)} times to train on, and a field needs {LEAST_POINTS}"
+        cause += f"; t runs from {field.times[0]:g} to {field.times[-1]:g}"
         raise error(("data", "train" if config.data.train else "time"), cause)
     first, end = field.times[inside[[0, -1]]]
     later = end < field.times[-1]

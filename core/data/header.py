@@ -9,6 +9,7 @@ from pathlib import Path
 from hode.core.data.cells import CellRow, Reading
 from hode.core.errors import InputError, suggestion
 
+_SUGGESTED = 3  # titles in a message
 _HEADER_WITHIN = 200  # rows of titles and comments that may come first
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])", re.IGNORECASE)
 _UNIT = re.compile(r"(?<=\S) ?(?:\((.+)\)|\[(.+)\])$")
@@ -52,6 +53,14 @@ def is_comment(cells: list[str]) -> bool:
     return bool(cells) and cells[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(cells[0])
 
 
+def uncommented(cells: list[str], delimiter: str) -> list[str]:
+    """Return a row without any # at its start."""
+    if not is_comment(cells):
+        return cells
+    first = cells[0].lstrip("# ")
+    return [first, *cells[1:]] if first or delimiter != " " else cells[1:]
+
+
 def _spellings(title: str) -> set[str]:
     """Return the folded names that a title answers to: with its unit, and without."""
     return {fold(title), fold(_UNIT.sub("", title))}
@@ -66,9 +75,7 @@ def find_header(path: Path, ways: list[Reading], wanted: Sequence[str]) -> tuple
     best: tuple[tuple[int, ...], Reading, CellRow] | None = None
     for way in ways:
         for line, cells in islice(way.rows(), _HEADER_WITHIN):
-            if comment := is_comment(cells):
-                first = cells[0].lstrip("# ")
-                cells = [first, *cells[1:]] if first or way.delimiter != " " else cells[1:]
+            comment, cells = is_comment(cells), uncommented(cells, way.delimiter)
             found = len(names & {name for cell in cells for name in _spellings(cell)})
             width = 0 if way.delimiter == " " else sum(map(bool, cells))
             rank = (found == len(names), not comment, found, width if found < len(names) else 0)
@@ -108,6 +115,7 @@ def rival_times(header: Sequence[str], place: int, name: str, used: Collection[i
     title = header[place]
     if name in (title, _UNIT.sub("", title)) or sounds_like_time(title):
         return []
-    others = [one for i, one in enumerate(header) if i not in used and sounds_like_time(one)]
+    others = [one for i, one in enumerate(header) if one and i not in used]
+    others = list(filter(sounds_like_time, others)) or others[:_SUGGESTED]
     doubtful = others or _TEMPERATURE.fullmatch(fold(unit_of(title) or "s"))
     return [title, *others] if doubtful else []

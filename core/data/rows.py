@@ -10,12 +10,19 @@ from hode.core.config.load import Study
 from hode.core.data import dosing_records, numbers, placeholders
 from hode.core.data.clock import Clock
 from hode.core.data.number_columns import Faults, decimal_mark, read_numbers
-from hode.core.data.selection import Contents, blank, entries_of, key_of, rows_with, select
-from hode.core.data.table import LABEL, Table
+from hode.core.data.selection import (
+    Contents,
+    blank,
+    blank_missing,
+    entries_of,
+    key_of,
+    select,
+)
+from hode.core.data.table import IGNORED, LABEL, Table
 from hode.core.data.time_column import holds_numbers, read_times
 from hode.core.errors import InputError
 
-_LIKE_A_REPLICATE = 0.5  # of a column's spread: the most that one differs from it, in the median
+_LIKE_A_REPLICATE = 0.35  # the most that one differs from another, as a share of its RMS
 
 
 class Rows(NamedTuple):
@@ -70,7 +77,7 @@ def read_rows(study: Study, contents: Contents, names: Sequence[str], timed: boo
     table, sources = (_long if section.long else _wide)(study, contents, names, keys)
     numeric = [*(one.column for one in sources), *stated.values()]
     for column in set(numeric) - {*time} if section.missing else ():
-        blank(table, column, rows_with(table, column, section.missing or ()))
+        blank_missing(table, column, section.missing or ())
     sources = [_counting(study, table, one) if one.name in observed else one for one in sources]
     numeric += time if holds_numbers(table, time) else []
     decimal = section.decimal or decimal_mark(table, list(dict.fromkeys(numeric)))
@@ -78,13 +85,13 @@ def read_rows(study: Study, contents: Contents, names: Sequence[str], timed: boo
     clock, times = read_times(study, table, decimal) if timed else (Clock(study), None)
     deviations = {name: read_numbers(table, column, decimal)[0] for name, column in stated.items()}
     read = [_values(study, table, one, decimal, deviations.get(one.name)) for one in sources]
-    if not section.space:
-        each = zip(sources, read, strict=True)
-        measured = [(one.name, ~np.isnan(x)) for one, (x, _) in each if one.name in observed]
-        dosing_records.require_understood(study, table, measured)
     columns = [list(dict.fromkeys(x.column for x in sources if x.name == name)) for name in names]
     rows = Rows(table, clock, times, np.zeros((len(table.lines), 0)), columns, deviations, decimal)
     faults = [(one.name in observed, own) for one, (_, own) in zip(sources, read, strict=True)]
+    if not section.space:
+        each = zip(sources, read, strict=True)
+        measured = [(one.name, ~np.isnan(x)) for one, (x, _) in each if one.name in observed]
+        faults += dosing_records.passed_over(study, table, measured)
     kept, excused = _excused(rows, faults)
     return _laid_out(rows._replace(excused=excused), names, sources, [x for x, _ in read], kept)
 
@@ -126,7 +133,7 @@ def _long(
 
 def _counting(study: Study, table: Table, source: _Source) -> _Source:
     """Return a source of measurements without the rows that are ignored or hold placeholders."""
-    ignored = [rows_with(table, *one) for one in study.config.data.ignore.items()]
+    ignored = [np.array(table.columns[IGNORED]) != ""]
     if not study.config.data.space:
         ignored.append(dosing_records.placeholders(study, table, source.column))
     return source._replace(rows=source.rows & ~np.any([~source.rows, *ignored], axis=0))
@@ -137,18 +144,19 @@ def _untitled_replicates(
 ) -> list[_Source]:
     """Return the columns without a title that follow a measured one, and hold values like its own.
 
-    That is how a title is set above replicates. Deviations and counts there are not alike.
+    That is how a title is set above replicates. Deviations and counts there are not alike. Where
+    the config lists replicates, every such column counts.
     """
     found, section = [], study.config.data
     for one in () if section.long or section.space else sources:
         for column in table.layout.untitled.get(one.column, ()):
+            blank_missing(table, column, section.missing or ())
             first, other = (read_numbers(table, x, decimal)[0] for x in (one.column, column))
-            both = ~np.isnan(first + other)
-            if one.name in dict(study.model.observed) and both.any():
-                apart = np.median(np.abs(first - other)[both])
-                if apart <= _LIKE_A_REPLICATE * np.std(first[both]):
-                    blank(table, column, rows_with(table, column, section.missing or ()))
-                    found.append(_counting(study, table, one._replace(column=column)))
+            both, listed = ~np.isnan(first + other), isinstance(section.columns.get(one.name), list)
+            apart, size = (np.linalg.norm(x[both]) for x in (first - other, first))
+            alike = both.any() and np.ptp(other[both]) > 0 and apart <= _LIKE_A_REPLICATE * size
+            if one.name in dict(study.model.observed) and (alike or (listed and both.any())):
+                found.append(_counting(study, table, one._replace(column=column)))
     return found
 
 
@@ -184,7 +192,7 @@ def _excused(
 ) -> tuple[np.ndarray, list[tuple[float, str]]]:
     """Return the rows to keep, and the faults that lie outside the window. Raise any other.
 
-    Each set of faults comes with whether they are in measurements. One in an input or a dose ends
+    Each set of faults comes with whether they are in measurements. Any other ends
     its experiment, and so only a later one can be excused.
     """
     count, labels = len(rows.table.lines), np.array(rows.table.columns[LABEL])

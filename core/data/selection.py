@@ -13,11 +13,13 @@ from hode.core.config.load import Study
 from hode.core.data import numbers
 from hode.core.data.dosing_records import RECORD_COLUMNS
 from hode.core.data.header import MissingColumn, SheetError, fold
-from hode.core.data.table import LABEL, Table, Wanted, read_table, stacked
+from hode.core.data.table import IGNORED, LABEL, Table, Wanted, read_table, stacked
 from hode.core.errors import InputError, suggestion
 
 # What programs write for a missing label. Others, such as none and Na, are names.
 _NO_LABEL = {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", ".", "?"}
+
+_TRUTH = {"true": "1", "false": "0"}  # as a DataFrame's booleans are read
 
 Contents = Sequence[bytes]  # of the files of `Study.data_paths`
 
@@ -69,7 +71,13 @@ def select(
         _require_each(study, table, ("data", "ignore", column), listed)
     for column, listed in section.where.items():
         _require_each(study, table, ("data", "where", column), listed)
-        table = table.rows(np.flatnonzero(rows_with(table, column, listed)).tolist())
+    nowhere = np.zeros(len(table.lines), bool)
+    ignored = np.any([nowhere, *(rows_with(table, *one) for one in section.ignore.items())], axis=0)
+    kept = np.all([~nowhere, *(rows_with(table, *one) for one in section.where.items())], axis=0)
+    if not kept.any():
+        raise study.document.error(("data", "where"), "no row has all of these values")
+    table = table.with_column(IGNORED, ["yes" if one else "" for one in ignored])
+    table = table.rows(np.flatnonzero(kept).tolist())
     for column, listed in study.also_where.items():
         if len(keep := np.flatnonzero(rows_with(table, column, listed))):
             table = table.rows(keep.tolist())
@@ -100,16 +108,22 @@ def _of_file(
 
 
 def _require_each(study: Study, table: Table, key: Key, listed: Sequence[str]) -> None:
-    """Check that some row has each of the values that a key lists for its column."""
+    """Check that some row has each value that a key lists for its column, in one spelling."""
     distinct = list(dict.fromkeys(table.columns[str(key[-1])]))
     for wanted in listed:
-        if not _matching(distinct, wanted):
+        if not (matching := _matching(distinct, wanted)):
             hint = suggestion(wanted, distinct[:20])
             raise study.document.error(key, f"no row has the value '{wanted}'. {hint}")
+        others = sorted(matching - set(listed))
+        if len(matching) > 1 and others and not (numbers.is_number(wanted) or study.lenient):
+            cause = (
+                f"{' and '.join(map(repr, sorted(matching)))} may be one label or several; list "
+            )
+            raise study.document.error(key, f"{cause}them all, or spell them more differently")
 
 
 def rows_with(table: Table, column: str, listed: Sequence[str]) -> np.ndarray:
-    """Return which rows hold one of the listed values in a column."""
+    """Return which rows hold one of the listed labels in a column."""
     distinct = set(table.columns[column])
     chosen = {cell for wanted in listed for cell in _matching(distinct, wanted)}
     return np.array([cell in chosen for cell in table.columns[column]])
@@ -121,24 +135,33 @@ def blank(table: Table, column: str, rows: np.ndarray) -> None:
     table.columns[column] = ["" if empty else cell for cell, empty in pairs]
 
 
+def blank_missing(table: Table, column: str, missing: Sequence[str]) -> None:
+    """Empty the cells of a column that `data.missing` lists, in any spelling, in place."""
+    gone = {cell for wanted in missing for cell in _equal(set(table.columns[column]), wanted)}
+    blank(table, column, np.array([cell in gone for cell in table.columns[column]]))
+
+
 def bare_label(label: str) -> str:
     """Return a label without what may differ between two spellings of it: case, and idle zeros."""
     return re.sub(r"^0+|[.,]0+$", "", fold(label))
 
 
-def _matching(cells: Collection[str], wanted: str) -> set[str]:
-    """Return the cells that spell `wanted`: as the same number, or as text in any case.
-
-    Where a cell has the very spelling, that decides between labels such as 1.1 and 1.10.
-    """
+def _equal(cells: Collection[str], wanted: str) -> set[str]:
+    """Return the cells that spell `wanted`: as the same number, or as text in any case."""
     if (number := numbers.to_number(wanted)) is None:
-        return {cell for cell in cells if fold(cell) == fold(wanted)}
-    equal = {
+        same = {cell for cell in cells if fold(cell) == fold(wanted)}
+        return same or (_equal(cells, _TRUTH[fold(wanted)]) if fold(wanted) in _TRUTH else set())
+    return {
         cell
         for cell in cells
         if numbers.to_number(cell, "comma" if "," in cell else "point") == number or cell == wanted
     }
-    return {c for c in equal if bare_label(c) == bare_label(wanted)} or equal
+
+
+def _matching(cells: Collection[str], wanted: str) -> set[str]:
+    """Return the cells that are the label `wanted`. Of 1.1 and 1.10, the very spelling decides."""
+    equal = _equal(cells, wanted)
+    return {cell for cell in equal if bare_label(cell) == bare_label(wanted)} or equal
 
 
 def entries_of(study: Study, table: Table, name: str, label: str) -> np.ndarray:

@@ -23,8 +23,9 @@ from hode.core.data.header import (
 )
 from hode.core.errors import InputError, suggestion
 
-# Columns that no file has: each row's file, the line of the header above it, and its experiment.
-FILE, BLOCK, LABEL = "\0file", "\0block", "\0experiment"
+# Columns that no file has: each row's file, the line of the header above it, its experiment, and
+# any text if `data.ignore` names it.
+FILE, BLOCK, LABEL, IGNORED = "\0file", "\0block", "\0experiment", "\0ignored"
 
 Label = TypeVar("Label", bound=Hashable)
 
@@ -92,6 +93,11 @@ class Table:
 
 def stacked(tables: Sequence[Table]) -> Table:
     """Return tables one below the other. Where one lacks a column, its cells are empty."""
+    for name in tables[0].layout.titles:
+        units = {fold(unit): one for one in tables if (unit := one.layout.units.get(name))}
+        if len(units) > 1:
+            stated = (f"{one.layout.units[name]} in {one.path}" for one in units.values())
+            raise InputError(f"the unit of '{name}' is {', and '.join(stated)}; convert to one")
     names = dict.fromkeys(name for table in tables for name in table.columns)
     columns = {
         name: [cell for one in tables for cell in one.columns.get(name, [""] * len(one.lines))]
@@ -125,7 +131,7 @@ def read_table(file: Path, content: bytes, wanted: Wanted, section: DataSection)
     way, (header_line, header) = find_header(file, _ways(file, content, section), wanted.required)
     path = f"{file}[{way.sheet}]" if way.sheet else str(file)
     body = below.read_body(path, way, (header_line, header), section.hidden_rows)
-    if way.delimiter and below.has_row_names(body.rows, header):
+    if way.delimiter and below.has_row_names(body.rows, header, way.delimiter):
         header = ["", *header]
     found = _places(f"{path}:{header_line}", header, wanted)
     places = {name: own[0] for name, own in found.items()}
@@ -133,7 +139,9 @@ def read_table(file: Path, content: bytes, wanted: Wanted, section: DataSection)
     rows = body.rows if 0 in values else below.with_hashed(path, body)
     time, units = places.get(wanted.time or ""), dict(enumerate(map(unit_of, header)))
     if len(rows) > 1 and below.is_subheader(rows[0][1], time, values):
-        units |= {place: cell.strip("[]()") for place, cell in enumerate(rows.pop(0)[1]) if cell}
+        subheader = rows[0][1]
+        units |= {place: cell.strip("[]()") for place, cell in enumerate(subheader) if cell}
+        rows = [row for row in rows if row[1] != subheader]
     remarks = below.remarks(rows, time, [place for place in values if place != time])
     rows = [row for row in rows if row[0] not in remarks]
     below.require_whole(path, rows, (header_line, header), way.delimiter)
@@ -147,7 +155,10 @@ def read_table(file: Path, content: bytes, wanted: Wanted, section: DataSection)
     }
     for further in (*namesakes.values(), *untitled.values()):
         places |= further
-    columns = {name: _cells(rows, place, name in wanted.labels) for name, place in places.items()}
+    columns = {
+        name: _cells(rows, place, name in (*wanted.labels, wanted.time))
+        for name, place in places.items()
+    }
     columns[FILE] = [path] * len(rows)
     columns[BLOCK] = [str(body.headers[bisect(body.headers, line) - 1]) for line, _ in rows]
     used = {i for name, own in found.items() if name not in wanted.watched for i in own}
@@ -170,7 +181,7 @@ def read_table(file: Path, content: bytes, wanted: Wanted, section: DataSection)
 
 def _ways(file: Path, content: bytes, section: DataSection) -> list[Reading]:
     """Return the readings of a file, or that of the sheet which the config names."""
-    ways, sheet = readings(file, content, section.encoding), section.sheet
+    ways, sheet = readings(file, content, section), section.sheet
     sheets = [way.sheet for way in ways if way.sheet]
     if sheet and not (ways := [way for way in ways if fold(way.sheet or "") == fold(sheet)]):
         hint = suggestion(sheet, sheets) if sheets else "It is not a workbook."
@@ -182,9 +193,10 @@ def _places(place: str, header: list[str], wanted: Wanted) -> dict[str, list[int
     """Return the columns of each name that the header has. Only replicates may be several."""
     found: dict[str, list[int]] = {}
     for name in (*wanted.required, *wanted.optional):
-        own = places_of(header, name, set(wanted.required) - {name})
-        if name in wanted.watched:  # as a record spells it, and never a quantity such as Rate
-            own = [i for i in own if header[i] in (name, name.lower())][:1]
+        if name in wanted.watched:
+            own = places_of(header, name, ())[:1]
+        else:
+            own = places_of(header, name, set(wanted.required) - {name})
         if not own and name in wanted.required:
             raise MissingColumn(name, place, header)
         if len({header[i] for i in own}) > 1:
@@ -203,7 +215,7 @@ def _places(place: str, header: list[str], wanted: Wanted) -> dict[str, list[int
 
 def _numbered(name: str, places: Iterable[int]) -> dict[str, int]:
     """Return names for further columns of one name, as a message would call them."""
-    return {f"{name}, column {place + 1}": place for place in places}
+    return {f"column {place + 1} under {name}": place for place in places}
 
 
 def _cells(rows: Sequence[CellRow], place: int, is_label: bool) -> list[str]:

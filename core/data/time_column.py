@@ -83,7 +83,7 @@ def _joined(table: Table, date: str, clock: str) -> list[str]:
         if numbers.is_missing(day) or numbers.is_missing(time):
             joined.append("")
             continue
-        time = re.sub(r"^([0-9]{2})([0-9]{2})$", r"\1:\2", time)
+        time = re.sub(r"^([0-9]{1,2})([0-9]{2})$", r"\1:\2", time)
         if ":" not in time or dates.to_date(time):
             hint = "data.time names the date and then the clock"
             raise table.error(row, clock, f"'{time[:40]}' is not a time of day; {hint}")
@@ -99,22 +99,27 @@ def _seconds(table: Table, column: str, parts: str | None, series: Series) -> np
             seconds[row] = found
         elif not numbers.is_missing(cell):
             raise table.error(row, column, f"'{cell[:40]}' is not a clock time or a duration")
+    starts: dict[str, float] = {}  # of each experiment
     for rows in (np.array(one)[~np.isnan(seconds[one])] for one in series):
-        steps = np.diff(seconds[rows])
-        if not steps.any():
+        if not (steps := np.diff(seconds[rows])).any():
             continue
-        late = seconds[rows[0]] > _STEPS_FROM_ZERO * np.median(np.abs(steps[steps != 0]))
-        of_day = late and np.all(seconds[rows] <= _DAY) and ":" in cells[rows[0]]
+        first, clocked = seconds[rows[0]], np.all(seconds[rows] <= _DAY) and ":" in cells[rows[0]]
+        late = first > _STEPS_FROM_ZERO * np.median(np.abs(steps[steps != 0]))
+        back = (steps < 0) & clocked & (steps.max() > 0)
+        overnight = back & (steps + _DAY <= 2 * steps.max())
+        of_day = clocked and (late or (first > 0 and overnight.any()))
         if not (of_day or parts) and (unclear := [r for r in rows if has_two_parts(cells[r])]):
-            cause = (
-                "may be hours and minutes, or minutes and seconds; set data.clock to h:min or min:s"
+            cause = "may be hours and minutes, or minutes and seconds; set data.clock"
+            raise table.error(
+                unclear[-1], column, f"'{cells[unclear[-1]]}' {cause} to h:min or min:s"
             )
-            raise table.error(unclear[-1], column, f"'{cells[unclear[-1]]}' {cause}")
-        if of_day and steps.max() > 0 > steps.min():
-            if len(back := rows[1:][(steps < 0) & (steps + _DAY > 2 * steps.max())]):
-                cause = "the clock goes back, so the day is unclear; sort the rows, or name a date"
-                raise table.error(back[0], column, f"{cause} as in data.time: [date, {column}]")
-            seconds[rows[1:]] += _DAY * np.cumsum(steps < 0)
+        # From zero, a series may as well start again as pass midnight.
+        if len(unclear_days := rows[1:][back & ~overnight if of_day else overnight]):
+            cause = "the clock goes back, so the day is unclear; sort the rows, or name a date"
+            raise table.error(unclear_days[0], column, f"{cause} as in data.time: [date, {column}]")
+        seconds[rows[1:]] += _DAY * np.cumsum(overnight)
+        start = starts.setdefault(table.columns[LABEL][rows[0]], first if of_day else 0.0)
+        seconds[rows] += _DAY * (clocked and first < start - _DAY / 2)
     return seconds
 
 

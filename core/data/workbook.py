@@ -103,5 +103,7 @@ def _text(cell: Any) -> str:
 
         value = timedelta(days=to_excel(value))
     if isinstance(value, timedelta):
-        return f"{value.total_seconds():.6f} s"
+        minutes, seconds = divmod(abs(value.total_seconds()), 60)
+        sign = "-" if value < timedelta(0) else ""
+        return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
