@@ -22,7 +22,7 @@ from hode.core.data.table import IGNORED, LABEL, Table
 from hode.core.data.time_column import holds_numbers, read_times
 from hode.core.errors import InputError
 
-_LIKE_A_REPLICATE = 0.35  # the most that one differs from another, as a share of its RMS
+_LIKE_A_REPLICATE = 0.35  # the most that one differs from another, relative and in the median
 
 
 class Rows(NamedTuple):
@@ -153,9 +153,10 @@ def _untitled_replicates(
             blank_missing(table, column, section.missing or ())
             first, other = (read_numbers(table, x, decimal)[0] for x in (one.column, column))
             both, listed = ~np.isnan(first + other), isinstance(section.columns.get(one.name), list)
-            apart, size = (np.linalg.norm(x[both]) for x in (first - other, first))
-            alike = both.any() and np.ptp(other[both]) > 0 and apart <= _LIKE_A_REPLICATE * size
-            if one.name in dict(study.model.observed) and (alike or (listed and both.any())):
+            if not (both.any() and one.name in dict(study.model.observed)):
+                continue
+            apart, size = (np.median(np.abs(x[both])) for x in (first - other, first))
+            if listed or (apart <= _LIKE_A_REPLICATE * size and np.ptp(other[both]) > 0):
                 found.append(_counting(study, table, one._replace(column=column)))
     return found
 

@@ -43,5 +43,5 @@ def _traits(noise: NoiseDescription) -> Iterator[str]:
 def _outlier(outlier: Outlier) -> str:
     """Return an outlier with its place."""
     place = f"on line {outlier.line}" if outlier.line else f"at t = {outlier.time:.6g}"
-    within = f" in {outlier.experiment}" if outlier.experiment and not outlier.line else ""
+    within = f" (experiment {outlier.experiment})" if outlier.experiment else ""
     return f"{outlier.quantity} = {outlier.value:.6g} {place}{within}"
