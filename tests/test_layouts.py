@@ -236,6 +236,17 @@ def test_what_a_dosing_record_says_is_never_passed_over(tmp_path, table, column)
         inputs(tmp_path, table, DOSED)
 
 
+def test_a_subject_without_samples_leaves_the_others_placeholders_alone(tmp_path):
+    rows = [
+        ["a", 0, 9, 0],
+        *(["a", t + 1, 0, x] for t, x in ROWS),
+        ["b", 0, 9, None],
+        ["b", 5, 9, None],
+    ]
+    found = pairs(tmp_path, csv_of("id,t,AMT,x", rows), DOSED, "data.experiment=id")
+    assert found == [[t + 1, x] for t, x in ROWS]
+
+
 def test_a_workbooks_clock_times_and_durations(tmp_path):
     clocks = book_of([["t", "x"], *([time(8 + t), x] for t, x in ROWS)])
     lengths = book_of([["t", "x"], *([timedelta(hours=10 * t), x] for t, x in ROWS)])

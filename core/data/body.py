@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import compress, pairwise, takewhile
 from typing import NamedTuple
 
 from hode.core.data import dates, durations, numbers
@@ -82,50 +82,52 @@ def is_subheader(cells: Sequence[str], time: int | None, values: Sequence[int]) 
 
 
 def remarks(rows: Sequence[CellRow], time: int | None, values: Sequence[int]) -> set[int]:
-    """Return the lines of totals, and of text that stands after the data.
-
-    A total names itself. A footer has no time, and has no value or follows an empty line.
-    """
-
-    def is_timed(cells: list[str]) -> bool:
-        return time is not None and _is_time(_cell(cells, time))
-
-    def has_value(cells: list[str]) -> bool:
-        return any(_VALUE.match(_cell(cells, place)) for place in values)
-
-    if not rows:
-        return set()
-    if time is None:  # any row with a value may be data, and so may a label such as Mean
-        once = Counter(cells[0] for _, cells in rows)
-        last = takewhile(
-            lambda row: (
-                (once[row[1][0]] == 1 and _SUMMARY.fullmatch(row[1][0]))
-                or (" " in row[1][0] and not has_value(row[1]))
-            ),
-            rows[:0:-1],
-        )
-        return {line for line, _ in last}
-    untimed = [k for k, (_, cells) in enumerate(rows) if not is_timed(cells)]
-    totals = [k for k in (*untimed, len(rows) - 1) if any(map(_SUMMARY.fullmatch, rows[k][1]))]
-    labels: set[tuple[int, str]] = set()  # such as a subject named Max
-    for k in set(range(len(rows) - 1)) - set(untimed) if totals else ():
-        labels.update(enumerate(rows[k][1]))
-    found = {
-        rows[k][0]
-        for k in totals
-        if any(
-            (place, cell) not in labels and (_SUMMARY if k in untimed else _TOTAL).fullmatch(cell)
-            for place, cell in enumerate(rows[k][1])
-        )
-    }
-    end = max(set(range(len(rows))) - set(untimed), default=len(rows)) + 1
-    for k in range(end, len(rows)):
-        line, cells = rows[k]
-        apart = line > rows[k - 1][0] + 1 or rows[k - 1][0] in found
+    """Return the lines of totals, and of text that stands after the data."""
+    if time is None or not rows:
+        return _last_remarks(rows, values)
+    timed = [_is_time(_cell(cells, time)) for _, cells in rows]
+    found = _totals(rows, timed)
+    end = max((k + 1 for k, has_time in enumerate(timed) if has_time), default=len(rows))
+    for (before, _), (line, cells) in pairwise(rows[end - 1 :]):
+        apart = line > before + 1 or before in found
         worded = not all(numbers.is_missing(cell) or numbers.is_number(cell) for cell in cells)
-        if worded and (apart or not has_value(cells)) and not _is_label_row(cells, time):
+        if worded and (apart or not _has_value(cells, values)) and not _is_label_row(cells, time):
             found.add(line)
     return found
+
+
+def _totals(rows: Sequence[CellRow], timed: Sequence[bool]) -> set[int]:
+    """Return the lines that call themselves a summary. Only the last one may have a time.
+
+    A word that also labels rows of data, as a subject named Max does, makes none.
+    """
+    words = [
+        (line, (place, cell))
+        for k, (line, cells) in enumerate(rows)
+        if not timed[k] or k == len(rows) - 1
+        for place, cell in enumerate(cells)
+        if (_TOTAL if timed[k] else _SUMMARY).fullmatch(cell)
+    ]
+    data = compress(rows[:-1], timed) if words else ()
+    labels = {label for _, cells in data for label in enumerate(cells)}
+    return {line for line, word in words if word not in labels}
+
+
+def _last_remarks(rows: Sequence[CellRow], values: Sequence[int]) -> set[int]:
+    """Return the summaries and sentences that end a table without times."""
+    counts = Counter(cells[0] for _, cells in rows)
+
+    def is_remark(row: CellRow) -> bool:
+        first = row[1][0]
+        summary = counts[first] == 1 and bool(_SUMMARY.fullmatch(first))
+        return summary or (" " in first and not _has_value(row[1], values))
+
+    return {line for line, _ in takewhile(is_remark, rows[:0:-1])}
+
+
+def _has_value(cells: Sequence[str], values: Sequence[int]) -> bool:
+    """Whether a row has something like a number at one of these places."""
+    return any(_VALUE.match(_cell(cells, place)) for place in values)
 
 
 def _is_label_row(cells: Sequence[str], time: int) -> bool:

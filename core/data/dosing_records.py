@@ -27,17 +27,17 @@ def _numbers(table: Table, column: str) -> np.ndarray:
 
 
 def _dose_rows(table: Table, column: str) -> np.ndarray:
-    """Return the rows with an amount; none if it fills a whole experiment, as a covariate does."""
-    dosed, groups = _numbers(table, column) != 0, groups_of(table.columns[LABEL]).values()
-    return dosed & (not any(dosed[rows].all() for rows in groups if rows[1:]))
+    """Return the rows with an amount, but for one that fills its experiment as a covariate does."""
+    dosed = _numbers(table, column) != 0
+    for rows in groups_of(table.columns[LABEL]).values() if dosed.any() else ():
+        dosed[rows] &= not dosed[rows].all()
+    return dosed
 
 
 def placeholders(study: Study, table: Table, column: str) -> np.ndarray:
     """Return the rows that hold no measurement: those so flagged, and a 0 beside a dose."""
-    found, section = (
-        (_numbers(table, "MDV") != 0) | (_numbers(table, "EVID") != 0),
-        study.config.data,
-    )
+    section, found = study.config.data, _numbers(table, "MDV") != 0
+    found |= _numbers(table, "EVID") != 0
     amounts = {section.column_of(one.column) for one in study.source.schedules if one.column}
     for dosed in (_dose_rows(table, amount) for amount in {"AMT", *amounts} - {column}):
         if dosed.any():
