@@ -36,7 +36,8 @@ def shape_cost(shape: Shape, arguments: int) -> float:
             cost += _HILL_COST + math.log(arguments)
             continue
         cost += sum(_node_cost(node, arguments) for node in walk(form))
-        if (numerator := _saturating(form)) and numerator <= plain:
+        numerator = _saturating(form)
+        if numerator and all(plain[x] == power for x, power in numerator.items()):
             plain -= numerator
             cost -= _SATURATION_BONUS
     degree = plain.total()
