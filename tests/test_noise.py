@@ -71,6 +71,10 @@ def test_noise_a_kink_and_a_step_seldom_have_spikes():
     assert np.mean([spikes(ONE, TIMES, values, 0.0).any() for values in noisy]) < 0.04
 
 
+def test_a_fast_first_phase_is_no_run_of_spikes():
+    assert not spikes(ONE, TIMES, np.exp(-12 * TIMES) + 0.01 * np.sin(TIMES), 1e-3).any()
+
+
 @given(st.floats(-5, 5), st.floats(-100, 100))
 def test_the_step_of_rounding_is_found_in_any_units(decades, offset):
     step = 0.25 * 10**decades

@@ -39,7 +39,20 @@ def spikes(
         if not (worst := (excess > 1) & (excess == nearby)).any():
             break
         found[rows[worst]] = True
+    rows = np.flatnonzero(np.isfinite(values))
+    found[rows] &= ~_in_a_feature(experiment[rows], found[rows])
     return found
+
+
+def _in_a_feature(experiment: np.ndarray, leaps: np.ndarray) -> np.ndarray:
+    """Return the leaps that follow one another: three in a row, or two at an experiment's end.
+
+    One by one, the values of a fast first phase would each pass for a spike.
+    """
+    edges = np.diff(experiment, prepend=-1, append=-1) != 0
+    run = np.cumsum(edges[:-1] | (leaps != np.roll(leaps, 1)))
+    at_an_end = np.bincount(run, edges[:-1] | edges[1:]) > 0
+    return leaps & (np.bincount(run) + at_an_end > 2)[run]
 
 
 def _excess(series: _Series, least: np.ndarray) -> np.ndarray:
