@@ -26,8 +26,10 @@ def to_seconds(text: str, parts: str | None = None) -> float | None:
         return None
     from pandas import Timedelta  # slow to import
 
+    text = re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text)
+    text = re.sub(r"(?<=[0-9 ])[dw](?![a-z])", lambda unit: unit[0].upper(), text)  # as pandas asks
     try:
-        return Timedelta(re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text)) / Timedelta(seconds=1)
+        return Timedelta(text) / Timedelta(seconds=1)
     except (ValueError, OverflowError):
         return None
 
