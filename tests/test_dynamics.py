@@ -1,7 +1,4 @@
-from functools import partial
-
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -11,11 +8,23 @@ from support import integrate, model_of, points_at
 
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import parse
-from hode.core.expression.tree import Call, Name, Number, chain, substitute, walk, weight_name
+from hode.core.expression.tree import (
+    BINARY_FUNCTIONS,
+    UNARY_FUNCTIONS,
+    Call,
+    Name,
+    Number,
+    chain,
+    substitute,
+    walk,
+    weight_name,
+)
 from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Parameters
 from hode.core.solvers.adaptive import SolverSettings, solve
+from hode.core.solvers.assembler import Assembler
 from hode.core.solvers.fixed_step import MeshIntervals, advance
+from hode.core.solvers.hybrid import vector_field
 from hode.core.solvers.network import Architecture, Network, groups_of
 from hode.core.solvers.tape import TooLarge, assemble, weight_capacity
 
@@ -24,13 +33,14 @@ MODEL = model_of(
     "parameters: {a: {guess: 1}}, initial: {x: 1, y: 0}, observe: [x]"
 )
 WEIGHTS = {name: Name(weight_name(i)) for i, name in enumerate("pq")}
+compiled_advance = jax.jit(advance, static_argnums=0)
 
 
-@partial(jax.jit, static_argnums=0)
 def cross(implicit, law, numbers, t, length, start, steps):
-    at = Conditions(jnp.full(1, t), jnp.zeros((0, 1)), numbers[:1, None])
-    intervals = MeshIntervals(at, jnp.full(1, length), jnp.zeros((4, 0, 1)))
-    return advance(MODEL, implicit, law, numbers[1:], intervals, start, steps)
+    at = Conditions(np.full(1, t), np.zeros((0, 1)), np.zeros((0, 1)))
+    intervals = MeshIntervals(at, np.full(1, length), np.zeros((4, 0, 1)), np.ones(2))
+    field = vector_field(MODEL, law, linearised=True).with_numbers(numbers)
+    return compiled_advance(implicit, field, intervals, start, steps)
 
 
 def program(*laws):
@@ -83,7 +93,8 @@ def test_step_derivatives_match_finite_differences(kind, implicit):
     by_start = approx_fprime(start, lambda x: np.array(flow(x, numbers).end[:, 0]))
     by_numbers = approx_fprime(numbers, lambda v: np.array(flow(start, v).end[:, 0]))
     np.testing.assert_allclose(flow(start, numbers).by_start[..., 0], by_start, atol=1e-6)
-    np.testing.assert_allclose(flow(start, numbers).by_parameters[0], by_numbers, atol=1e-6)
+    by_parameters = flow(start, numbers).by_parameters[:, : len(numbers), 0]
+    np.testing.assert_allclose(by_parameters, by_numbers, atol=1e-6)
 
 
 def test_unknowns_with_the_same_arguments_share_a_network():
@@ -94,35 +105,56 @@ def test_unknowns_with_the_same_arguments_share_a_network():
     assert groups_of(model) == (((0, 1), (0, 2)), ((1,), (1,)))
 
 
-trees = st.recursive(
-    st.sampled_from([Name("x"), Name("y"), *WEIGHTS.values(), Number(1.5)]),
-    lambda inner: st.one_of(
-        st.builds(Call, st.sampled_from("+-*/"), st.tuples(inner, inner)),
-        st.builds(
-            Call, st.sampled_from(["neg", "sin", "cos", "exp", "log", "tanh"]), st.tuples(inner)
+def trees(binary, unary):
+    exponents = st.sampled_from([*map(Number, (3.0, -2.0, 0.0, 1.5)), WEIGHTS["p"]])
+    return st.recursive(
+        st.sampled_from([Name("x"), Name("y"), *WEIGHTS.values(), Number(1.5)]),
+        lambda inner: st.one_of(
+            st.builds(Call, st.sampled_from(binary), st.tuples(inner, inner)),
+            st.builds(Call, st.sampled_from(unary), st.tuples(inner)),
+            st.builds(Call, st.just("**"), st.tuples(inner, exponents)),
         ),
-        st.builds(
-            Call, st.just("**"), st.tuples(inner, st.sampled_from([Number(3.0), WEIGHTS["p"]]))
-        ),
-    ),
-    max_leaves=6,
-)
-run_program = jax.jit(lambda law, w, x: (law.values(w, x), *law.slopes(w, x)))
+        max_leaves=6,
+    )
 
 
-@given(trees)
+POINT, LEAVES = np.array([0.8, 2.3, 0.6, 1.7]), ["#0", "#1", "x", "y"]
+
+
+def direct(values, tree):
+    return evaluate(tree, dict(zip(LEAVES, values, strict=True)))
+
+
+def value_and_slopes(tree, point=POINT):
+    assembler = Assembler(2, 2)
+    places = [*assembler.numbers, *assembler.inputs]
+    output = assembler.value(tree, dict(zip(LEAVES, places, strict=True)))
+    written = assembler.program(assembler.linearised([output], places))
+    return np.ravel(written.with_numbers(point[:2]).run(point[2:, None]))
+
+
+@given(trees([*"+-*/", *BINARY_FUNCTIONS], ["neg", *UNARY_FUNCTIONS]))
 def test_programs_compute_their_expression_and_its_slopes(tree):
-    point, leaves = np.array([0.6, 1.7, 0.8, 2.3]), ["x", "y", "#0", "#1"]
+    assume(all(1e-2 < abs(direct(POINT, node)) < 30 for node in walk(tree)))
+    value, *slopes = value_and_slopes(tree)
+    assert value == pytest.approx(float(direct(POINT, tree)))
+    nudges = 1e-7 * np.eye(4)
+    central = [(direct(POINT + h, tree) - direct(POINT - h, tree)) / 2e-7 for h in nudges]
+    np.testing.assert_allclose(slopes, central, rtol=1e-4, atol=1e-4)
 
-    def direct(values, expr=tree):
-        return evaluate(expr, dict(zip(leaves, values, strict=True)))
 
-    assume(all(1e-2 < abs(direct(point, node)) < 30 for node in walk(tree)))
-    law = assemble([tree, Name("x")], ["x", "y"])
-    value, by_arguments, by_weights = run_program(law, padded(*point[2:])[:-1], point[:2, None])
-    assert value[:, 0].tolist() == pytest.approx([float(direct(point)), 0.6])
-    slopes = np.concatenate([by_arguments[0, :, 0], by_weights[0, 0, :2]])
-    np.testing.assert_allclose(slopes, approx_fprime(point, direct), rtol=1e-4, atol=1e-4)
+@pytest.mark.parametrize("law", ["sqrt(x)", "x**p", "q*x**1.5"])
+@pytest.mark.parametrize("x", [0.0, -0.3])
+def test_roots_and_their_slopes_are_zero_where_a_tank_is_empty(law, x):
+    found = value_and_slopes(substitute(parse(law), WEIGHTS), np.array([0.8, 2.3, x, 1.0]))
+    assert found.tolist() == [0] * 5
+
+
+@given(trees("+-*/", ["neg", "sin", "cos", "exp", "log", "tanh"]))
+def test_a_tape_keeps_its_expression(tree):
+    assume(all(1e-2 < abs(direct(POINT, node)) < 30 for node in walk(tree)))
+    values = assemble([tree, Name("x")], ["x", "y"]).values(POINT[:2], POINT[2:, None])
+    assert values[:, 0].tolist() == pytest.approx([float(direct(POINT, tree)), 0.6])
 
 
 def test_a_program_that_does_not_fit_is_refused():

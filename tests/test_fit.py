@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
@@ -35,9 +36,10 @@ def test_the_smoother_solves_the_dense_least_squares_problem():
             matrix[k, :n, k - 1] = -a[k] / np.sqrt(slack[k])[:, None]
     best, squares, *_ = np.linalg.lstsq(matrix.reshape(-1, nodes * n), target.ravel())
 
-    gains = kalman.gains(a, h, slack, np.ones((nodes, m)))
-    whitened, predicted = kalman.innovations(gains, gap[..., None], r[..., None])
-    shifts = kalman.corrections(gains, whitened[..., 0], predicted[..., 0])
+    system = kalman.StateSpace(a, h, slack, np.ones((nodes, m)), gap[..., None], r[..., None])
+    gains, whitened, predicted = system.filtered(kalman.Belief.blank(n, 1))[1]
+    column = kalman.Filtered(gains, whitened[..., 0], predicted[..., 0])
+    shifts = jax.lax.scan(kalman.smoothed, np.zeros(n), column, reverse=True)[1]
     assert float(np.sum(whitened**2)) == pytest.approx(squares[0])
     np.testing.assert_allclose(np.ravel(shifts), best, atol=1e-9)
 

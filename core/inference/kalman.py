@@ -33,77 +33,51 @@ class Gains(NamedTuple):
 
 def _times(matrix: Array, other: Array) -> Array:
     """Return the product of two small matrices, as a sum of elementwise products."""
-    return (matrix[:, :, None] * other[None]).sum(axis=1)
+    zero = jnp.zeros((len(matrix), other.shape[1]))
+    return sum((matrix[:, k, None] * other[k] for k in range(len(other))), zero)
 
 
-def gains(transition: Array, observation: Array, slack: Array, white: Array) -> Gains:
-    """Return the filter's covariances and gains at every node.
+class Belief(NamedTuple):
+    """What the filter carries from one node to the next."""
 
-    `slack` is the diagonal of Q, and `white` the variance of each measurement's own error.
-    Measurements enter one by one, so nothing is inverted.
+    covariance: Array  # (states, states)
+    mean: Array  # (states, columns)
+
+    @classmethod
+    def blank(cls, states: int, columns: int) -> "Belief":
+        """Return the belief before the first node."""
+        return cls(jnp.zeros((states, states)), jnp.zeros((states, columns)))
+
+
+class Filtered(NamedTuple):
+    """The gains at some nodes, and what they make of each column."""
+
+    gains: Gains
+    whitened: Array  # (nodes, quantities, columns): the innovations
+    predicted: Array  # (nodes, states, columns): dx, before the node's measurements
+
+
+def smoothed(adjoint: Array, here: Filtered) -> tuple[Array, Array]:
+    """Return the adjoint for the node before, and the best dx at a node, for one column.
+
+    This is a step of Bryson and Frazier's backward pass, which starts from zeros.
     """
-
-    def node(covariance: Array, inputs: tuple[Array, ...]) -> tuple[Array, tuple[Array, ...]]:
-        a, h, q, r = inputs
-        covariance = _times(_times(a, covariance), a.T)
-        covariance = before = (covariance + covariance.T) / 2 + jnp.diag(q)
-        rows, variances = [], []
-        for row, own in zip(h, r, strict=True):
-            cross = (covariance * row).sum(axis=1)
-            variances.append(own + (cross * row).sum())
-            rows.append(cross / variances[-1])
-            covariance -= rows[-1][:, None] * cross
-        return covariance, (before, jnp.stack(rows), jnp.stack(variances))
-
-    start = jnp.zeros(transition.shape[1:])
-    _, outputs = jax.lax.scan(node, start, (transition, observation, slack, white))
-    return Gains(transition, observation, *outputs)
-
-
-def innovations(gains: Gains, forcing: Array, residuals: Array) -> tuple[Array, Array]:
-    """Return the whitened innovations of each column, and the predicted dx that goes with them.
-
-    `forcing` is (nodes, states, columns) and `residuals` is (nodes, quantities, columns).
-    """
-
-    def node(mean: Array, inputs: tuple[Gains, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-        here, push, direct = inputs
-        mean = predicted = _times(here.transition, mean) + push
-        rows = []
-        for j in range(len(direct)):
-            rows.append(direct[j] + (here.observation[j, :, None] * mean).sum(axis=0))
-            mean -= here.gain[j, :, None] * rows[-1]
-        return mean, (jnp.stack(rows), predicted)
-
-    start = jnp.zeros(forcing.shape[1:])
-    _, (raw, predicted) = jax.lax.scan(node, start, (gains, forcing, residuals))
-    return raw / jnp.sqrt(gains.variance)[..., None], predicted
-
-
-def corrections(gains: Gains, whitened: Array, predicted: Array) -> Array:
-    """Return the best dx for one column of `innovations`, by Bryson and Frazier's backward pass."""
-
-    def node(adjoint: Array, inputs: tuple[Gains, Array]) -> tuple[Array, Array]:
-        here, scaled = inputs
-        for j in reversed(range(len(scaled))):
-            adjoint -= here.observation[j] * (scaled[j] + (here.gain[j] * adjoint).sum())
-        shift = (here.covariance * adjoint).sum(axis=1)
-        return (here.transition * adjoint[:, None]).sum(axis=0), shift
-
-    inputs = (gains, whitened / jnp.sqrt(gains.variance))
-    _, shifts = jax.lax.scan(node, jnp.zeros(predicted.shape[1]), inputs, reverse=True)
-    return predicted + shifts
+    gains, scaled = here.gains, here.whitened / jnp.sqrt(here.gains.variance)
+    for j in reversed(range(len(scaled))):
+        adjoint -= gains.observation[j] * (scaled[j] + (gains.gain[j] * adjoint).sum())
+    shift = here.predicted + (gains.covariance * adjoint).sum(axis=1)
+    return (gains.transition * adjoint[:, None]).sum(axis=0), shift
 
 
 class StateSpace(NamedTuple):
-    """A linear system with its noise, and the columns that `innovations` takes."""
+    """A linear system with its noise, and the columns that are to be filtered."""
 
     transition: Array
     observation: Array
-    slack: Array
-    white: Array
-    forcing: Array
-    residuals: Array
+    slack: Array  # the diagonal of Q
+    white: Array  # the variance of each measurement's own error
+    forcing: Array  # (nodes, states, columns)
+    residuals: Array  # (nodes, quantities, columns)
 
     def with_correlation(self, share: Array, persistence: Array, measured: Array) -> "StateSpace":
         """Return the system with a state for the persistent `share` of each quantity's noise."""
@@ -131,7 +105,25 @@ class StateSpace(NamedTuple):
             self.residuals[..., :1],
         )
 
-    def filtered(self) -> tuple[Gains, Array, Array]:
-        """Return the gains, and what `innovations` gives with them."""
-        found = gains(self.transition, self.observation, self.slack, self.white)
-        return found, *innovations(found, self.forcing, self.residuals)
+    def filtered(self, belief: Belief) -> tuple[Belief, Filtered]:
+        """Return the belief after these nodes, and the filter at each of them."""
+        belief, (covariance, gain, variance, raw, predicted) = jax.lax.scan(_node, belief, self)
+        gains = Gains(self.transition, self.observation, covariance, gain, variance)
+        return belief, Filtered(gains, raw * jax.lax.rsqrt(variance)[..., None], predicted)
+
+
+def _node(belief: Belief, here: StateSpace) -> tuple[Belief, tuple[Array, ...]]:
+    """Filter one node. Measurements enter one by one, so nothing is inverted."""
+    covariance = _times(_times(here.transition, belief.covariance), here.transition.T)
+    covariance = before = (covariance + covariance.T) / 2 + jnp.diag(here.slack)
+    mean = predicted = _times(here.transition, belief.mean) + here.forcing
+    gains, variances, innovations = [], [], []
+    for row, own, direct in zip(here.observation, here.white, here.residuals, strict=True):
+        cross = (covariance * row).sum(axis=1)
+        variances.append(own + (cross * row).sum())
+        gains.append(cross / variances[-1])
+        innovations.append(direct + _times(row[None], mean)[0])
+        covariance -= gains[-1][:, None] * cross
+        mean -= gains[-1][:, None] * innovations[-1]
+    stacked = map(jnp.stack, (gains, variances, innovations))
+    return Belief(covariance, mean), (before, *stacked, predicted)

@@ -10,6 +10,7 @@ from hode.core.data.record import Record
 _LEAST_INTERVALS = 24
 _INTERVALS_PER_TIME_SCALE = 3
 _MOST_NODES_PER_ROW = 8
+_LEAST_CAPACITY = 512  # nodes: enough for most records, which then share their compiled code
 
 
 class Mesh(NamedTuple):
@@ -62,6 +63,11 @@ def build_mesh(record: Record, time_scale: float) -> Mesh:
     return Mesh(*(np.concatenate(x, -1) for x in zip(*parts, padding.values(), strict=True)))
 
 
+def capacity_for(nodes: int) -> int:
+    """Return how many nodes the compiled fit has room for, on a mesh of so many."""
+    return max(1 << (nodes - 1).bit_length(), _LEAST_CAPACITY)
+
+
 def _of_experiment(record: Record, index: int, longest: float) -> Mesh:
     """Return the mesh of one experiment, with no interval longer than `longest`."""
     one, rows = record.experiments[index], record.slices[index]
@@ -100,6 +106,6 @@ def _of_experiment(record: Record, index: int, longest: float) -> Mesh:
 
 
 def _padded(nodes: int) -> int:
-    """Return a count rounded up by at most a quarter, so that similar records share code."""
+    """Return a count rounded up by at most a quarter, as the nodes of stored fits are."""
     unit = 2 ** max(nodes.bit_length() - 3, 3)
     return -(-nodes // unit) * unit

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hode.core.inference.levenberg_marquardt import Linearised, Objective, minimise
+from hode.core.inference.capacity import minimised
+from hode.core.inference.levenberg_marquardt import Linearised
+from hode.core.inference.linearisation import Objective
 from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.single_shooting import SingleShooting
 from hode.core.inference.stiffness import is_stiff
 from hode.core.model.parameters import NormalPrior, Parameters
-from hode.core.solvers.hybrid import LawFunction, NoLaw
+from hode.core.solvers.hybrid import LawFunction
 
 MOST_SUBSTEPS = 64
 _SUSPECT = 16  # explicit substeps at which stiffness may be the cause
@@ -47,18 +49,15 @@ class Shooting(NamedTuple):
 
         The round is Levenberg-Marquardt at fixed noise sizes.
         """
-        model, mesh = self.problem.model, self.problem.mesh
-        mesh = mesh if self.target is None else mesh._replace(target=self.target)
-        objective, start = self._objective(fit, plan.tightness), fit.parameters
-        if not model.per_experiment:  # so that any number of experiments shares one program
-            start = Parameters(start.shared, start.law)
-        limits = plan.iterations, float(plan.tolerance)
+        problem, limits = self.problem, (plan.iterations, float(plan.tolerance))
+        objective = self._objective(fit, plan.tightness)
+        target = problem.mesh.target if self.target is None else self.target
         if fit.substeps == ADAPTIVE:
-            single = SingleShooting(self.problem, self.law, fit, objective, mesh.target)
-            found, steps = single.minimise(*limits)
+            found, steps = SingleShooting(problem, self.law, fit, objective, target).minimise(
+                *limits
+            )
         else:
-            task = model, fit.implicit, self.law if model.unknowns else NoLaw(), mesh, objective
-            found, steps = minimise(*task, start, fit.nodes, *limits)
+            found, steps = minimised(problem, self.law, fit, objective, target, limits)
         fitted = fit.parameters.with_flat(found.flat)
         return fit._replace(parameters=fitted, nodes=found.nodes), found, int(steps)
 

@@ -12,7 +12,7 @@ from hode.core.data.record import Record
 from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import Expr, Name, call
 from hode.core.inference import scales
-from hode.core.inference.mesh import Mesh, build_mesh
+from hode.core.inference.mesh import Mesh, build_mesh, capacity_for
 from hode.core.inference.node_noise import NodeNoise
 from hode.core.model import equations
 from hode.core.model.equations import Conditions
@@ -20,6 +20,7 @@ from hode.core.model.noise_structure import NoiseStructure, ProcessNoise
 from hode.core.model.observation import ObservationModel
 from hode.core.model.parameters import Parameters, ParameterSpace
 from hode.core.model.system import TIME, Model
+from hode.core.solvers.compiled import padded
 
 # Residuals below this share of a quantity's spread count as no better than it. Without a floor,
 # extra terms would win on noise-free data by fitting the rounding errors of the solvers.
@@ -111,6 +112,11 @@ class Problem:
     def mesh(self) -> Mesh:
         """The mesh of multiple shooting."""
         return build_mesh(self.transformed, self.time_scale)
+
+    @cached_property
+    def padded_mesh(self) -> Mesh:
+        """The mesh, at the capacity of the compiled fit."""
+        return padded(self.mesh, 0, capacity_for(len(self.mesh.time)))
 
     @cached_property
     def rows(self) -> Points:

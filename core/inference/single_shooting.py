@@ -10,7 +10,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from hode.core.inference.kalman import Gains
-from hode.core.inference.levenberg_marquardt import Linearised, Objective
+from hode.core.inference.levenberg_marquardt import Linearised
+from hode.core.inference.linearisation import Objective
 from hode.core.inference.problem import Fit, Problem
 from hode.core.model import equations
 from hode.core.model.noise import linked

@@ -13,7 +13,7 @@ import numpy as np
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Expr
 from hode.core.model.parameters import Array, Parameters
-from hode.core.model.system import TIME, Model
+from hode.core.model.system import TIME, Model, bolus_name
 
 
 class Conditions(NamedTuple):
@@ -51,7 +51,7 @@ def conditions(
 
 
 def named_values(
-    model: Model, at: Conditions, states: Array = (), unknowns: Array = ()
+    model: Model, at: Conditions, states: Array = (), unknowns: Array = (), boluses: Array = ()
 ) -> dict[str, Array]:
     """Return the row of each name that an expression may use."""
     groups = [
@@ -59,6 +59,7 @@ def named_values(
         ([estimate.name for estimate in model.estimated], at.estimates),
         (model.states[: len(states)], states),
         ([unknown.name for unknown in model.unknowns[: len(unknowns)]], unknowns),
+        (list(map(bolus_name, range(len(boluses)))), boluses),
     ]
     values = {name: rows[i] for labels, rows in groups for i, name in enumerate(labels)}
     return {TIME: at.t} | values
@@ -67,7 +68,7 @@ def named_values(
 def _evaluate(
     model: Model, exprs: Iterable[Expr], xp: ModuleType, at: Conditions, **groups: Array
 ) -> Array:
-    """Return (expressions, points), given any `states` and `unknowns` that they use."""
+    """Return (expressions, points), given any `states`, `unknowns` and `boluses` that they use."""
     scope = named_values(model, at, **groups)
     rows = [xp.broadcast_to(evaluate(expr, scope, xp), xp.shape(at.t)) for expr in exprs]
     return xp.stack(rows).astype(float) if rows else xp.zeros((0, *xp.shape(at.t)))
@@ -89,15 +90,12 @@ def arguments(model: Model, at: Conditions, states: Array, xp: ModuleType = np) 
 
 
 def dosed(model: Model, at: Conditions, sizes: Array, xp: ModuleType = np) -> Array:
-    """Return what doses of these `sizes`, (doses, points), add to each state."""
-    receives = [[dose.state == state for dose in model.doses] for state in model.states]
-    into = np.array(receives, float)
-    return into @ (_evaluate(model, [dose.factor for dose in model.doses], xp, at) * sizes)
+    """Return what boluses of these `sizes`, (doses, points), add to each state."""
+    return _evaluate(model, model.jumps, xp, at, boluses=sizes)
 
 
 def known_rates(
     model: Model, at: Conditions, states: Array, unknowns: Array, xp: ModuleType = np
 ) -> Array:
     """Return the right-hand side with any infusions, given the values of the unknowns."""
-    rates = _evaluate(model, model.equations, xp, at, states=states, unknowns=unknowns)
-    return rates + dosed(model, at, at.exogenous[-len(model.doses) :], xp) if model.doses else rates
+    return _evaluate(model, model.rates, xp, at, states=states, unknowns=unknowns)

@@ -1,10 +1,10 @@
 """The user's model as fitting sees it. It is hashable, and has no place for the truth."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from hode.core.expression.tree import Expr, Name
+from hode.core.expression.tree import Expr, Name, Number, call, chain
 from hode.core.model.noise import NoiseModel
 from hode.core.model.parameters import Estimate
 
@@ -79,6 +79,11 @@ def infusion_name(dose: int) -> str:
     return f"dose({dose})"
 
 
+def bolus_name(dose: int) -> str:
+    """Return the name of the size of a dose's bolus."""
+    return f"bolus({dose})"
+
+
 @dataclass(frozen=True)
 class Model:
     """An ODE system with its unknowns, estimates, doses and observed quantities.
@@ -108,6 +113,16 @@ class Model:
         return *self.covariates, *self.inputs, *map(infusion_name, range(len(self.doses)))
 
     @property
+    def rates(self) -> tuple[Expr, ...]:
+        """The equations, with any infusions added."""
+        return self._with_doses(self.equations, infusion_name)
+
+    @property
+    def jumps(self) -> tuple[Expr, ...]:
+        """What boluses add to each state, in the names of `bolus_name`."""
+        return self._with_doses((Number(0.0),) * len(self.states), bolus_name)
+
+    @property
     def estimated(self) -> tuple[Estimate, ...]:
         """All estimates: the shared ones, then the per-experiment ones."""
         return *self.shared, *self.per_experiment
@@ -133,3 +148,11 @@ class Model:
     def hidden_states(self) -> tuple[str, ...]:
         """The states that are not measured directly."""
         return tuple(s for i, s in enumerate(self.states) if i not in self.measured_states)
+
+    def _with_doses(self, sums: tuple[Expr, ...], size: Callable[[int], str]) -> tuple[Expr, ...]:
+        """Return a sum for each state, with the doses that it receives added."""
+        doses = [(d.state, call("*", d.factor, Name(size(i)))) for i, d in enumerate(self.doses)]
+        return tuple(
+            chain("+", [start, *(amount for into, amount in doses if into == state)])
+            for state, start in zip(self.states, sums, strict=True)
+        )

@@ -24,7 +24,6 @@ from hode.core.model import equations
 from hode.core.model.parameters import Array, Parameters
 from hode.core.model.system import Model
 from hode.core.solvers.compiled import compiled
-from hode.core.solvers.hybrid import hybrid_rates
 from hode.core.solvers.network import Architecture, Network
 
 _MAX_STEPS = 4096  # of the solver, in one integration interval
@@ -123,7 +122,8 @@ def loss(model: Model, network: Network, tolerance: float, data: _Data, flat: Ar
     def field(t: Array, state: Array, args: tuple) -> Array:
         weights, start, cubics = args
         at = start.after(cubics, t - start.t)
-        return hybrid_rates(model, network, weights, at, state[:, None])[:, 0]
+        unknowns = network.values(weights, equations.arguments(model, at, state[:, None], jnp))
+        return equations.known_rates(model, at, state[:, None], unknowns, jnp)[:, 0]
 
     def cross(state: Array, k: Array) -> tuple[Array, tuple[Array, Array]]:
         start, first, last = starts.at(k[None]), plan.intervals.time[k], plan.end[k]

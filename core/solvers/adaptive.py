@@ -1,10 +1,9 @@
 """Adaptive solves with Diffrax. Every reported trajectory and score comes from here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from hode.core.data.points import IntegrationPlan, Points, Restart
@@ -12,9 +11,10 @@ from hode.core.model import equations
 from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Array, Parameters
 from hode.core.model.system import Model
-from hode.core.solvers.compiled import compiled
-from hode.core.solvers.hybrid import LawFunction, NoLaw
+from hode.core.solvers.compiled import compiled, padded
+from hode.core.solvers.hybrid import LawFunction, vector_field
 from hode.core.solvers.intervals import INTERVALS_PER_CALL, Interval, integrate_intervals
+from hode.core.solvers.network import Network
 
 TOLERANCE = 1e-10
 _MOST_STEPS = 100_000  # for one chunk of integration intervals
@@ -57,22 +57,21 @@ def solve(
     starts: Mapping[Restart, np.ndarray] | None = None,
 ) -> Integration:
     """Return the trajectory at the points, from the initial values and anew from any `starts`."""
-    starts, weights, law = starts or {}, parameters.law, law if model.unknowns else NoLaw()
+    starts, rates = starts or {}, vector_field(model, law, False).with_numbers(parameters.common)
     plan = points.integration_plan(1 if solver.implicit else _SAVED, tuple(starts))
     initial = equations.initial_state(model, equations.conditions(model, plan.origins, parameters))
     for k, place in enumerate(zip(plan.origins.experiment, plan.origins.time, strict=True)):
         initial[:, k] = starts.get(place, initial[:, k])
     at_starts = equations.conditions(model, plan.intervals, parameters)
     intervals = _intervals(model, plan, at_starts, initial)
-    bare = replace(model, initial=())  # a record that starts elsewhere needs no new compilation
     carried, saved = (initial[:, 0], np.float64(np.inf)), [initial.T]
     failure, stuck = None, None
     for first in range(0, len(plan.end), INTERVALS_PER_CALL):
-        chunk = _padded(intervals, first, INTERVALS_PER_CALL)
+        chunk = padded(intervals, first, INTERVALS_PER_CALL)
         count = min(len(plan.end) - first, INTERVALS_PER_CALL)
         limits = solver.sizes, solver.tolerance, solver.steps
         carried, reached = integrate_intervals(
-            bare, solver.implicit, law, weights, chunk, count, carried, *limits
+            solver.implicit, rates, chunk, count, carried, *limits
         )
         saved.append(reached.path[:count].reshape(-1, len(initial)))
         unfinished = np.flatnonzero(~reached.finished[:count])
@@ -85,7 +84,7 @@ def solve(
     states = np.concatenate(saved)[plan.slot].T
     states[:, ~np.isfinite(states).all(axis=0)] = np.nan
     at_points = equations.conditions(model, points, parameters)
-    unknowns = unknowns_at(model, law, weights, at_points, states)
+    unknowns = unknowns_at(model, law, parameters.law, at_points, states)
     unknowns[:, np.isnan(states[0])] = np.nan
     return Integration(points.time, states, unknowns, failure, stuck)
 
@@ -101,23 +100,17 @@ def unknowns_at(
 
 def law_at(law: LawFunction, weights: np.ndarray, arguments: np.ndarray) -> np.ndarray:
     """Return the unknowns, (unknowns, points), at these arguments, (arguments, points)."""
+    if not isinstance(law, Network):
+        return law.values(weights, arguments)
     count = arguments.shape[1]
-    chunks = (_padded(arguments, first, _POINTS) for first in range(0, count, _POINTS))
+    chunks = (padded(arguments, first, _POINTS) for first in range(0, count, _POINTS))
     return np.hstack([_values(law, weights, chunk) for chunk in chunks])[:, :count]
 
 
 @compiled()
-def _values(law: LawFunction, weights: Array, arguments: Array) -> Array:
-    """Return the law's values for one chunk of points."""
+def _values(law: Network, weights: Array, arguments: Array) -> Array:
+    """Return the network's values for one chunk of points."""
     return law.values(weights, arguments)
-
-
-def _padded(tree: Array, first: int, size: int) -> Array:
-    """Return `size` entries of each array's last axis, from `first` on.
-
-    Past the end, the last entry repeats.
-    """
-    return jax.tree.map(lambda x: x.take(np.arange(first, first + size), -1, mode="clip"), tree)
 
 
 def _intervals(
@@ -127,6 +120,7 @@ def _intervals(
     length = plan.end - start.t
     jump = equations.dosed(model, start, plan.boluses)
     saves = np.minimum((plan.times.T - start.t) / length, 1.0)
+    start = start._replace(estimates=start.estimates[len(model.shared) :])
     return Interval(
         start, length, plan.cubics, jump, plan.first, initial[:, plan.trajectory], saves
     )

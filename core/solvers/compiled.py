@@ -1,4 +1,4 @@
-"""Functions that are compiled once for each model and shape, and then found again.
+"""Functions that are compiled once for each shape, and then found again.
 
 JAX's own cache still traces a function on every start, which takes longer than a small fit.
 """
@@ -72,6 +72,15 @@ class Compiled:
 def compiled(static: int = 0) -> Callable[[Callable], Compiled]:
     """Decorate a function whose first `static` arguments select its program."""
     return partial(Compiled, static=static)
+
+
+def padded(tree: Any, first: int, size: int) -> Any:
+    """Return `size` entries of each array's last axis, from `first` on, as a program takes them.
+
+    Past the end, the last entry repeats.
+    """
+    places = np.arange(first, first + size)
+    return jax.tree.map(lambda x: x.take(places, -1, mode="clip"), tree)
 
 
 @cache

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 
 from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Array
-from hode.core.model.system import Model
 from hode.core.solvers.compiled import compiled
-from hode.core.solvers.hybrid import LawFunction, hybrid_rates
+from hode.core.solvers.hybrid import VectorField
 
 INTERVALS_PER_CALL = 128  # a fixed shape, so that all records share a compilation
 _OVERFLOW = 1e100
@@ -51,12 +50,10 @@ class _Walk(NamedTuple):
     reached: IntervalEnds
 
 
-@compiled(static=2)
+@compiled(static=1)
 def integrate_intervals(
-    model: Model,
     implicit: bool,
-    law: LawFunction,
-    weights: Array,
+    rates: VectorField,
     intervals: Interval,
     count: Array,
     carried: tuple[Array, Array],
@@ -81,8 +78,7 @@ def integrate_intervals(
 
         def field(share: Array, scaled: Array, _: None) -> Array:
             at = start.after(cubics, share * interval.length)
-            rates = hybrid_rates(model, law, weights, at, (scaled * sizes)[:, None])
-            slope = interval.length * rates[:, 0] / sizes
+            slope = interval.length * rates(at, (scaled * sizes)[:, None])[:, 0] / sizes
             # The controller shortens a step that meets a NaN, but is lost after an overflow.
             return jnp.where(jnp.abs(slope) < _OVERFLOW, slope, jnp.nan)
 

@@ -1,4 +1,4 @@
-"""Stacks of small linear systems, inside compiled code."""
+"""Stacks of small matrices, inside compiled code."""
 
 import jax
 import jax.numpy as jnp
@@ -13,3 +13,12 @@ def solve_each(matrices: jax.Array, rights: jax.Array) -> jax.Array:
     same pool. Once every thread waits so, the process hangs. A single matrix is solved in place.
     """
     return jax.lax.map(lambda pair: jnp.linalg.solve(*pair), (matrices, rights))
+
+
+def product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """Return the matrix product at every point of the last axis.
+
+    It is unrolled, since XLA is slow on batches of tiny matrices.
+    """
+    zero = jnp.zeros((left.shape[0], *right.shape[1:]))
+    return sum((left[:, k, None] * right[None, k] for k in range(len(right))), zero)

@@ -1,8 +1,9 @@
 """Neural networks in place of the unknowns. Unknowns with the same arguments share one."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import jax
@@ -94,27 +95,51 @@ class Network:
         return np.concatenate(blocks)
 
     def values(self, weights: Array, arguments: Array) -> Array:
-        """Return the unknowns, (unknowns, points), at the arguments."""
-        return jax.vmap(self._at_point, (None, 1), 1)(weights, arguments)
+        """Return the unknowns, (unknowns, points), at the arguments, (arguments, points)."""
+        return self._forward(weights, arguments, repeat(0.0))[0]
 
-    def slopes(self, weights: Array, arguments: Array) -> tuple[Array, Array]:
-        """Return the derivatives of the unknowns by the arguments and by the weights."""
-        return jax.vmap(jax.jacrev(self._at_point, (1, 0)), (None, 1), (2, 0))(weights, arguments)
+    def linearised(self, weights: Array, arguments: Array) -> tuple[Array, Array, Array]:
+        """Return the unknowns, and their slopes by the arguments and by the weights.
 
-    def _at_point(self, weights: Array, arguments: Array) -> Array:
-        """Return the unknowns at one point, with their signs and zeros enforced."""
-        scaled = (arguments - self.centre) / self.spread
+        The slopes are (unknowns, rows, points). Since points do not mix, those of the sum over
+        the points by each layer's output give them all.
+        """
+
+        def summed(arguments: Array, nudges: list[Array]) -> tuple[Array, tuple]:
+            unknowns, layer_inputs = self._forward(weights, arguments, iter(nudges))
+            return unknowns.sum(axis=1), (unknowns, layer_inputs)
+
+        points, shapes = arguments.shape[1], [s for g in self.groups for s in self._layers(g)]
+        slopes = jax.jacrev(summed, (0, 1), has_aux=True)
+        (by_arguments, by_layers), (unknowns, layer_inputs) = slopes(
+            arguments, [jnp.zeros((rows, points)) for rows, _ in shapes]
+        )
+        by_weights = [
+            (by_layer[:, :, None] * inputs).reshape(len(unknowns), -1, points)
+            for by_layer, inputs in zip(by_layers, layer_inputs, strict=True)
+        ]
+        return unknowns, by_arguments, jnp.concatenate(by_weights, axis=1)
+
+    def _forward(
+        self, weights: Array, arguments: Array, nudges: Iterator[Array]
+    ) -> tuple[Array, list[Array]]:
+        """Return the unknowns with their signs and zeros enforced, and what each layer multiplies.
+
+        The `nudges` are added to the layers' outputs.
+        """
+        scaled = (arguments - self.centre[:, None]) / self.spread[:, None]
         activation = getattr(jax.nn, self.architecture.activation)
         outputs: dict[int, Array] = {}
-        used = 0
+        used, layer_inputs = 0, []
         for group in self.groups:
-            signal = jnp.array([scaled[i] for i in group[0]])
+            signal = scaled[np.array(group[0], int)]
             for depth, shape in enumerate(self._layers(group)):
                 matrix = weights[used : used + math.prod(shape)].reshape(shape)
                 used += matrix.size
                 signal = activation(signal) if depth else signal
-                norm = math.sqrt(max(len(signal), 1)) if self.architecture.normalised else 1
-                signal = matrix[:, :-1] @ signal / norm + matrix[:, -1]
+                signal /= math.sqrt(max(len(signal), 1)) if self.architecture.normalised else 1
+                layer_inputs.append(jnp.pad(signal, ((0, 1), (0, 0)), constant_values=1))
+                signal = matrix[:, :-1] @ signal + matrix[:, -1:] + next(nudges)
             outputs |= {unknown: signal[k] for k, unknown in enumerate(group[1])}
         for unknown, (sign, factors) in enumerate(self.rules):
             if sign:
@@ -122,4 +147,4 @@ class Network:
             for i in factors:
                 share = arguments[i] / jnp.hypot(self.centre[i], self.spread[i])
                 outputs[unknown] *= jnp.abs(share) if sign else share
-        return jnp.array([outputs[k] for k in sorted(outputs)]) * self.size
+        return jnp.array([outputs[k] for k in sorted(outputs)]) * self.size[:, None], layer_inputs

@@ -1,19 +1,16 @@
-"""Expressions as data, so that one compilation serves every candidate equation.
+"""Candidate laws as arrays, in which form they are fitted and stored.
 
-A program is a tape of operations on registers. The registers hold the arguments, the weights, the
+A tape is a list of operations on registers. The registers hold the arguments, the weights, the
 literal numbers and then each operation's result.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from hode.core.expression.evaluate import apply
+from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Call, Expr, Name, Number, call, weight_name
-from hode.core.model.parameters import Array
 
 _BINARY = ("+", "*", "/", "**")
 # Stored runs hold places in this list, so it may only grow at its end.
@@ -34,69 +31,34 @@ def weight_capacity(unknowns: int, tape_size: int = 1) -> int:
     return tape_size * (_WEIGHTS_SPARE + _WEIGHTS_EACH * unknowns) if unknowns else 0
 
 
-def _branch(op: str, with_slopes: bool) -> Callable[[Array, Array], Array]:
-    """Return the function for one operation, which stacks its value and any slopes."""
-
-    def value(a: Array, b: Array) -> Array:
-        return apply(op, [a, b] if op in _BINARY else [a], jnp)
-
-    def value_and_slopes(a: Array, b: Array) -> Array:
-        result, pull = jax.vjp(value, a, b)
-        return jnp.stack([result, *pull(jnp.ones_like(result))])
-
-    return value_and_slopes if with_slopes else lambda a, b: value(a, b)[None]
-
-
 class Tape(NamedTuple):
-    """The laws of all unknowns as one program of operations on registers: a `LawFunction`."""
+    """The laws of all unknowns, as one list of operations on registers."""
 
-    tape: Array  # (capacity, 3): the operation and its two registers
-    length: Array
-    literals: Array
-    outputs: Array  # (unknowns,): registers
+    tape: np.ndarray  # (capacity, 3): the operation and its two registers
+    length: np.ndarray | np.integer
+    literals: np.ndarray
+    outputs: np.ndarray  # (unknowns,): registers
 
-    def values(self, weights: Array, arguments: Array) -> Array:
-        """Return the unknowns, (unknowns, points), at the arguments."""
-        return self._run(weights, arguments, with_slopes=False)[self.outputs, 0]
+    @property
+    def weights(self) -> int:
+        """The number of weights that it has room for."""
+        return len(self.tape) // _OPERATIONS_PER_WEIGHT
 
-    def slopes(self, weights: Array, arguments: Array) -> tuple[Array, Array]:
-        """Return the derivatives of the unknowns by the arguments and by the weights.
+    def expressions(self, arguments: Sequence[str]) -> tuple[Expr, ...]:
+        """Return the laws, in the names of these arguments and in `weight_name`s."""
+        nodes: list[Expr] = [*map(Name, [*arguments, *map(weight_name, range(self.weights))])]
+        nodes += map(Number, self.literals.tolist())
+        for code, left, right in self.tape[: self.length].tolist():
+            op = OPERATIONS[code]
+            nodes.append(Call(op, (nodes[left], nodes[right]) if op in _BINARY else (nodes[left],)))
+        return tuple(nodes[place] for place in self.outputs)
 
-        This is reverse accumulation along the tape, by hand because its length is not static.
-        """
-        registers = self._run(weights, arguments, with_slopes=True)
-        first = len(registers) - len(self.tape)
-
-        def backward(step: Array, adjoint: Array) -> Array:
-            at = self.length - 1 - step
-            here = adjoint[first + at]
-            # An output that does not use this result takes no NaN from it.
-            flows = jnp.where(here == 0, 0.0, here * registers[first + at, 1:, None])
-            return adjoint.at[self.tape[at, 1:]].add(flows, mode="promise_in_bounds")
-
-        seed = (jnp.arange(len(registers))[:, None] == self.outputs).astype(float)
-        seed = jnp.broadcast_to(seed[..., None], (*seed.shape, arguments.shape[1]))
-        adjoint = jax.lax.fori_loop(0, self.length, backward, seed)
-        by_weights = adjoint[len(arguments) : len(arguments) + len(weights)]
-        return jnp.swapaxes(adjoint[: len(arguments)], 0, 1), by_weights.T
-
-    def _run(self, weights: Array, arguments: Array, with_slopes: bool) -> Array:
-        """Run the tape, and return the registers as (registers, 1 or 3, points).
-
-        Each holds a value and, `with_slopes`, its slopes by both operands.
-        """
-        branches = [_branch(op, with_slopes) for op in OPERATIONS]
-        points = arguments.shape[1]
-        numbers = jnp.concatenate([weights, self.literals])
-        leaves = jnp.concatenate([arguments, jnp.repeat(numbers[:, None], points, axis=1)])
-        padding = ((0, len(self.tape)), (0, 2 if with_slopes else 0), (0, 0))
-
-        def forward(at: Array, registers: Array) -> Array:
-            op, left, right = self.tape[at]
-            result = jax.lax.switch(op, branches, registers[left, 0], registers[right, 0])
-            return jax.lax.dynamic_update_index_in_dim(registers, result, len(leaves) + at, 0)
-
-        return jax.lax.fori_loop(0, self.length, forward, jnp.pad(leaves[:, None], padding))
+    def values(self, weights: np.ndarray, arguments: np.ndarray) -> np.ndarray:
+        """Return the unknowns, (unknowns, points), at the arguments, (arguments, points)."""
+        scope = {str(i): row for i, row in enumerate(arguments)}
+        laws, ones = self.expressions(list(scope)), np.ones(arguments.shape[1])
+        scope |= {weight_name(i): weight for i, weight in enumerate(weights)}
+        return np.reshape([evaluate(law, scope) * ones for law in laws], (len(laws), len(ones)))
 
 
 def assemble(laws: Sequence[Expr], arguments: Sequence[str], tape_size: int = 1) -> Tape:
@@ -134,15 +96,15 @@ def assemble(laws: Sequence[Expr], arguments: Sequence[str], tape_size: int = 1)
 
 
 def _lower(node: Expr) -> Expr:
-    """Rewrite what the tape lacks, and small powers, which products compute faster."""
+    """Rewrite what the tape lacks, and small powers, which then need no literal."""
     match node:
         case Call("neg", (operand,)):
             return call("*", -1, operand)
         case Call("-", (left, right)):
             return call("+", left, call("*", -1, right))
+        case Call("**", (base, Number(power))) if power in (2, 3, 4, 5, 6):
+            return call("*", base if power == 2 else call("**", base, power - 1), base)
         case Call("max" | "min" as op, (operand, Number(0.0))):
             half = call("*", 0.5 if op == "max" else -0.5, call("abs", operand))
             return call("+", call("*", 0.5, operand), half)
-        case Call("**", (base, Number(power))) if power in (2, 3, 4, 5, 6):
-            return call("*", base if power == 2 else call("**", base, power - 1), base)
     return node

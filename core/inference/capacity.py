@@ -1,0 +1,54 @@
+"""A fit padded to the sizes that its compiled program has room for, and the result cut back."""
+
+import numpy as np
+
+from hode.core.inference.kalman import Gains
+from hode.core.inference.levenberg_marquardt import Linearised, minimise
+from hode.core.inference.linearisation import Objective
+from hode.core.inference.problem import Fit, Problem
+from hode.core.solvers.hybrid import LawFunction, common_capacity, node_formulas, vector_field
+
+
+def minimised(
+    problem: Problem,
+    law: LawFunction,
+    fit: Fit,
+    objective: Objective,
+    target: np.ndarray,
+    limits: tuple[int, float],
+) -> tuple[Linearised, int]:
+    """Return the best point that `minimise` finds within its `limits`, and the steps tried."""
+    model, mesh, start = problem.model, problem.padded_mesh, fit.parameters
+    count, used, room = fit.nodes.shape[1], start.common_size, common_capacity(model, law)
+    idle, places = np.zeros(room - used, bool), np.arange(len(mesh.time))
+
+    def by_node(array: np.ndarray) -> np.ndarray:
+        return array.take(places, -1, mode="clip")
+
+    def by_number(array: np.ndarray) -> np.ndarray:
+        return np.concatenate([array[:used], idle, array[used:]])
+
+    at_nodes = ("noise", "persistence", "slack", "kicks")
+    of_numbers = ("centre", "precision", "scale", "lower", "upper", "logarithmic")
+    objective = objective._replace(
+        **{name: by_node(getattr(objective, name)) for name in at_nodes},
+        **{name: by_number(getattr(objective, name)) for name in of_numbers},
+    )
+    programs = vector_field(model, law, True), node_formulas(model, room)
+    data = *programs, mesh._replace(target=by_node(target)), np.uint32(count), objective
+    # Without per-experiment values, any number of experiments shares one program.
+    each = start.per_experiment.shape if model.per_experiment else (0, 1)
+    best, kept, steps = minimise(
+        model.noise, fit.implicit, each, data, by_number(start.flat), by_node(fit.nodes), *limits
+    )
+    rows = slice(int(best.first), int(best.first) + count)
+    columns = np.r_[: 1 + used, 1 + room : 1 + room + each[0]]
+    found = Linearised(
+        np.concatenate([best.flat[:used], best.flat[room:]]),
+        best.nodes[:, :count].copy(),
+        best.merit,
+        Gains(*(array[rows] for array in kept.gains)),
+        kept.whitened[rows].take(columns, 2),
+        kept.predicted[rows],
+    )
+    return found, int(steps)

@@ -1,0 +1,160 @@
+"""Expression trees to programs, with their derivatives by reverse accumulation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from hode.core.expression.tree import Call, Expr, Name, Number
+from hode.core.solvers.program import OPERATIONS, Program
+
+_CODES = {op: code for code, op in enumerate(OPERATIONS)}
+# Programs of one capacity share their compilation, so it is generous and has few sizes.
+_LEAST_CAPACITY, _REGISTERS_PER_NUMBER, _GROWTH = 256, 8, 2
+_MOST_FACTORS = 100  # of a whole power that is multiplied out
+
+Instruction = tuple[str, int, int, int]  # an operation, and the registers a, b and c
+
+
+class Assembler:
+    """A program as it is written. A register is known by its number."""
+
+    def __init__(self, numbers: int, inputs: int) -> None:
+        """Reserve registers for so many fitted numbers and inputs."""
+        self.numbers, self.inputs = range(numbers), range(-inputs, 0)
+        self._start = [0.0] * numbers
+        self._registers: dict[Instruction | float, int] = {}
+        self._code: dict[int, Instruction] = {}  # by the target
+        self._zero, self._one, self._minus = map(self._literal, (0.0, 1.0, -1.0))
+
+    def value(self, node: Expr, scope: Mapping[str, int]) -> int:
+        """Return the register of an expression, given those of its names."""
+        match node:
+            case Name(name):
+                return scope[name]
+            case Number(value):
+                return self._literal(value)
+            case Call("**", (base, Number(power))) if power % 1 == 0 and abs(power) < _MOST_FACTORS:
+                return self._power(self.value(base, scope), int(power))
+            case Call("+", (left, Call("*", (a, b)))):
+                return self._emit("*", *(self.value(part, scope) for part in (a, b, left)))
+        a, b = self.value(node.args[0], scope), self._zero
+        if len(node.args) > 1:
+            b = self.value(node.args[1], scope)
+        if node.op == "neg":
+            return self._emit("*", a, self._minus)
+        if node.op in ("+", "-"):
+            return self._emit("*", b, self._one if node.op == "+" else self._minus, a)
+        return self._emit(node.op, a, b)
+
+    def linearised(self, outputs: Sequence[int], by: Sequence[int]) -> np.ndarray:
+        """Return a row for each output: its register, then those of its slopes `by` others."""
+        code, rows = list(self._code.items())[::-1], []
+        varying = set(by)
+        for target, (_, *operands) in reversed(code):
+            if not varying.isdisjoint(operands):
+                varying.add(target)
+        for output in outputs:
+            adjoints = {output: self._one}
+            for target, instruction in code:
+                if target in adjoints and target in varying:
+                    for operand, slope in self._slopes(target, instruction, varying):
+                        so_far = adjoints.get(operand, self._zero)
+                        adjoints[operand] = self._emit("*", adjoints[target], slope, so_far)
+            rows.append([output, *(adjoints.get(place, self._zero) for place in by)])
+        return np.reshape(rows, (len(outputs), 1 + len(by)))
+
+    def program(self, outputs: Sequence[int] | np.ndarray) -> Program:
+        """Return the program as written so far, with these outputs."""
+        needed = max(len(self._start) + len(self.inputs), _REGISTERS_PER_NUMBER * len(self.numbers))
+        capacity = _LEAST_CAPACITY
+        while capacity < needed:
+            capacity *= _GROWTH
+        rows = [(_CODES[op], a, b, c, target) for target, (op, a, b, c) in self._code.items()]
+        code, registers = np.zeros((capacity, 5), np.uint32), np.zeros(capacity)
+        code[: len(rows)] = np.reshape(rows, (-1, 5)) % capacity
+        registers[: len(self._start)] = self._start
+        return Program(
+            code,
+            np.uint32(len(rows)),
+            registers,
+            (np.asarray(outputs) % capacity).astype(np.uint32),
+        )
+
+    def _literal(self, value: float) -> int:
+        """Return the register that holds a constant."""
+        if value not in self._registers:
+            self._registers[value] = len(self._start)
+            self._start.append(value)
+        return self._registers[value]
+
+    def _emit(self, op: str, a: int, b: int | None = None, c: int | None = None) -> int:
+        """Return the register of `op(a, b) + c`, and write that instruction if it is new."""
+        b, c = self._zero if b is None else b, self._zero if c is None else c
+        if op == "*" and c == self._zero and self._one in (a, b):
+            return b if a == self._one else a
+        if (target := self._registers.get(instruction := (op, a, b, c))) is None:
+            target = self._registers[instruction] = len(self._start)
+            self._code[target] = instruction
+            self._start.append(0.0)
+        return target
+
+    def _power(self, base: int, power: int) -> int:
+        """Return the register of a whole power, by repeated squaring."""
+        if power < 0:
+            return self._emit("/", self._one, self._power(base, -power))
+        if power == 0:
+            return self._one
+        half = self._power(base, power // 2)
+        return self._emit("*", self._emit("*", half, half), base if power % 2 else self._one)
+
+    def _slopes(
+        self, target: int, instruction: Instruction, varying: set[int]
+    ) -> Iterator[tuple[int, int]]:
+        """Yield each operand that varies, with the register of the result's slope by it."""
+        op, a, b, c = instruction
+        if c in varying:
+            yield c, self._one
+        if a in varying and op != "sign":
+            yield a, self._by_first(op, a, b, target)
+        if b in varying:
+            yield b, self._by_second(op, a, b, target)
+
+    def _by_first(self, op: str, a: int, b: int, result: int) -> int:
+        """Return the slope by `a`. Only a product is ever written with something added to it."""
+        emit, one, minus = self._emit, self._one, self._minus
+        match op:
+            case "*":
+                return b
+            case "/":
+                return emit("/", one, b)
+            case "**":
+                return emit("over", emit("*", b, result), a)
+            case "min" | "max":  # a tie is shared
+                ahead = emit("sign", emit("*", b, minus, a))
+                return emit("*", ahead, self._literal(0.5 if op == "max" else -0.5), self._half)
+            case "cos":
+                return emit("*", emit("sin", a), minus)
+            case "tan":
+                return emit("*", result, result, one)
+            case "tanh":
+                return emit("*", emit("*", result, minus), result, one)
+            case "exp":
+                return result
+            case "log":
+                return emit("/", one, a)
+            case "sqrt":
+                return emit("over", self._half, result)
+        return emit({"sin": "cos", "sinh": "cosh", "cosh": "sinh", "abs": "sign"}[op], a)
+
+    def _by_second(self, op: str, a: int, b: int, result: int) -> int:
+        """Return the slope by `b`."""
+        if op == "/":
+            return self._emit("/", self._emit("*", result, self._minus), b)
+        if op == "**":
+            return self._emit("times log", result, a)
+        return self._by_first(op, b, a, result)
+
+    @property
+    def _half(self) -> int:
+        """The register of 1/2."""
+        return self._literal(0.5)
