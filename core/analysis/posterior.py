@@ -20,6 +20,9 @@ from hode.core.tasks import Tasks
 
 DRAWS = 79  # a further one falls between the second lowest and the second highest 95% of the time
 _ROUNDS = (Round(30, 8, 0.1), Round(1e4, 8, 0.05))
+# With so many times the prior's information in every direction there is no ridge, and a draw lies
+# so near the finalist that one round from there finds it.
+_PINNED, _NEARBY = 25.0, Round(1e4, 16, 0.05)
 _TOWARDS_BOUND = 0.8  # the share of the way to a bound that a draw's start may go
 _SLIP = 4.0  # of a merit, which counts twice the negative log-likelihood
 _EXACT = 2.0  # times the noise floor
@@ -60,13 +63,18 @@ def _draw(
     prior = NormalPrior(best.with_flat(best.flat + shifts), best.with_flat(precision))
     shooting = shooting._replace(prior=prior, target=shaken, kicks=rng.normal(size=fit.nodes.shape))
     fit = fit._replace(noise=noise)
+    nodes = [int(locate(problem.nodes, *place)) for place in finalist.checked.solution.restarts]
+    information = np.r_[np.linalg.svd(evidence.root, compute_uv=False) ** 2, evidence.eigenvalues]
+    if information.min(initial=np.inf) > _PINNED * variance_inflation:
+        drawn, found, _ = shooting.run(fit, _NEARBY)
+        solution = Solution(shooting.law, drawn, restarts_at(mesh, drawn, nodes))
+        return solution if np.isfinite(found.merit) else None
     # Unless it has lost its way, a refit does at least as well as the finalist's own numbers.
     worst = shooting.run(fit, _ROUNDS[-1]._replace(iterations=0))[1].merit + _SLIP
     # Damped steps would hardly move along a ridge, so they start where the prior would take them.
     step = np.pad(evidence.covariance(variance_inflation) @ pull, padding)
     bounds = problem.space.bounds(len(best.law))
     start = best.with_common(best.common + step).map(_within, best, *bounds)
-    nodes = [int(locate(problem.nodes, *place)) for place in finalist.checked.solution.restarts]
     for drawn in (fit._replace(parameters=start), fit):
         for plan in _ROUNDS:
             drawn, found, _ = shooting.run(drawn, plan)

@@ -26,6 +26,7 @@ _FASTEST_FALL = 8.0  # of the noise in one round, so that smooth explanations ar
 _NOISE_FREE = 1e-4  # of the spread
 _MISLED = 0.5  # of the noise: how far a fit's own steps may stray from the adaptive solution
 _LONGER = 7  # times: the last round on such data
+_REACHED = 0.02  # of each estimate's size
 _HELD = 1e8  # times the precision of a guess
 
 
@@ -36,12 +37,15 @@ class Attempt(NamedTuple):
     fit: Fit
     tightnesses: tuple[float, ...] = LOOSE
     substeps: int = MOST_SUBSTEPS  # the most
+    lead: Member | None = None  # a parameter fit that explains the data, and whose steps will do
 
 
 def run_rounds(attempt: Attempt, iterations: int) -> Member:
     """Return the member that an attempt trains, or raise `ComputationError` if it fails."""
-    shooting, fit, tightnesses, most = attempt
+    shooting, fit, tightnesses, most, lead = attempt
     problem, first = shooting.problem, Round(tightnesses[0], 0)
+    assert shooting.prior is not None
+    start = shooting.prior.centre
     steps, losses = [0], [_loss(problem, fit, shooting.run(fit, first)[1])]
     fit = warm_up(shooting, fit, most) if problem.model.unknowns else fit
     for tightness in tightnesses:
@@ -49,7 +53,7 @@ def run_rounds(attempt: Attempt, iterations: int) -> Member:
             shooting = shooting._replace(frozen=None)
         if problem.model.unknowns:
             fit = shooting.with_step_size(fit, tightness, most)
-        else:  # it may have come far, to where other steps and sizes suit it
+        elif not lead:  # it may have come far, to where other steps and sizes suit it
             limit = most if tightness == tightnesses[-1] else _SUBSTEPS_ON_THE_WAY
             fit = shooting.with_step_size(
                 fit._replace(substeps=min(fit.substeps, 1)), tightness, limit
@@ -61,6 +65,8 @@ def run_rounds(attempt: Attempt, iterations: int) -> Member:
         require_finite(problem, fit, found)
         steps.append(steps[-1] + taken)
         losses.append(_loss(problem, fit, found))
+        if lead and _has_reached(problem, fit, lead.fit):
+            return Member(lead.checked, start, np.array(steps), np.array(losses))
         fit = fit._replace(noise=_noise(shooting, fit, found))
         if not problem.model.unknowns and tightness >= CLOSED[0]:
             fit = fit._replace(sizes=problem.scales_along(fit).states)
@@ -71,8 +77,13 @@ def run_rounds(attempt: Attempt, iterations: int) -> Member:
         checked = verify(shooting, fit)
     if checked.failure:
         raise ComputationError(checked.failure)
-    assert shooting.prior is not None
-    return Member(checked, shooting.prior.centre, np.array(steps), np.array(losses))
+    return Member(checked, start, np.array(steps), np.array(losses))
+
+
+def _has_reached(problem: Problem, fit: Fit, optimum: Fit) -> bool:
+    """Whether a fit has come so near an optimum that further rounds would only lead there."""
+    apart = np.abs(fit.parameters.flat - optimum.parameters.flat)
+    return bool(np.all(apart <= _REACHED * problem.typical_sizes(optimum).flat))
 
 
 def by_single_shooting(attempt: Attempt, member: Member) -> Attempt | None:

@@ -17,6 +17,8 @@ from hode.core.solvers.linear import solve_each
 
 _FIRST_DAMPING = 1e-4  # of the largest curvature
 _LEAST_DAMPING = 1e-15
+# A step that gains what was predicted, to within this share, cuts the damping by this factor.
+_LINEAR, _AFTER_LINEAR = 0.02, 1e-4
 _SHORTEST_STEP = 1e-3  # the share of a proposed step below which the loop gives up
 _LONGEST_LEAP = 2.0  # of a logarithm, in one step
 _EIGHTHS = 8  # of a table: its Gram matrix is taken over as many as hold rows
@@ -184,6 +186,7 @@ def minimise(
         best = jax.tree.map(partial(jnp.where, accept | first), proposal, search.best)
         ratio = gain / (search.best.merit - search.expected)
         factor = jnp.where(accept, jnp.where(ratio > 0.6, 0.1, jnp.where(ratio > 0.25, 0.5, 2)), 6)
+        factor = jnp.where(jnp.abs(ratio - 1) < _LINEAR, _AFTER_LINEAR, factor)
         damping = jnp.maximum(search.damping * jnp.where(first, 1, factor), _LEAST_DAMPING)
         reach = jnp.where(accept, jnp.minimum(2 * search.reach, 1), 0.7 * search.reach)
         step = _step(task, best, kept, damping)

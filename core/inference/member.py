@@ -1,13 +1,15 @@
 """One trained hybrid ODE, whichever method trained it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from hode.core.inference.problem import Fit, Problem
+from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.solution import CheckedSolution, Solution
 from hode.core.model.parameters import Parameters
 
+_TIED = 0.05  # nats: about what the rounds of training leave unfinished
 _GUESS_SD = 0.7  # of the logarithm of a guess, between members
 
 
@@ -33,6 +35,21 @@ class Member:
     def untrained(self) -> Solution:
         """The solution with the parameters from before training."""
         return Solution(self.checked.solution.law, self.fit._replace(parameters=self.start))
+
+
+def most_likely(problem: Problem, members: Iterable[Member]) -> list[Member]:
+    """Return the members, the most likely first, and of those that tie the cheapest to solve.
+
+    A start that passed through stiff equations would otherwise leave its solver to all refits.
+    """
+    ranked = sorted(members, key=lambda member: member.neg_log_likelihood(problem))
+    tied = ranked[0].neg_log_likelihood(problem) + _TIED
+
+    def order(member: Member) -> tuple[float, bool, bool]:
+        likelihood, fit = member.neg_log_likelihood(problem), member.fit
+        return max(likelihood, tied), fit.substeps == ADAPTIVE, fit.implicit
+
+    return sorted(ranked, key=order)
 
 
 def perturbed_guesses(problem: Problem, rng: np.random.Generator) -> Parameters:

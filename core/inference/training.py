@@ -24,7 +24,7 @@ from hode.core.inference.continuation import (
     run_rounds,
     warm_up,
 )
-from hode.core.inference.member import Member, perturbed_guesses
+from hode.core.inference.member import Member, most_likely, perturbed_guesses
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.stiffness import rough_path, with_hidden_solved, with_solver
@@ -38,6 +38,7 @@ _SAME_SIZE = 2.5  # the factor within which a pilot confirms the sizes that it w
 _FIRST_NOISE = (0.01, 0.1)  # of a quantity's spread: a larger start could settle for the mean
 _HIDDEN_LOOSENESS = 0.003  # of the gaps of unobserved states, relative to the others'
 _ROWS_THAT_COUNT = 100  # a network only proposes, so more rows call for no finer steps
+_EXPLAINED = 4.0  # times the noise estimate, which correlated noise makes too small
 _COLLAPSED = 0.1  # of its guess
 _COLLAPSED_SUBSTEPS = 4  # the most, for an attempt in which a hidden initial value collapsed
 
@@ -50,27 +51,50 @@ class TrainingSettings(NamedTuple):
     iterations: int  # in each round
 
 
-def train(problem: Problem, settings: TrainingSettings, seed: int, index: int) -> Member:
+def train(
+    problem: Problem, settings: TrainingSettings, seed: int, index: int, lead: Member | None = None
+) -> Member:
     """Return one trained member: the best of its attempts.
 
-    Its losses are mean squares, in units of each quantity's spread.
+    Its losses are mean squares, in units of each quantity's spread. In a parameter fit, `lead` is
+    member 0. If that explains the data, the others only look for further optima. They then keep
+    to its solver and its step size, and stop when they reach it.
     """
     rng, members, errors = np.random.default_rng([seed, index]), [], []
     if problem.observation.stated:  # the rounds must be free to start from a larger noise
         problem = replace(problem, observation=replace(problem.observation, stated=()))
-    attempts = _with_network if problem.model.unknowns else _without_network
-    for attempt in attempts(problem, settings, index, rng):
+    if lead and not _explains(problem, lead):
+        lead = None
+    if lead and not lead.fit.implicit:
+        problem = replace(problem, model=replace(problem.model, solver="explicit"))
+    if problem.model.unknowns:
+        attempts = _with_network(problem, settings, index, rng)
+    else:
+        attempts = _without_network(problem, settings, index, rng)
+    if lead:
+        attempts = [_following(lead, attempt) for attempt in attempts]
+    for attempt in attempts:
         try:
             members.append(run_rounds(attempt, settings.iterations))
-            if attempt.tightnesses is CLOSED and (
-                again := by_single_shooting(attempt, members[-1])
-            ):
+            from_solution = attempt.tightnesses is CLOSED and not lead
+            if from_solution and (again := by_single_shooting(attempt, members[-1])):
                 members.append(run_rounds(again, settings.iterations))
         except ComputationError as error:
             errors.append(error)
     if not members:
         raise errors[0]
-    return min(members, key=lambda member: member.neg_log_likelihood(problem))
+    return most_likely(problem, members)[0]
+
+
+def _explains(problem: Problem, member: Member) -> bool:
+    """Whether a member's residuals are little more than the noise that the data themselves show."""
+    return bool(np.all(member.checked.noise < _EXPLAINED * problem.noise_estimate + problem.floor))
+
+
+def _following(lead: Member, attempt: Attempt) -> Attempt:
+    """Return an attempt with the solver and the step size of the `lead`."""
+    fit = attempt.fit._replace(substeps=lead.fit.substeps, implicit=lead.fit.implicit)
+    return attempt._replace(fit=fit, lead=lead)
 
 
 def _with_network(

@@ -41,10 +41,15 @@ def _prepare(problem: Problem, candidates: Candidates) -> Problem:
 
 
 def _train(
-    problem: Problem, architecture: Architecture, settings: Mapping[str, Any], seed: int, index: int
+    problem: Problem,
+    architecture: Architecture,
+    settings: Mapping[str, Any],
+    seed: int,
+    index: int,
+    lead: Member | None,
 ) -> Member:
     """Train one member by multiple shooting."""
-    return train(problem, TrainingSettings(architecture, **settings), seed, index)
+    return train(problem, TrainingSettings(architecture, **settings), seed, index, lead)
 
 
 def _report_odes(found: OdeDiscovery) -> Conclusion:

@@ -26,7 +26,7 @@ from hode.core.search.trajectory_scorer import TrajectoryScorer
 from hode.core.solvers.network import Architecture
 from hode.core.tasks import Tasks
 
-Trainer = Callable[[Problem, Architecture, Mapping[str, Any], int, int], Member]
+Trainer = Callable[[Problem, Architecture, Mapping[str, Any], int, int, Member | None], Member]
 SearchOutcome = Callable[[], tuple[Problem, Ranking]]  # runs the search
 
 
@@ -77,7 +77,7 @@ class Method(NamedTuple):
     prepare: Callable[[Problem, Candidates], Problem]  # the problem that every stage works on
     thin: Callable[[Problem], Problem]  # the record that training and the search start on
     normalised_networks: bool
-    train: Trainer  # one member, from its settings, the seed and its index
+    train: Trainer  # one member, from its settings, the seed, its index, and any lead
     drop_poor_members: bool
     distiller: type[Distiller]
     tokens: type[Tokens]  # of the evolution

@@ -9,6 +9,7 @@ from hode.core.analysis.conclusion import Conclusion, conclude
 from hode.core.analysis.verdict import AS_LIKELY, judge
 from hode.core.data.points import Points
 from hode.core.inference.ensemble import Ensemble
+from hode.core.inference.member import most_likely
 from hode.core.inference.multistart import best_of_each
 from hode.core.inference.problem import Problem
 from hode.core.inference.thinning import refined
@@ -31,7 +32,7 @@ def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks
     Of optima that are tied, the one nearest to the guesses is reported.
     """
     coarse = ensemble.problem
-    members = sorted(ensemble.members.values(), key=lambda one: one.neg_log_likelihood(coarse))
+    members = most_likely(coarse, ensemble.members.values())
     hopeless = members[0].neg_log_likelihood(coarse) + HOPELESS + coarse.record.counts.sum()
     fits = [member.fit for member in members if member.neg_log_likelihood(coarse) <= hopeless]
     if problem.model.per_experiment:

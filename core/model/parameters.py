@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,8 +142,8 @@ class ParameterSpace:
 
     def bounds(self, law_size: int) -> tuple[Parameters, Parameters]:
         """Return the lower and the upper bounds."""
-        unbounded = np.full(law_size, np.inf)
-        return self.filled(lambda e: e.lower, -unbounded), self.filled(lambda e: e.upper, unbounded)
+        unbounded, (lower, upper, _) = np.full(law_size, np.inf), self._of_estimates
+        return lower._replace(law=-unbounded), upper._replace(law=unbounded)
 
     def clipped(self, values: Parameters) -> Parameters:
         """Return the nearest values within the bounds."""
@@ -149,7 +151,12 @@ class ParameterSpace:
 
     def logarithmic(self, law_size: int) -> Parameters:
         """Return 1 for each number whose transform is the logarithm, and 0 for the identity."""
-        return self.filled(lambda estimate: estimate.logarithmic, np.zeros(law_size))
+        return self._of_estimates[2]._replace(law=np.zeros(law_size))
+
+    @cached_property
+    def _of_estimates(self) -> list[Parameters]:
+        """The lower bounds, the upper bounds and the transforms, which every round asks for."""
+        return [self.filled(attrgetter(name)) for name in ("lower", "upper", "logarithmic")]
 
     def typical_sizes(self, values: Parameters, states: np.ndarray, law: Any = ()) -> Parameters:
         """Return the size of each number, given the sizes of the `states` and of the `law`'s.

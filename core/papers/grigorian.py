@@ -25,9 +25,14 @@ from hode.core.solvers.network import Architecture
 
 
 def train_with_adam(
-    problem: Problem, architecture: Architecture, settings: Mapping[str, Any], seed: int, index: int
+    problem: Problem,
+    architecture: Architecture,
+    settings: Mapping[str, Any],
+    seed: int,
+    index: int,
+    lead: Member | None,
 ) -> Member:
-    """Train one member along a single adaptive solve."""
+    """Train one member along a single adaptive solve, whatever the `lead` has found."""
     from hode.core.papers.adam_lbfgs import Recipe, train_by_recipe  # optax is slow to import
 
     return train_by_recipe(problem, Recipe(architecture, **settings), seed, index)

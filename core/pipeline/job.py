@@ -53,13 +53,20 @@ class Job:
         section, normalised = self.config.train, self.method.normalised_networks
         return Architecture(tuple(section.hidden or ()), section.activation, normalised)
 
-    def member(self, index: int) -> bytes:
-        """Train one member, and return its file."""
+    def member(self, index: int, first: bytes | None = None) -> bytes:
+        """Train one member, and return its file. `first` is that of member 0, for it to follow."""
+        problem, architecture = self.trained_on, self.architecture
+        lead = artifacts.member_of(problem, architecture, artifacts.unpack(first)) if first else ""
         settings = self.config.train.model_dump(exclude={"hidden", "activation"}, exclude_none=True)
         outcome: Member | str
         try:
             outcome = self.method.train(
-                self.trained_on, self.architecture, settings, self.config.seed, index
+                problem,
+                architecture,
+                settings,
+                self.config.seed,
+                index,
+                None if isinstance(lead, str) else lead,
             )
         except ComputationError as error:
             outcome = str(error)

@@ -125,15 +125,24 @@ class Stages:
 
 
 def train_all(fits: Sequence[Stages], to_distill: bool, executor: Executor) -> None:
-    """Train every missing member of these fits."""
+    """Train every missing member of these fits. In a parameter fit, member 0 leads the others."""
     wanted = [(one, index) for one in fits for index in one.missing(to_distill)]
+    later = [(one, index) for one, index in wanted if index and not one.problem.model.unknowns]
+    _train("Training", [pair for pair in wanted if pair not in later], executor)
+    _train("Training from other starts", later, executor, led=True)
+
+
+def _train(
+    label: str, wanted: Sequence[tuple[Stages, int]], executor: Executor, led: bool = False
+) -> None:
+    """Train these members, and keep each as soon as it is there."""
 
     def keep(number: int, content: bytes) -> None:
         one, index = wanted[number]
         one.keep_member(index, content)
 
-    tasks = [partial(one.job.member, index) for one, index in wanted]
-    executor("Training", operator.call, tasks, portable=True, keep=keep)
+    tasks = [partial(one.job.member, k, one.members[0] if led else None) for one, k in wanted]
+    executor(label, operator.call, tasks, portable=True, keep=keep)
 
 
 def distill_all(fits: Sequence[Stages], executor: Executor) -> None:

@@ -23,6 +23,7 @@ from hode.core.solvers.tape import Tape, TooLarge, assemble, weight_capacity
 # The rounds of a refit: to screen a proposal, to score it in the search, and to polish a finalist.
 SCREEN = (Round(2, 6, 0.3),)
 SEARCH = (Round(30, 12, 0.1), Round(1e3, 12))
+NEARBY = (Round(1e3, 16),)  # in place of those, beside a leader that explains the data
 POLISH = (Round(1e4, 30, 1e-3), Round(1e6, 30, 1e-6))
 
 LARGEST_TAPE = 4  # times the usual tape, for laws that the search itself lengthens
@@ -107,12 +108,13 @@ def refit(
     proposal: Proposal,
     hopeless: float = np.inf,
     tape_size: float = np.inf,
+    substeps: float = np.inf,
 ) -> Refit | None:
     """Return a candidate fitted to the measurements, with its evidence.
 
     It is None if the candidate cannot be evaluated along the record, exceeds `tape_size`, or is
     ruled out. The rounds end early once its negative log-likelihood exceeds `hopeless`, and finer
-    steps are not what it lacks.
+    steps are not what it lacks. So many `substeps` are known to be fine enough.
     """
     if not _allowed(problem, proposal, signed=False):
         return None
@@ -120,8 +122,9 @@ def refit(
     shooting, fit = prepare(problem, proposal)
     if len(fit.parameters.law) > tape_size * weight_capacity(len(proposal.candidate)):
         return None
+    resolved = fit.substeps >= substeps
     for plan in plans:
-        if plan is plans[-1] and plans is not SCREEN:
+        if plan is plans[-1] and plans is not SCREEN and not resolved:
             most = max(_MOST_SUBSTEPS, 2 * proposal.fit.substeps)
             fit, found = shooting.resolved(fit, plan, most)
         else:

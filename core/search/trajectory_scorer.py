@@ -19,8 +19,8 @@ from hode.core.search.noise_averaging import averaged_over_noise
 from hode.core.search.noise_revision import NoiseRevisions
 from hode.core.search.other_optima import other_optima
 from hode.core.search.pruning import without_idle_terms
-from hode.core.search.ranking import HOPELESS, Ranking, is_elaborate, rank
-from hode.core.search.refit import LARGEST_TAPE, SCREEN, SEARCH, Refit, refit, tape_size_for
+from hode.core.search.ranking import HOPELESS, MOST_ALTERNATIVES, Ranking, is_elaborate, rank
+from hode.core.search.refit import LARGEST_TAPE, NEARBY, SCREEN, SEARCH, Refit, refit, tape_size_for
 from hode.core.search.unit_coefficients import with_unit_coefficients
 from hode.core.tasks import Tasks
 
@@ -34,6 +34,7 @@ _FIRST_BATCH = 8  # refitted before the rest, which an exact fit among them woul
 _EXACT = 1.01  # times the noise floor
 _RIVAL_RESIDUALS = 3.0  # the log of a factor
 _REACH = 15.0  # nats behind the leader, within which a candidate may still matter
+_CONTENDING = 10.0  # the same, for a predicted score, which is seldom too high
 _SLIGHT_REACH = 4.0  # the same, for one that only adds small terms to another
 _PROGRESS = 1.0  # nats: a round that gains less has found nothing new
 _MOST_ATTEMPTS = 2  # for one structure, from different starts
@@ -183,6 +184,8 @@ class TrajectoryScorer:
         full = self._keep(self.tasks(f"{label}: refitting", self._refitter(), first))
         if rest and (exact := self.exact):
             rest = self._beside(exact, first[0], rest)
+        elif self.refits:
+            rest = self._contenders(rest)
         full += self._keep(self.tasks(f"{label}: refitting", self._refitter(), rest))
         unscreened = partial(refit, self.problem, _ALL_ROUNDS)
         full += self._keep(self.tasks(f"{label}: refitting", unscreened, entered))
@@ -218,7 +221,7 @@ class TrajectoryScorer:
         wanted = [
             (score, move)
             for score, move in sorted(predicted, key=lambda pair: pair[0])
-            if (move.essential or score < leader + _REACH) and self._open(move.proposal, score)
+            if (move.essential or score < leader + _CONTENDING) and self._open(move.proposal, score)
         ]
         admitted = self._enlarge_tape(
             [move.proposal for score, move in wanted if score < leader - _REACH]
@@ -271,10 +274,14 @@ class TrajectoryScorer:
 
     def _refitter(self) -> Callable[[Proposal], Refit | None]:
         """Return the function that refits a proposal in full, unless it falls hopelessly behind."""
-        hopeless = np.inf
-        if leader := next(iter(self.ranked()), None):
-            hopeless = leader.evidence.neg_log_likelihood + HOPELESS * self.variance_inflation
-        return partial(refit, self.problem, SEARCH, hopeless=hopeless)
+        if not self.refits:
+            return partial(refit, self.problem, SEARCH)
+        leader, inflation = self.leader, self.variance_inflation
+        hopeless = leader.evidence.neg_log_likelihood + HOPELESS * inflation
+        if inflation > 1:
+            return partial(refit, self.problem, SEARCH, hopeless=hopeless)
+        # No rival fits much closer than to white noise, so the leader's steps will do for all.
+        return partial(refit, self.problem, NEARBY, substeps=leader.fit.substeps)
 
     def _open(self, proposal: Proposal, predicted: float) -> bool:
         """Whether a proposal is new, or promises more than its earlier attempt gave."""
@@ -320,6 +327,30 @@ class TrajectoryScorer:
             screened = [r for r in screened if lower_bound(r) < limit or few]
         screened.sort(key=lambda r: r.evidence.score(variance_inflation))
         return list(dict.fromkeys([*screened[:most], *_best_of_each_size(screened)]))
+
+    def _contenders(self, screened: list[Refit]) -> list[Refit]:
+        """Return the screened candidates that may gain weight, or a place on the Pareto front.
+
+        The first few also stay while there are too few refits to list as alternatives.
+        """
+        inflation, leader = self.variance_inflation, self.leader.evidence
+        fitted = [(len(all_terms(r.candidate)), r.evidence) for r in self.refits.values()]
+
+        def closed(one: Refit) -> float:
+            # Half of what open gaps add to the determinant, they take from the residuals.
+            return (
+                one.evidence.score(inflation) - (one.evidence.drift - leader.drift) / 2 / inflation
+            )
+
+        def on_front(one: Refit) -> bool:
+            size, evidence = len(all_terms(one.candidate)), one.evidence
+            closest = min((e.data_cost for terms, e in fitted if terms <= size), default=np.inf)
+            return evidence.data_cost - (evidence.drift - leader.drift) / 2 < closest - _PROGRESS
+
+        near = [one for one in screened if closed(one) < leader.score(inflation) + _CONTENDING]
+        front = filter(on_front, _best_of_each_size(screened))
+        wanting = max(MOST_ALTERNATIVES - len(self.refits), 0)
+        return list(dict.fromkeys([*screened[:wanting], *near, *front]))
 
     def _beside(self, exact: Refit, best: Refit, screened: list[Refit]) -> list[Refit]:
         """Return the screened candidates that are still worth a refit beside an exact fit.
