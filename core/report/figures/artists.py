@@ -3,7 +3,9 @@
 import io
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatterSciNotation
+from matplotlib.ticker import LogFormatter
+
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class NotebookFigure(Figure):
@@ -16,8 +18,20 @@ class NotebookFigure(Figure):
         return png.getvalue()
 
 
-class PlainLogFormatter(LogFormatterSciNotation):
-    """Labels the same ticks as Matplotlib does, but as 0.6 and 20 where that is short."""
+class PowerFormatter(LogFormatter):
+    """Labels the same ticks as Matplotlib does, as 2×10⁻³, without its slow parser of TeX."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        """Return a tick's label."""
+        if x <= 0 or not super().__call__(x, pos):
+            return ""
+        factor, exponent = f"{x:.5e}".split("e")
+        power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+        return power if float(factor) == 1 else f"{float(factor):g}×{power}"
+
+
+class PlainLogFormatter(PowerFormatter):
+    """Labels those ticks as 0.6 and 20 where that is short."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         """Return a tick's label."""

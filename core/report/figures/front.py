@@ -43,7 +43,8 @@ def _draw(findings: Findings) -> Figure:
     look: dict[str, Any] = {"ms": 11, "mfc": "none", "mew": 1.5, "color": style.RED}
     axes.plot(*_points([findings]), "o", label="the reported system", **look)
     measure = f"relative {findings.error_measure}"
-    axes.set(xlabel="complexity, active tokens", ylabel=measure, yscale="log")
+    axes.set(xlabel="complexity, active tokens", ylabel=measure)
+    style.set_logarithmic(axes.yaxis)
     axes.locator_params("x", integer=True, min_n_ticks=1)
     axes.margins(0.05)
     style.add_legend(figure)

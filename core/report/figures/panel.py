@@ -129,7 +129,8 @@ def _time_axis(axes: Axes, data: PlotData, start: float, end: float) -> None:
     style.set_text(axes.xaxis, data.labels.text(TIME))
     crowded = len(positive) and start >= 0 and np.median(positive) < _LOGARITHMIC * times[-1]
     if crowded or (len(positive) and TIME in data.labels.log):
-        axes.set(xscale="log", xlim=(0.7 * positive[0], 1.2 * end))
+        style.set_logarithmic(axes.xaxis)
+        axes.set_xlim(0.7 * positive[0], 1.2 * end)
     elif end > start:
         axes.set_xlim(start - 0.01 * (end - start), end + 0.01 * (end - start))
 

@@ -35,7 +35,7 @@ def _draw(profiles: Mapping[str, LikelihoodProfile], labels: AxisLabels) -> Figu
         axes.set(ylabel="deviance", ylim=(-0.1 * one.critical, 2.2 * one.critical), xmargin=0.05)
         axes.locator_params("x", nbins=4)
         if 0 < 100 * min(one.values) < max(one.values):
-            axes.set_xscale("log")
+            style.set_logarithmic(axes.xaxis)
         style.label_axis(axes.xaxis, labels, name)
     style.add_legend(figure)
     return figure

@@ -41,6 +41,7 @@ _STYLE = {
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
 }
 _DPI = 200
+_PDF_DPI = 100  # of the fields and dense dots that a PDF holds as images
 _LONGEST_TITLE = 24
 _LONGEST_LINE = {"x": 40, "y": 24}  # of an axis label
 
@@ -64,12 +65,20 @@ class RenderedFigure(NamedTuple):
 
 def render(plot: Plot) -> RenderedFigure:
     """Draw a plot, and return it as PNG and as PDF."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    from hode.core.report.figures.margins import lay_out
+    from hode.core.report.figures.small_font import small_font
+
     png, pdf = io.BytesIO(), io.BytesIO()
     with _styled():
         figure = plot.draw()
+        figure.set_dpi(_DPI)
+        FigureCanvasAgg(figure)  # so that measuring and drawing share one renderer
+        lay_out(figure)
         figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
-        figure.set_layout_engine("none")
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        with small_font(figure):
+            figure.savefig(pdf, format="pdf", dpi=_PDF_DPI, metadata={"CreationDate": None})
     return RenderedFigure(plot.name, plot.caption, png.getvalue(), pdf.getvalue())
 
 
@@ -121,13 +130,19 @@ def label_axis(axis: Axis, labels: AxisLabels, name: str, remark: str = "") -> N
     """Give an axis the label and the scale of a quantity."""
     set_text(axis, labels.text(name, remark))
     if name in labels.log:
-        from hode.core.report.figures.artists import PlainLogFormatter
+        set_logarithmic(axis, plain=True)
 
-        assert axis.axes is not None
-        scale = axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale
-        scale("log", nonpositive="clip")
-        axis.set_major_formatter(PlainLogFormatter())
-        axis.set_minor_formatter(PlainLogFormatter())
+
+def set_logarithmic(axis: Axis, plain: bool = False, nonpositive: str = "clip") -> None:
+    """Make an axis logarithmic. Its labels are powers of ten, or `plain` numbers where short."""
+    from hode.core.report.figures.artists import PlainLogFormatter, PowerFormatter
+
+    assert axis.axes is not None
+    scale = axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale
+    scale("log", nonpositive=nonpositive)
+    formatter = PlainLogFormatter if plain else PowerFormatter
+    axis.set_major_formatter(formatter())
+    axis.set_minor_formatter(formatter())
 
 
 def set_text(axis: Axis, text: str) -> None:

@@ -62,7 +62,7 @@ def _errors(
     for row, name in zip(panels, names, strict=True):
         style.set_text(row[0].yaxis, labels.text(name, "hidden" if name in findings.hidden else ""))
         for axes, noise in zip(row, levels, strict=True):
-            axes.set_yscale("log", nonpositive="mask")
+            style.set_logarithmic(axes.yaxis, nonpositive="mask")
             axes.minorticks_off()
             for window, colour, dashes in zip(windows, cycle(style.COLOURS), cycle(_DASHES)):
                 draws = [o for o in outcomes if (o.cell.window, o.cell.noise) == (window, noise)]

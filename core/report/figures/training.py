@@ -57,5 +57,5 @@ def _loss(data: PlotData) -> Figure:
     else:
         axes.axvline(data.adam_steps, color=style.INK, lw=0.7, ls=":")
         axes.set(xlabel="steps of Adam, then of L-BFGS", ylabel="mean squared error")
-    axes.set_yscale("log")
+    style.set_logarithmic(axes.yaxis)
     return figure
