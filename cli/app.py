@@ -13,6 +13,7 @@ import typer
 
 import hode
 from hode.core.errors import ComputationError, InputError
+from hode.core.pipeline import ONE_BLAS_THREAD
 
 app = typer.Typer(
     help="Find the equations behind measurements, also for states that nobody measured.",
@@ -231,6 +232,7 @@ def list_runs(runs: Runs = Path("runs"), as_json: Json = False) -> None:
 
 def main() -> None:
     """Run the command, and turn its errors into messages and an exit status."""
+    os.environ.update(ONE_BLAS_THREAD)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

@@ -1,7 +1,6 @@
 """Whether a fit has reached its optimum, and which of its numbers are as good as zero."""
 
 import numpy as np
-from scipy.optimize import lsq_linear
 
 from hode.core.inference.problem import Problem
 from hode.core.search.ranking import Finalist
@@ -12,6 +11,8 @@ _SLIGHT = 0.1  # of a series' largest value
 
 def promised_gain(problem: Problem, fitted: Refit) -> float:
     """Return the nats that a Gauss-Newton step within the bounds promises. At an optimum, none."""
+    from scipy.optimize import lsq_linear  # slow to import
+
     evidence, values = fitted.evidence, fitted.parameters
     if not (free := ~np.isnan(evidence.slope)).any():
         return 0.0

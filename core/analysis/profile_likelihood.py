@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri, stdtrit
 
 from hode.core.analysis.standard_errors import standard_errors
@@ -81,6 +80,8 @@ def _one_side(
     points = [(value_at(x), root**2) for x, root in zip(distances[1:], roots[1:], strict=True)]
     if roots[-1] < limit:
         return (float(bound) if math.isfinite(bound) else math.nan), points
+    from scipy.interpolate import PchipInterpolator  # slow to import
+
     values = [side * value_at(distance) for distance in distances]
     crossing = PchipInterpolator(values, roots).solve(limit, extrapolate=False)[-1]
     return side * float(crossing), points

@@ -5,8 +5,6 @@ import warnings
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from dateutil import parser
-
 DAY_AND_MONTH = re.compile(r"(?<![0-9:./-])([0-9]{1,2})[-/. ]+([0-9]{1,2})[-/. ]+([0-9]{2})(?!:)")
 # From the month on, each further part may be left out: 202403 to 20240331120000.
 COMPACT = re.compile(
@@ -39,6 +37,8 @@ def _parsed(text: str, day_first: bool) -> datetime | None:
     if _ISO.match(text):
         with suppress(ValueError):
             return datetime.fromisoformat(text)  # a hundred times as fast
+    from dateutil import parser
+
     with warnings.catch_warnings(action="ignore"):
         one, other = (
             parser.parse(text, default=datetime(year, month, 1), dayfirst=day_first)

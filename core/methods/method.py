@@ -1,9 +1,11 @@
 """A method as a choice of parts, and what each stage hands to those parts."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,12 +21,14 @@ from hode.core.propose.evolution.species import Evolved
 from hode.core.propose.from_user import Candidates
 from hode.core.propose.front import Engine
 from hode.core.propose.reference import Reference
-from hode.core.propose.smoothed_series import SmoothedSeries
 from hode.core.search.ranking import Ranking
 from hode.core.search.search import Proposers
 from hode.core.search.trajectory_scorer import TrajectoryScorer
 from hode.core.solvers.network import Architecture
 from hode.core.tasks import Tasks
+
+if TYPE_CHECKING:  # it imports SciPy's splines
+    from hode.core.propose.smoothed_series import SmoothedSeries
 
 Trainer = Callable[[Problem, Architecture, Mapping[str, Any], int, int], Member]
 SearchOutcome = Callable[[], tuple[Problem, Ranking]]  # runs the search

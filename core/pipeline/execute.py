@@ -15,10 +15,10 @@ from hode.core.errors import ComputationError, InputError
 from hode.core.findings.fit import Findings
 from hode.core.findings.studies import AnyFindings
 from hode.core.pipeline.executor import Executor, Reporter, available_cores
-from hode.core.pipeline.inputs import Request, Source, TableInputs, read_inputs
+from hode.core.pipeline.inputs import FieldInputs, Request, Source, TableInputs, read_inputs
 from hode.core.pipeline.outputs import Outputs, publish
 from hode.core.pipeline.processes import made_with, scheduler
-from hode.core.pipeline.renderer import MOST_HELPERS, start_renderer
+from hode.core.pipeline.renderer import helpers_for, start_renderer
 from hode.core.pipeline.scenario_inputs import read_scenario_inputs
 from hode.core.pipeline.sweep_plan import plan_cells
 from hode.core.report.figures.style import Plot
@@ -62,8 +62,7 @@ def execute(command: Command, request: Request, options: Options, reporter: Repo
 
         return commands.compute(command, inputs, executor)
 
-    # A field is too large to send, and a figure or two are not worth a process.
-    many_figures = isinstance(inputs, TableInputs) and command not in ("simulate", "sweep-ranges")
+    many_figures = command not in ("simulate", "sweep-ranges")
     files = inputs.files | {CONFIG: inputs.config.encode()}
     return _in_new_run(_Call(command, inputs, files, compute, many_figures), options, reporter)
 
@@ -134,7 +133,8 @@ def _computed(call: _Call, executor: Executor) -> AnyFindings:
     for name, content in call.files.items():
         run.write(name, content)
     run.log(f"hode {call.command} {call.inputs.study.document.path}")
-    helpers = min(executor.jobs - 1, MOST_HELPERS) if call.many_figures and run.path else 0
+    sent = run.path and not isinstance(call.inputs, FieldInputs)  # a field is too large to send
+    helpers = helpers_for(call.many_figures, executor.jobs) if sent else 0
     with start_renderer(helpers) as renderer:
         from hode.core.pipeline.setup import prepare_process
 

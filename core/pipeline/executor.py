@@ -8,8 +8,6 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-import cloudpickle
-
 from hode.core.errors import ComputationError
 from hode.core.pipeline import processes
 from hode.core.pipeline.renderer import Renderer
@@ -66,6 +64,8 @@ class Executor:
         """Return the results in order. `keep` gets each with its place as soon as it is there."""
         if not (portable and self.remote and items):
             return self.gradually(label, lambda item, _: work(item), items, keep)
+        import cloudpickle
+
         task = processes.Task(cloudpickle.dumps(work), processes.made_with(), self.cache)
         with self.step(label, len(items)) as advance:
             try:

@@ -6,9 +6,8 @@ from hode.core.analysis.conclusion import Conclusion
 from hode.core.findings.fit import Findings
 from hode.core.inference.ensemble import Ensemble
 from hode.core.inference.problem import Problem
-from hode.core.pipeline import artifacts, format_1
+from hode.core.pipeline import artifacts
 from hode.core.pipeline.inputs import TableInputs
-from hode.core.pipeline.job import Job
 from hode.core.store.manifest import EQUATIONS, member_file
 from hode.core.store.stored_run import StoredRun
 
@@ -37,9 +36,13 @@ def stored_fit(run: StoredRun, inputs: TableInputs, findings: Findings, members:
     study, is_format_1 = inputs.study, run.manifest().format == 1
     problem, ensemble = Problem.of(study.model, inputs.dataset.train), None
     if members and findings.members:
+        from hode.core.pipeline.job import Job  # it imports the methods, and so the whole search
+
         job = Job(study.config, problem, {})
         arrays = [artifacts.unpack(run.read(member_file(one.index))) for one in findings.members]
         if is_format_1:
+            from hode.core.pipeline import format_1
+
             arrays = [format_1.upgraded_arrays(job.trained_on, one) for one in arrays]
         ensemble = job.ensemble(arrays)
     fitted = Fitted(problem, ensemble, None)
@@ -47,5 +50,7 @@ def stored_fit(run: StoredRun, inputs: TableInputs, findings: Findings, members:
         return fitted
     content = run.read(EQUATIONS)
     if is_format_1:
+        from hode.core.pipeline import format_1
+
         return fitted.concluded(format_1.conclusion_of(problem, findings, content))
     return fitted.concluded(artifacts.unpack_conclusion(content)._replace(findings=findings))

@@ -10,9 +10,9 @@ from hode.core.errors import ComputationError
 from hode.core.inference.ensemble import Ensemble, gather
 from hode.core.inference.member import Member
 from hode.core.inference.problem import Problem
+from hode.core.methods.default import DEFAULT
 from hode.core.methods.distill import DistillSettings, distill
 from hode.core.methods.method import Method
-from hode.core.papers.published import METHODS
 from hode.core.pipeline import artifacts
 from hode.core.propose.from_user import Candidates
 from hode.core.propose.front import Engine
@@ -35,6 +35,10 @@ class Job:
     @property
     def method(self) -> Method:
         """The parts that the config chose."""
+        if self.config.method == "default":
+            return DEFAULT
+        from hode.core.papers.published import METHODS  # it imports the solvers of fields
+
         return METHODS[self.config.method]
 
     @cached_property

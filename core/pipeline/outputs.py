@@ -8,7 +8,6 @@ from hode.core.findings.fit import Findings
 from hode.core.findings.studies import AnyFindings
 from hode.core.pipeline.executor import Executor
 from hode.core.pipeline.inputs import Source
-from hode.core.report import page
 from hode.core.report.figures.style import Plot, RenderedFigure
 
 File = tuple[str, str | bytes]
@@ -24,6 +23,9 @@ class Outputs(NamedTuple):
 
 def publish(inputs: Source, outputs: Outputs, executor: Executor) -> None:
     """Write the files, the figures and the report into the run directory."""
+    from hode.core.report import page  # only a run directory needs its templates
+
+    executor.renderer.start(outputs.plots)
     study, run, findings = inputs.study, executor.run, outputs.findings
     assert run.path is not None
     for name, content in outputs.files:

@@ -17,7 +17,6 @@ from hode.core.findings.studies import PredictionFindings
 from hode.core.inference.forecast import curve_times
 from hode.core.inference.problem import Problem
 from hode.core.inference.solution import Solution
-from hode.core.pipeline import format_1
 from hode.core.pipeline.executor import Executor
 from hode.core.pipeline.fitted import stored_fit
 from hode.core.pipeline.outputs import Outputs
@@ -45,6 +44,8 @@ def prediction_outputs(asked: ScenarioInputs, executor: Executor) -> Outputs:
     if place and conclusion.alternatives:
         system = conclusion.alternatives[place - 1]
     elif place:
+        from hode.core.pipeline import format_1
+
         system = format_1.refitted_alternative(
             problem, system, asked.findings.alternatives[place - 1]
         )

@@ -8,7 +8,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,12 +74,22 @@ def scheduler(address: str) -> Iterator[Executor]:
         logging.disable(logging.NOTSET)
 
 
+def can_fork() -> bool:
+    """Whether this is Linux, and no other thread could leave a lock held in a fork."""
+    with suppress(OSError):
+        return len(list(Path("/proc/self/task").iterdir())) == 1
+    return False
+
+
 @contextmanager
-def processes(count: int) -> Iterator[Executor]:
-    """Yield a pool that ignores Ctrl-C, and ends with this block or with this process."""
-    context = multiprocessing.get_context("spawn")
+def processes(count: int, fork: bool = False) -> Iterator[Executor]:
+    """Yield a pool that ignores Ctrl-C, and ends with this block or with this process.
+
+    With `fork`, its processes start at the first task, and need not repeat this one's imports.
+    """
+    context = multiprocessing.get_context("fork" if fork else "spawn")
     theirs, ours = context.Pipe(duplex=False)
-    pool = ProcessPoolExecutor(count, context, _follow, (theirs,))
+    pool = ProcessPoolExecutor(count, context, _follow, (theirs, ours if fork else None))
     try:
         yield pool
     finally:
@@ -87,8 +97,10 @@ def processes(count: int) -> Iterator[Executor]:
         pool.shutdown(cancel_futures=True)
 
 
-def _follow(lifeline: Connection) -> None:
-    """Make this process exit once the other end of the `lifeline` closes."""
+def _follow(lifeline: Connection, inherited: Connection | None) -> None:
+    """Make this process exit once the other end of the `lifeline` closes, which a fork inherits."""
+    if inherited:
+        inherited.close()
 
     def watch() -> None:
         lifeline.poll(None)

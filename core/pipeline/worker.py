@@ -21,6 +21,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from hode.core.errors import ComputationError, InputError
+from hode.core.pipeline import ONE_BLAS_THREAD
 from hode.core.pipeline.executor import Progress, Reporter
 
 Returned = TypeVar("Returned")
@@ -96,6 +97,7 @@ class _Worker:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
+                env=os.environ | ONE_BLAS_THREAD,
             )
 
     def perform(self, function: Callable, arguments: tuple, reporter: Reporter) -> tuple[bool, Any]:

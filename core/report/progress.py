@@ -4,9 +4,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from rich import progress
-from rich.console import Console
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _SECONDS_BETWEEN_LINES = 10.0
 _PATIENCE = 0.05  # of the time so far: the wait between the lines of a long task
@@ -17,7 +19,14 @@ class Terminal:
 
     def __init__(self, quiet: bool) -> None:
         self.quiet = quiet
-        self.console = Console(
+        self._topic = ""
+
+    @cached_property
+    def console(self) -> "Console":
+        """The terminal. Rich is slow to import, and plain lines do without it."""
+        from rich.console import Console
+
+        return Console(
             stderr=True,
             force_jupyter=False,
             markup=False,
@@ -25,7 +34,6 @@ class Terminal:
             highlight=False,
             soft_wrap=True,
         )
-        self._topic = ""
 
     @contextmanager
     def task(self, label: str, total: int) -> Iterator[Callable[[float], None]]:
@@ -33,6 +41,8 @@ class Terminal:
         if self.quiet or not sys.stderr.isatty():
             yield self._lines(label, total)
             return
+        from rich import progress
+
         columns = (
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -46,11 +56,19 @@ class Terminal:
     def note(self, message: str) -> None:
         """Show a message, unless quiet."""
         if not self.quiet:
-            self.console.print(message)
+            self._show(message)
 
     def warn(self, message: str) -> None:
         """Show a warning."""
-        self.console.print(f"warning: {message}", style="yellow")
+        self._show(f"warning: {message}", "yellow")
+
+    def _show(self, line: str, colour: str | None = None) -> None:
+        """Write a line, which at a terminal goes above any bar."""
+        if sys.stderr.isatty():
+            self.console.print(line, style=colour)
+        else:
+            sys.stderr.write(f"{line}\n")
+            sys.stderr.flush()
 
     def _lines(self, label: str, total: int) -> Callable[[float], None]:
         """Show a task as lines. Those that agree up to the first colon share their opening one."""

@@ -9,7 +9,6 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from hode.core.config.truth import FieldTruth, Truth
 from hode.core.data.field import Field
@@ -81,6 +80,8 @@ def _recovery(true: Mapping[str, Expr], findings: Findings, ranges: Sample) -> R
 @np.errstate(all="ignore")
 def coefficient_error(found: Expr, true: Expr, points: Sample) -> float:
     """Return the largest relative error of a term; infinite if the terms differ."""
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
     inside = np.isfinite(_values(true, points))
     points = {name: values[inside] for name, values in points.items()}
     ours, theirs = _terms(found, points), _terms(true, points)

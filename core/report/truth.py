@@ -1,15 +1,15 @@
 """The true states and unknowns of a synthetic study, to set beside a finished result."""
 
+import math
+
 import numpy as np
-import sympy as sp
 
 from hode.core.config.truth import Truth
 from hode.core.data.points import Points
 from hode.core.data.trajectory import Trajectory
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.symbolic import to_sympy
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import Expr, Number, call, names, substitute
+from hode.core.expression.tree import Call, Expr, Name, Number, call, names, substitute
 from hode.core.model.system import TIME, Model
 from hode.core.solvers.synthetic import solve_truth, true_observed
 
@@ -35,8 +35,22 @@ def true_laws(model: Model, truth: Truth) -> dict[str, Expr]:
         others = set(names(equation)) - {*true, TIME}
         if state in true and len(others) == 1 and others <= {u.name for u in model.unknowns}:
             [name] = others
-            if sp.diff(to_sympy(equation), sp.Symbol(name), 2) == 0:
+            if _degree(equation, name) <= 1:
                 without, once = (substitute(equation, {name: Number(u)}) for u in (0.0, 1.0))
                 law = call("/", call("-", true[state], without), call("-", once, without))
                 laws.setdefault(name, tidy(law))
     return laws
+
+
+def _degree(tree: Expr, name: str) -> float:
+    """Return an expression's degree in a name as it is written; infinite if it is no polynomial."""
+    if not isinstance(tree, Call):
+        return float(tree == Name(name))
+    first, *others = degrees = [_degree(argument, name) for argument in tree.args]
+    if tree.op in ("+", "-", "neg"):
+        return max(degrees)
+    if tree.op == "*":
+        return sum(degrees)
+    if (tree.op == "/" and not any(others)) or (tree.op == "**" and tree.args[1] == Number(1.0)):
+        return first
+    return math.inf if any(degrees) else 0.0

@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dctn, idctn
-from scipy.ndimage import gaussian_filter, uniform_filter
 
 from hode.core.config.discovery import Discovery
 from hode.core.data.field import Field
@@ -31,6 +29,8 @@ class Filter(NamedTuple):
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Return the filtered values."""
+        from scipy.fft import dctn, idctn
+
         if self.gain is None:
             return values
         return idctn(dctn(values, norm="ortho") * self.gain, norm="ortho", overwrite_x=True)
@@ -49,6 +49,9 @@ def field_noise_estimate(field: Field, name: str) -> float:
 
 def chosen_filter(field: Field, name: str) -> Filter:
     """Return the filter that an array's spectrum and noise estimate call for."""
+    from scipy.fft import dctn  # these are slow to import, and only `discover` needs them
+    from scipy.ndimage import uniform_filter
+
     values, noise = field.arrays[name], field_noise_estimate(field, name)
     if noise <= _ROUNDING * np.abs(values).max():
         return Filter(0.0)
@@ -64,6 +67,8 @@ def smoothed(discovery: Discovery, field: Field, seed: int) -> Field:
 
     A Gaussian acts in space, or in time where there is none.
     """
+    from scipy.ndimage import gaussian_filter
+
     _, method, width, _ = discovery.differentiation
     arrays = dict(field.arrays)
     for name, values in field.arrays.items():

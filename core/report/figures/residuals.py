@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import partial
+from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import ndtri
 
 from hode.core.model.system import TIME
 from hode.core.report.figures import style
@@ -35,6 +35,11 @@ def plot(data: PlotData) -> Plot:
     return Plot("residuals", caption, partial(_draw, data, kind))
 
 
+def _normal_quantiles(count: int) -> np.ndarray:
+    """Return where so many ordered normal values lie. SciPy would be slower, by its import."""
+    return np.fromiter(map(NormalDist().inv_cdf, (np.arange(count) + 0.5) / max(count, 1)), float)
+
+
 def _draw(data: PlotData, kind: str) -> Figure:
     """Draw a row of three panels for each observed quantity."""
     assert data.residuals is not None
@@ -48,7 +53,7 @@ def _draw(data: PlotData, kind: str) -> Figure:
             axes.scatter(values, residuals, **dots)
             axes.set_xmargin(0.04)
         ordered = np.sort(residuals[np.isfinite(residuals)])
-        normal = ndtri((np.arange(len(ordered)) + 0.5) / max(len(ordered), 1))
+        normal = _normal_quantiles(len(ordered))
         # Evenly along the axis, so that the tails keep all of their points.
         shown = np.unique(np.round(normal * _MOST_QUANTILES / 8), return_index=True)[1]
         row[2].plot(normal[shown], normal[shown], color=style.FAINT, lw=0.8)

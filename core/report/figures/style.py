@@ -95,7 +95,7 @@ def warm_up() -> None:
 
     def draw() -> Figure:
         figure = new_figure(1, 1)
-        figure.text(0, 0, "0")
+        figure.subplots()
         return figure
 
     render(Plot("", "", draw))
