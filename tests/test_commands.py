@@ -121,7 +121,7 @@ def test_predict_writes_a_run_that_can_be_verified_once_its_source_is_gone(
 def test_the_run_directory_is_complete(finished):
     _, run, _ = finished
     manifest = json.loads((run / "run.json").read_text())
-    assert (manifest["format"], manifest["status"], manifest["seed"]) == (2, "finished", 3)
+    assert (manifest["format"], manifest["status"], manifest["seed"]) == (3, "finished", 3)
     assert {"hode", "jax", "diffrax", "python"} <= set(manifest["versions"])
     assert yaml.safe_load((run / "config.yaml").read_text())["train"]["hidden"] == [24]
     assert "Training" in (run / "log.txt").read_text()

@@ -17,6 +17,7 @@ from hode.core.inference.solution import CheckedSolution, Solution
 from hode.core.laws.terms import Factor, Law, Term
 from hode.core.model.noise_structure import NoiseStructure
 from hode.core.model.parameters import Parameters
+from hode.core.pipeline import format_2
 from hode.core.solvers.hybrid import LawFunction
 from hode.core.solvers.network import Architecture, Network
 from hode.core.solvers.tape import Tape
@@ -64,43 +65,58 @@ def pack_conclusion(conclusion: Conclusion) -> bytes:
     arrays: dict[str, Any] = {
         "findings": json.dumps(conclusion.findings.to_exact()),
         "systems": json.dumps([{"laws": one.laws, "terms": one.candidate} for one in systems]),
-        "draws": len(conclusion.draws),
     }
     if revision := conclusion.revision:
         stored = revision._asdict() | {"structure": json.dumps(revision.structure)}
         arrays |= {f"revision/{name}": array for name, array in stored.items()}
-    groups = {"system": [one.solution for one in systems], "draw": conclusion.draws}
-    for kind, solutions in groups.items():
-        for number, solution in enumerate(solutions):
-            assert isinstance(solution.law, Tape)
-            own = _solution_arrays(solution) | solution.law._asdict()
-            own["nodes"] = solution.fit.nodes[:, :0]  # solving gives them back
-            arrays |= {f"{kind}{number}/{name}": array for name, array in own.items()}
-    return _pack(**arrays)
+    solutions = []
+    for solution in [*(one.solution for one in systems), *conclusion.draws]:
+        assert isinstance(solution.law, Tape)
+        own = _solution_arrays(solution) | solution.law._asdict()
+        solutions.append(own | {"nodes": solution.fit.nodes[:, :0]})  # solving gives them back
+    return _pack(**arrays, **_joined(solutions))
 
 
 def unpack_conclusion(content: bytes) -> Conclusion:
     """Return what `pack_conclusion` stored."""
     arrays = unpack(content)
-
-    def solution(prefix: str) -> Solution:
-        return taped_solution(below(prefix, arrays))
-
+    systems = json.loads(str(arrays["systems"]))
+    stored = format_2.solutions_of(arrays, len(systems)) if "draws" in arrays else _split(arrays)
+    solutions = list(map(taped_solution, stored))
     reported, *alternatives = (
         FittedSystem(
-            solution(f"system{number}/"),
+            solution,
             tuple(map(from_lists, one["laws"])),
             None if one["terms"] is None else tuple(map(_law, one["terms"])),
         )
-        for number, one in enumerate(json.loads(str(arrays["systems"])))
+        for one, solution in zip(systems, solutions, strict=False)
     )
     return Conclusion(
         Findings.from_dict(json.loads(str(arrays["findings"]))),
         reported,
         alternatives,
-        [solution(f"draw{number}/") for number in range(arrays["draws"])],
+        solutions[len(systems) :],
         _revision(below("revision/", arrays)),
     )
+
+
+def _joined(solutions: list[Arrays]) -> Arrays:
+    """Return the arrays of each name end to end, with their shapes, since a ZIP entry is slow."""
+    joined = {}
+    for name in solutions[0]:
+        joined[f"values/{name}"] = np.concatenate([np.ravel(one[name]) for one in solutions])
+        joined[f"shapes/{name}"] = np.array([np.shape(one[name]) for one in solutions], int)
+    return joined
+
+
+def _split(arrays: Arrays) -> list[Arrays]:
+    """Return the solutions' arrays that `_joined` put together."""
+    columns = {}
+    for name, shapes in below("shapes/", arrays).items():
+        values, ends = arrays[f"values/{name}"], np.cumsum(shapes.prod(axis=1)).tolist()
+        pieces = zip([0, *ends], ends, shapes.tolist(), strict=False)
+        columns[name] = [values[start:end].reshape(shape) for start, end, shape in pieces]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _revision(arrays: Arrays) -> Revision | None:

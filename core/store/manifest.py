@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, CONFIG, RESULT, LOG, LOCK = "run.json", "config.yaml", "result.json", "log.txt", ".lock"
 EQUATIONS, SIMULATED_TABLE, SIMULATED_FIELD = "equations.npz", "simulated.csv", "simulated.npz"
 SCENARIO, PREDICTION, SOURCE = "scenario.yaml", "prediction.csv", "source"
