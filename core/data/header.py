@@ -71,9 +71,12 @@ def find_header(path: Path, ways: list[Reading], wanted: Sequence[str]) -> tuple
 
     A header may itself be a comment, as NumPy writes it.
     """
-    names, complete = {fold(name) for name in wanted}, {}
+    names = {fold(name) for name in wanted}
+    complete: dict[str | None, int] = {}
     best: tuple[tuple[int, ...], Reading, CellRow] | None = None
     for way in ways:
+        if way.sheet in complete:  # no other delimiter can do better
+            continue
         for line, cells in islice(way.rows(), _HEADER_WITHIN):
             comment, cells = is_comment(cells), uncommented(cells, way.delimiter)
             found = len(names & {name for cell in cells for name in _spellings(cell)})

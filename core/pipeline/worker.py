@@ -27,7 +27,8 @@ from hode.core.pipeline.executor import Progress, Reporter
 Returned = TypeVar("Returned")
 
 # At Python's default, a tenth of a run goes on searching JAX's and SymPy's objects for garbage.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+# This is more than the imports make, so that a short run needs no search at all.
+_OBJECTS_BETWEEN_COLLECTIONS = 600_000
 _SECONDS_TO_END = 10.0
 _SETTINGS = ("HODE_", "XDG_")  # the variables that a worker takes over anew for each call
 _START = (
