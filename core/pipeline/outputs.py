@@ -23,9 +23,9 @@ class Outputs(NamedTuple):
 
 def publish(inputs: Source, outputs: Outputs, executor: Executor) -> None:
     """Write the files, the figures and the report into the run directory."""
+    executor.renderer.start(outputs.plots)  # they are drawn while the rest is written
     from hode.core.report import page  # only a run directory needs its templates
 
-    executor.renderer.start(outputs.plots)
     study, run, findings = inputs.study, executor.run, outputs.findings
     assert run.path is not None
     for name, content in outputs.files:

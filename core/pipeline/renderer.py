@@ -34,9 +34,8 @@ class Renderer:
     def figures(self, plots: Sequence[Plot]) -> Iterator[RenderedFigure]:
         """Yield the figures in any order. Of a long queue, this process draws the end."""
         self.start(plots)
-        queue = [plot for plot in plots if plot.name in self._started]
         yield from (render(plot) for plot in plots if plot.name not in self._started)
-        queue.sort(key=lambda plot: list(self._started).index(plot.name))
+        queue = [plot for name in self._started for plot in plots if plot.name == name]
         waiting = sum(not future.done() for future in self._started.values())
         if waiting > _LONGEST_QUEUE * self._helpers:
             while queue and self._started[queue[-1].name].cancel():

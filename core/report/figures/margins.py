@@ -5,8 +5,6 @@ costs more than drawing. A plain grid of panels needs that only until its ticks 
 All lengths are in points.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -140,16 +138,17 @@ def _extent(axis: Axis, ticks: tuple[_Ticks, _Ticks]) -> _Extent:
     if not tick.label1.get_visible():
         return _Extent(tick.get_tick_padding(), 0.0, 0.0)
     length = axis.axes.bbox.size[int(upright)] * _INCH / axis.axes.figure.dpi
-    font, extent = tick.label1.get_fontproperties(), np.zeros(3)
+    height, extent = float(tick.label1.get_fontsize()), np.zeros(3)
     for share, label in [
         pair for one in ticks for pair in zip(one.shares, one.labels, strict=True)
     ]:
         if label:
-            size = _width(label, font), font.get_size_in_points()
+            size = _width(label, height), height
             depth, along = size if upright else size[::-1]
             reach = depth, along / 2 - share * length, along / 2 - (1 - share) * length
             extent = np.maximum(extent, reach)
-    return _Extent(tick.get_tick_padding() + tick.get_pad() + extent[0], *extent[1:])
+    pad = rcParams["ytick.major.pad" if upright else "xtick.major.pad"]
+    return _Extent(tick.get_tick_padding() + pad + extent[0], *extent[1:])
 
 
 def _offset(axis: Axis, ticks: _Ticks) -> float:
@@ -186,8 +185,9 @@ def _thickness(text: Text) -> float:
 
 
 @lru_cache(1000)
-def _width(label: str, font: FontProperties) -> float:
-    """Return the width of a line of text."""
+def _width(label: str, size: float) -> float:
+    """Return the width of a line of text in a font of this size."""
+    font = FontProperties(size=size)
     return text_to_path.get_text_width_height_descent(label, font, ismath=False)[0]
 
 

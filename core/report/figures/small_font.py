@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from tempfile import NamedTemporaryFile
 
-from fontTools import subset
+from fontTools import subset  # type: ignore[import-untyped]
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.text import Text

@@ -95,7 +95,7 @@ def warm_up() -> None:
 
     def draw() -> Figure:
         figure = new_figure(1, 1)
-        figure.subplots()
+        figure.subplots().set(title="0", xticks=[], yticks=[])
         return figure
 
     render(Plot("", "", draw))
