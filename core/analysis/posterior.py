@@ -11,7 +11,7 @@ import numpy as np
 
 from hode.core.data.points import locate
 from hode.core.inference.multiple_shooting import Round
-from hode.core.inference.problem import Problem
+from hode.core.inference.problem import ADAPTIVE, Problem
 from hode.core.inference.solution import Solution, restarts_at
 from hode.core.model.parameters import Array, NormalPrior
 from hode.core.search.ranking import Finalist, Ranking
@@ -23,6 +23,9 @@ _ROUNDS = (Round(30, 8, 0.1), Round(1e4, 8, 0.05))
 # With so many times the prior's information in every direction there is no ridge, and a draw lies
 # so near the finalist that one round from there finds it.
 _PINNED, _NEARBY = 25.0, Round(1e4, 16, 0.05)
+_NORMAL = (
+    2500.0  # with so many the posterior is normal, which spares slow refits by single shooting
+)
 _TOWARDS_BOUND = 0.8  # the share of the way to a bound that a draw's start may go
 _SLIP = 4.0  # of a merit, which counts twice the negative log-likelihood
 _EXACT = 2.0  # times the noise floor
@@ -65,7 +68,13 @@ def _draw(
     fit = fit._replace(noise=noise)
     nodes = [int(locate(problem.nodes, *place)) for place in finalist.checked.solution.restarts]
     information = np.r_[np.linalg.svd(evidence.root, compute_uv=False) ** 2, evidence.eigenvalues]
-    if information.min(initial=np.inf) > _PINNED * variance_inflation:
+    pinned = information.min(initial=np.inf) / variance_inflation
+    bounds = problem.space.bounds(len(best.law))
+    if fit.substeps == ADAPTIVE and pinned > _NORMAL and not problem.model.per_experiment:
+        step = evidence.covariance_root(inflation) @ rng.normal(size=len(widths))
+        moved = best.with_common(best.common + np.pad(step, padding)).map(_within, best, *bounds)
+        return Solution(shooting.law, fit._replace(parameters=moved))
+    if pinned > _PINNED:
         drawn, found, _ = shooting.run(fit, _NEARBY)
         solution = Solution(shooting.law, drawn, restarts_at(mesh, drawn, nodes))
         return solution if np.isfinite(found.merit) else None
@@ -73,7 +82,6 @@ def _draw(
     worst = shooting.run(fit, _ROUNDS[-1]._replace(iterations=0))[1].merit + _SLIP
     # Damped steps would hardly move along a ridge, so they start where the prior would take them.
     step = np.pad(evidence.covariance(variance_inflation) @ pull, padding)
-    bounds = problem.space.bounds(len(best.law))
     start = best.with_common(best.common + step).map(_within, best, *bounds)
     for drawn in (fit._replace(parameters=start), fit):
         for plan in _ROUNDS:

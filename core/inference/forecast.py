@@ -40,9 +40,11 @@ def curve_times(experiment: Experiment, grid: np.ndarray, *rows: np.ndarray) -> 
     return np.unique(np.concatenate([grid, *rows, dosed, np.nextafter(dosed, np.inf)]))
 
 
-def trajectory_of(problem: Problem, points: Points, solution: Solution) -> Trajectory:
+def trajectory_of(
+    problem: Problem, points: Points, solution: Solution, rough: bool = False
+) -> Trajectory:
     """Return a solution's states, unknowns and observed quantities at the points."""
-    model, path = problem.model, solution.at(problem, points)
+    model, path = problem.model, solution.at(problem, points, rough)
     names = [*model.states, *(u.name for u in model.unknowns), *(q.name for q in model.observed)]
     rows = [*path.states, *path.unknowns, *solution.observed(problem, points, path)]
     return Trajectory(points, dict(zip(names, rows, strict=True)), path.failure)

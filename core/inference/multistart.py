@@ -1,12 +1,13 @@
 """Where the members of a parameter fit start."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from hode.core.inference.member import Member, perturbed_guesses
 from hode.core.inference.problem import Fit, Problem
-from hode.core.inference.stiffness import rough_path, with_solver
+from hode.core.inference.stiffness import Effort, rough_path, with_solver
 from hode.core.model import equations
 from hode.core.model.parameters import Parameters
 from hode.core.solvers.hybrid import LawFunction
@@ -17,8 +18,13 @@ _DRAWS = 20  # of which a member that strays takes the closest to the data
 _NEAR = 0.3  # the width for initial values, which have no reason to stray
 
 
-def choose(problem: Problem, no_law: LawFunction, index: int, rng: np.random.Generator) -> Fit:
-    """Return the start of one member. Member 0 starts from the guesses."""
+def choose(
+    problem: Problem, no_law: LawFunction, index: int, rng: np.random.Generator, effort: Effort
+) -> Fit:
+    """Return the start of one member. Member 0 starts from the guesses.
+
+    `effort` is for the solutions by which random starts are compared.
+    """
     guessed = with_solver(problem, no_law, problem.first_fit())
     width = _WIDTHS[index % len(_WIDTHS)]
     if not index:
@@ -26,9 +32,8 @@ def choose(problem: Problem, no_law: LawFunction, index: int, rng: np.random.Gen
     values = perturbed_guesses(problem, rng)
     if width:
         draws = [values, *(_draw(problem, width, rng) for _ in range(_DRAWS))]
-        values = min(
-            draws, key=lambda one: _distance(problem, no_law, guessed._replace(parameters=one))
-        )
+        starts = (guessed._replace(parameters=one) for one in draws)
+        values = min(starts, key=partial(_distance, problem, no_law, effort)).parameters
     fit = problem.first_fit(values)
     return with_solver(problem, no_law, fit)
 
@@ -67,12 +72,13 @@ def _draw(problem: Problem, width: float, rng: np.random.Generator) -> Parameter
 
 
 @np.errstate(all="ignore")
-def _distance(problem: Problem, no_law: LawFunction, fit: Fit) -> float:
+def _distance(problem: Problem, no_law: LawFunction, effort: Effort, fit: Fit) -> float:
     """Return how far a start's rough solution lies from the data, on a logarithmic scale.
 
     A flat line would be close to any data, and leads nowhere, so a lack of motion counts.
     """
-    model, record, states = problem.model, problem.record, rough_path(problem, no_law, fit).states
+    model, record = problem.model, problem.record
+    states = rough_path(problem, no_law, fit, effort).states
     predicted = equations.observe(model, problem.conditions(fit), states)[:, problem.mesh.rows]
     squares = np.nansum(problem.observation.residuals(predicted) ** 2, axis=1)
     motion = np.minimum(predicted.std(axis=1) / np.nanstd(record.values, axis=0), 1.0)

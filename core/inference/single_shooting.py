@@ -7,7 +7,6 @@ that follow the switch. The slopes are finite differences, so this suits a few e
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from hode.core.inference.kalman import Gains
 from hode.core.inference.levenberg_marquardt import Linearised
@@ -36,6 +35,8 @@ class SingleShooting:
 
     def minimise(self, iterations: int, tolerance: float) -> tuple[Linearised, int]:
         """Return the best point and the number of steps tried, as Levenberg-Marquardt does."""
+        from scipy.optimize import least_squares  # slow to import
+
         objective, free, start = self.objective, self.free, self.fit.parameters.flat
         if not (iterations and free.any() and np.isfinite(self._linearised(*start).merit)):
             return self._linearised(*start), 0

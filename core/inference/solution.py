@@ -14,6 +14,7 @@ from hode.core.model.parameters import Parameters
 from hode.core.solvers.adaptive import Integration, SolverSettings, solve
 from hode.core.solvers.hybrid import LawFunction
 
+_ROUGH = 1e-5  # of the relative noise
 _FAITHFUL = 1.2  # one trajectory stands for the fit if its noise is at most this many times larger
 _CHAOTIC = 1e4  # growth of a small error over the record, beyond which segments are allowed
 _SEGMENT_GROWTH = 100.0  # growth at which a new segment starts
@@ -32,9 +33,15 @@ class Solution:
         sizes = np.minimum(self.fit.sizes, problem.ceilings.min(axis=1))
         return SolverSettings(sizes, self.fit.implicit)
 
-    def at(self, problem: Problem, points: Points) -> Integration:
-        """Return the adaptive solution at the points, which may go on past the record."""
+    def at(self, problem: Problem, points: Points, rough: bool = False) -> Integration:
+        """Return the adaptive solution at the points, which may go on past the record.
+
+        A `rough` one is only so close that its errors vanish beside the noise, as a band needs.
+        """
         solver = self.solver(problem)
+        if rough:
+            noise = problem.observation.assumed_sd(self.fit.noise) / problem.spread
+            solver = solver._replace(tolerance=max(solver.tolerance, _ROUGH * min(*noise, 0.01)))
         return solve(problem.model, self.law, self.fit.parameters, points, solver, self.restarts)
 
     def with_parameters(self, parameters: Parameters) -> "Solution":

@@ -9,7 +9,10 @@ from hode.core.solvers.hybrid import LawFunction
 
 _STIFF = 50.0  # e-foldings of decay within an interval; Tsit5 is stable for about 3 in a step
 _NUDGE = 1e-7  # of a state's size
-_ROUGH_TOLERANCE, _ROUGH_STEPS = 1e-6, 20_000
+
+Effort = tuple[float, int]  # a solver's tolerance, and its most steps
+ROUGH = (1e-6, 20_000)
+SKETCHY = (1e-3, 1000)  # only to rank random starts, of which the wild ones may as well fail
 
 
 @np.errstate(all="ignore")
@@ -33,9 +36,9 @@ def is_stiff(problem: Problem, law: LawFunction, fit: Fit) -> bool:
     return bool(np.any(decay * problem.mesh.length > _STIFF))
 
 
-def rough_path(problem: Problem, law: LawFunction, fit: Fit) -> Integration:
+def rough_path(problem: Problem, law: LawFunction, fit: Fit, effort: Effort = ROUGH) -> Integration:
     """Return a quick solution along the nodes, at a loose tolerance."""
-    solver = SolverSettings(fit.sizes, fit.implicit, _ROUGH_TOLERANCE, _ROUGH_STEPS)
+    solver = SolverSettings(fit.sizes, fit.implicit, *effort)
     return solve(problem.model, law, fit.parameters, problem.nodes, solver)
 
 

@@ -26,8 +26,14 @@ from hode.core.inference.continuation import (
 )
 from hode.core.inference.member import Member, most_likely, perturbed_guesses
 from hode.core.inference.multiple_shooting import Round, Shooting
-from hode.core.inference.problem import Fit, Problem
-from hode.core.inference.stiffness import rough_path, with_hidden_solved, with_solver
+from hode.core.inference.problem import ADAPTIVE, Fit, Problem
+from hode.core.inference.stiffness import (
+    ROUGH,
+    SKETCHY,
+    rough_path,
+    with_hidden_solved,
+    with_solver,
+)
 from hode.core.model import equations
 from hode.core.model.parameters import NormalPrior, Parameters
 from hode.core.model.system import Model
@@ -70,9 +76,7 @@ def train(
     if problem.model.unknowns:
         attempts = _with_network(problem, settings, index, rng)
     else:
-        attempts = _without_network(problem, settings, index, rng)
-    if lead:
-        attempts = [_following(lead, attempt) for attempt in attempts]
+        attempts = _without_network(problem, settings, index, rng, lead)
     for attempt in attempts:
         try:
             members.append(run_rounds(attempt, settings.iterations))
@@ -89,12 +93,6 @@ def train(
 def _explains(problem: Problem, member: Member) -> bool:
     """Whether a member's residuals are little more than the noise that the data themselves show."""
     return bool(np.all(member.checked.noise < _EXPLAINED * problem.noise_estimate + problem.floor))
-
-
-def _following(lead: Member, attempt: Attempt) -> Attempt:
-    """Return an attempt with the solver and the step size of the `lead`."""
-    fit = attempt.fit._replace(substeps=lead.fit.substeps, implicit=lead.fit.implicit)
-    return attempt._replace(fit=fit, lead=lead)
 
 
 def _with_network(
@@ -126,14 +124,20 @@ def _with_network(
 
 
 def _without_network(
-    problem: Problem, settings: TrainingSettings, index: int, rng: np.random.Generator
+    problem: Problem,
+    settings: TrainingSettings,
+    index: int,
+    rng: np.random.Generator,
+    lead: Member | None,
 ) -> list[Attempt]:
     """Return the attempts for a parameter fit: one from the data, and one from the solution.
 
     Hidden states keep to their laws throughout, or they would shrink to make their gaps cheap.
     """
     model, no_law = problem.model, Network.unscaled(problem.model, settings.architecture)
-    fit = multistart.choose(problem, no_law, index, rng)
+    fit = multistart.choose(problem, no_law, index, rng, SKETCHY if lead else ROUGH)
+    if lead:
+        fit = fit._replace(substeps=lead.fit.substeps, implicit=lead.fit.implicit)
     fit = with_hidden_solved(problem, no_law, fit) if fit.implicit else fit
     path = rough_path(problem, no_law, fit)
     prior = NormalPrior.flat_around(fit.parameters)
@@ -144,8 +148,12 @@ def _without_network(
         hidden = np.isin(model.states, model.hidden_states)
         fit = fit._replace(sizes=np.where(hidden, solved.sizes, fit.sizes))
     looseness = np.where(np.isin(model.states, _unseen(model)), _HIDDEN_LOOSENESS, 1.0)
-    led = Attempt(shooting._replace(looseness=looseness), fit._replace(noise=_first_noise(problem)))
-    return [led] if path.failure else [led, Attempt(shooting, solved, CLOSED)]
+    fit = fit._replace(noise=_first_noise(problem))
+    from_data = Attempt(shooting._replace(looseness=looseness), fit, lead=lead)
+    from_solution = Attempt(shooting, solved, CLOSED, lead=lead)
+    if path.failure:
+        return [from_data]
+    return [from_solution] if fit.substeps == ADAPTIVE else [from_data, from_solution]
 
 
 def _unseen(model: Model) -> list[str]:

@@ -88,8 +88,8 @@ def _with_solved(data: PlotData, fitted: Fitted, executor: Executor) -> PlotData
             data if data.model.unknowns else replace(data, equations=data.members[fitted.closest])
         )
     systems = [one.solution for one in (conclusion.reported, *conclusion.alternatives)]
-    solved = _trajectories(data, problem, problem, [*systems, *conclusion.draws], executor)
-    (reported, *alternatives), draws = solved[: len(systems)], solved[len(systems) :]
+    reported, *alternatives = _trajectories(data, problem, problem, systems, executor)
+    draws = _trajectories(data, problem, problem, conclusion.draws, executor, rough=True)
     bands = bands_of(draws) if draws else None
     return replace(data, equations=reported, alternatives=alternatives, bands=bands)
 
@@ -100,14 +100,17 @@ def _trajectories(
     fitted_to: Problem,
     solutions: Sequence[Solution],
     executor: Executor,
+    rough: bool = False,
 ) -> list[Trajectory]:
     """Return solutions along the data's points, carried over first if the record is held out."""
     assert data.points is not None
     if data.dataset.train.experiments is whole.record.experiments:
-        return executor("Solving", partial(trajectory_of, fitted_to, data.points), solutions)
+        return executor(
+            "Solving", partial(trajectory_of, fitted_to, data.points, rough=rough), solutions
+        )
     label, other = "Solving the held-out record", Problem.of(data.model, data.dataset.train)
     solutions = executor(label, partial(carried_over, whole, other), solutions)
-    return executor(label, partial(trajectory_of, other, data.points), solutions)
+    return executor(label, partial(trajectory_of, other, data.points, rough=rough), solutions)
 
 
 def _standardised_residuals(problem: Problem, data: PlotData) -> np.ndarray:

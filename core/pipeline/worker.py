@@ -21,12 +21,14 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from hode.core.errors import ComputationError, InputError
+from hode.core.pipeline import ONE_BLAS_THREAD
 from hode.core.pipeline.executor import Progress, Reporter
 
 Returned = TypeVar("Returned")
 
 # At Python's default, a tenth of a run goes on searching JAX's and SymPy's objects for garbage.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+# This is more than the imports make, so that a short run needs no search at all.
+_OBJECTS_BETWEEN_COLLECTIONS = 600_000
 _SECONDS_TO_END = 10.0
 _SETTINGS = ("HODE_", "XDG_")  # the variables that a worker takes over anew for each call
 _START = (
@@ -96,6 +98,7 @@ class _Worker:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
+                env=os.environ | ONE_BLAS_THREAD,
             )
 
     def perform(self, function: Callable, arguments: tuple, reporter: Reporter) -> tuple[bool, Any]:

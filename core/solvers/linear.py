@@ -4,15 +4,31 @@ import jax
 import jax.numpy as jnp
 
 
-def solve_each(matrices: jax.Array, rights: jax.Array) -> jax.Array:
-    """Solve a stack of systems as `jnp.linalg.solve` does, but safely from several threads.
+def solve(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    """Solve a small system for the columns of `right`, by Gauss and Jordan with row pivoting.
 
-    The stack has one leading axis.
-
-    On the CPU, jaxlib deals a stack out to XLA's thread pool, and waits for it on a thread of that
-    same pool. Once every thread waits so, the process hangs. A single matrix is solved in place.
+    A call of LAPACK would break the loop around it into steps for XLA's interpreter, which cost ten
+    times the arithmetic.
     """
-    return jax.lax.map(lambda pair: jnp.linalg.solve(*pair), (matrices, rights))
+    rows = jnp.arange(len(matrix))
+
+    def eliminate(k: jax.Array, table: jax.Array) -> jax.Array:
+        pivot = jnp.argmax(jnp.where(rows >= k, jnp.abs(table[:, k]), -1.0))
+        row = table[pivot] / table[pivot, k]
+        table = jax.lax.dynamic_update_index_in_dim(table, table[k], pivot, 0)
+        return jnp.where((rows == k)[:, None], row, table - table[:, k, None] * row)
+
+    table = jax.lax.fori_loop(0, len(rows), eliminate, jnp.hstack([matrix, right]))
+    return table[:, len(rows) :]
+
+
+def solve_each(matrices: jax.Array, rights: jax.Array) -> jax.Array:
+    """Solve a stack of small systems, which has one leading axis.
+
+    `jnp.linalg.solve` deals a stack out to XLA's thread pool, and waits for it on a thread of that
+    same pool. Once every thread waits so, the process hangs.
+    """
+    return jax.lax.map(lambda pair: solve(*pair), (matrices, rights))
 
 
 def product(left: jax.Array, right: jax.Array) -> jax.Array:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hode.core.model.parameters import Array
+from hode.core.solvers.linear import solve
 
 # Collocation at these points: row i integrates the interpolating polynomial from 0 to c_i.
 C = np.array([(4 - np.sqrt(6)) / 10, (4 + np.sqrt(6)) / 10, 1.0])
@@ -65,14 +66,14 @@ class Radau(diffrax.AbstractAdaptiveSolver):
         """Return one step by simplified Newton iteration, with infinite error if that fails."""
         h, n = t1 - t0, len(y0)
         jacobian, slope = jax.jacfwd(lambda y: (terms.vf(t0, y, args),) * 2, has_aux=True)(y0)
-        factors = jax.scipy.linalg.lu_factor(jnp.eye(3 * n) - h * jnp.kron(A, jacobian))
+        inverse = solve(jnp.eye(3 * n) - h * jnp.kron(A, jacobian), jnp.eye(3 * n))
         limit = _CONVERGED * self.tolerance * (1 + jnp.abs(y0))
 
         def newton(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             moves, _, count = carry
             slopes = jax.vmap(lambda c, move: terms.vf(t0 + c * h, y0 + move, args))(C, moves)
             defect = (h * A @ slopes - moves).ravel()
-            change = jax.scipy.linalg.lu_solve(factors, defect).reshape(3, n)
+            change = (inverse @ defect).reshape(3, n)
             return moves + change, jnp.max(jnp.abs(change) / limit), count + 1
 
         moves, left, _ = jax.lax.while_loop(
@@ -82,7 +83,7 @@ class Radau(diffrax.AbstractAdaptiveSolver):
         )
         # The filter keeps the estimate bounded on states that decay within the step.
         damping = jnp.eye(n) - h * _GAMMA * jacobian
-        error = jnp.linalg.solve(damping, h * _GAMMA * slope + _ERROR @ moves)
+        error = solve(damping, (h * _GAMMA * slope + _ERROR @ moves)[:, None])[:, 0]
         y1 = jnp.where(left <= 1, y0 + moves[-1], y0)
         error = jnp.where(left <= 1, error, jnp.inf)
         return y1, error, {"y0": y0, "y1": y1}, None, diffrax.RESULTS.successful
