@@ -11,8 +11,6 @@ _SLIGHT = 0.1  # of a series' largest value
 
 def promised_gain(problem: Problem, fitted: Refit) -> float:
     """Return the nats that a Gauss-Newton step within the bounds promises. At an optimum, none."""
-    from scipy.optimize import lsq_linear  # slow to import
-
     evidence, values = fitted.evidence, fitted.parameters
     if not (free := ~np.isnan(evidence.slope)).any():
         return 0.0
@@ -22,7 +20,11 @@ def promised_gain(problem: Problem, fitted: Refit) -> float:
         ((bound.common - values.common) / evidence.widths)[free]
         for bound in problem.space.bounds(len(values.law))
     )
-    step = lsq_linear(matrix, target, (lower, upper), method="bvls").x
+    step = np.linalg.lstsq(matrix, target)[0]
+    if np.any((step < lower) | (step > upper)):
+        from scipy.optimize import lsq_linear  # slow to import
+
+        step = lsq_linear(matrix, target, (lower, upper), method="bvls").x
     return float(target @ target - np.sum((matrix @ step - target) ** 2)) / 2
 
 

@@ -23,9 +23,7 @@ _ROUNDS = (Round(30, 8, 0.1), Round(1e4, 8, 0.05))
 # With so many times the prior's information in every direction there is no ridge, and a draw lies
 # so near the finalist that one round from there finds it.
 _PINNED, _NEARBY = 25.0, Round(1e4, 16, 0.05)
-_NORMAL = (
-    2500.0  # with so many the posterior is normal, which spares slow refits by single shooting
-)
+_NORMAL = 2500.0  # with so many it is normal, which spares the slow refits of single shooting
 _TOWARDS_BOUND = 0.8  # the share of the way to a bound that a draw's start may go
 _SLIP = 4.0  # of a merit, which counts twice the negative log-likelihood
 _EXACT = 2.0  # times the noise floor

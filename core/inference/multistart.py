@@ -7,23 +7,23 @@ import numpy as np
 
 from hode.core.inference.member import Member, perturbed_guesses
 from hode.core.inference.problem import Fit, Problem
-from hode.core.inference.stiffness import Effort, rough_path, with_solver
+from hode.core.inference.stiffness import ROUGH, SKETCHY, Effort, rough_path, with_solver
 from hode.core.model import equations
 from hode.core.model.parameters import Parameters
 from hode.core.solvers.hybrid import LawFunction
 
 # How far members stray from the guesses, in turn, as a standard deviation of the logarithm.
 _WIDTHS = (0.0, 1.5, 3.0, 6.0)
-_DRAWS = 20  # of which a member that strays takes the closest to the data
+_DRAWS, _FEW_DRAWS = 20, 6  # of which a member that strays takes the closest to the data
 _NEAR = 0.3  # the width for initial values, which have no reason to stray
 
 
 def choose(
-    problem: Problem, no_law: LawFunction, index: int, rng: np.random.Generator, effort: Effort
+    problem: Problem, no_law: LawFunction, index: int, rng: np.random.Generator, thorough: bool
 ) -> Fit:
     """Return the start of one member. Member 0 starts from the guesses.
 
-    `effort` is for the solutions by which random starts are compared.
+    Unless it is to be `thorough`, it compares fewer random starts, by coarser solutions.
     """
     guessed = with_solver(problem, no_law, problem.first_fit())
     width = _WIDTHS[index % len(_WIDTHS)]
@@ -31,7 +31,8 @@ def choose(
         return guessed
     values = perturbed_guesses(problem, rng)
     if width:
-        draws = [values, *(_draw(problem, width, rng) for _ in range(_DRAWS))]
+        count, effort = (_DRAWS, ROUGH) if thorough else (_FEW_DRAWS, SKETCHY)
+        draws = [values, *(_draw(problem, width, rng) for _ in range(count))]
         starts = (guessed._replace(parameters=one) for one in draws)
         values = min(starts, key=partial(_distance, problem, no_law, effort)).parameters
     fit = problem.first_fit(values)

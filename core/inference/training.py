@@ -28,8 +28,6 @@ from hode.core.inference.member import Member, most_likely, perturbed_guesses
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.stiffness import (
-    ROUGH,
-    SKETCHY,
     rough_path,
     with_hidden_solved,
     with_solver,
@@ -135,7 +133,7 @@ def _without_network(
     Hidden states keep to their laws throughout, or they would shrink to make their gaps cheap.
     """
     model, no_law = problem.model, Network.unscaled(problem.model, settings.architecture)
-    fit = multistart.choose(problem, no_law, index, rng, SKETCHY if lead else ROUGH)
+    fit = multistart.choose(problem, no_law, index, rng, thorough=not lead)
     if lead:
         fit = fit._replace(substeps=lead.fit.substeps, implicit=lead.fit.implicit)
     fit = with_hidden_solved(problem, no_law, fit) if fit.implicit else fit
