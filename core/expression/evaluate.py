@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hode.core.expression.tree import Call, Expr, Name, Number
+from hode.core.expression.tree import Call, Expr, Name
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -33,6 +33,8 @@ def apply(op: str, args: list[Any], xp: ModuleType) -> Any:
         base, exponent = args
         if isinstance(exponent, float) and exponent.is_integer() and abs(exponent) < 100:
             return xp.asarray(base) ** int(exponent)
+        if xp is np and np.asarray(base > 0).all():  # far the commonest case
+            return np.power(base, exponent, dtype=float)
         whole, vanishes = exponent == xp.round(exponent), (base == 0) & (exponent > 0)
         below = xp.where(whole, 1 - 2 * (xp.round(exponent) % 2), xp.where(exponent > 0, 0, xp.nan))
         size = xp.power(xp.where(vanishes, 1.0, xp.abs(base)), exponent)
@@ -40,10 +42,10 @@ def apply(op: str, args: list[Any], xp: ModuleType) -> Any:
     return getattr(xp, _ARRAY_NAMES.get(op, op))(*args)
 
 
+@np.errstate(all="ignore")
 def evaluate(expr: Expr, values: Mapping[str, Any], xp: ModuleType = np) -> Any:
     """Return the value of `expr`; NaN or infinite, without a warning, outside a domain."""
-    with np.errstate(all="ignore"):
-        return _value(expr, values, xp)
+    return _value(expr, values, xp)
 
 
 def _value(node: Expr, values: Mapping[str, Any], xp: ModuleType) -> Any:
@@ -51,10 +53,6 @@ def _value(node: Expr, values: Mapping[str, Any], xp: ModuleType) -> Any:
 
     As a recursive closure, this would hold large `values` until the next garbage collection.
     """
-    match node:
-        case Number(value):
-            return value
-        case Name(name):
-            return values[name]
-        case Call(op, args):
-            return apply(op, [_value(arg, values, xp) for arg in args], xp)
+    if isinstance(node, Call):
+        return apply(node.op, [_value(arg, values, xp) for arg in node.args], xp)
+    return values[node.name] if isinstance(node, Name) else node.value

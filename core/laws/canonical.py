@@ -1,12 +1,12 @@
 """From a free-form expression to a law whose numbers can be refitted."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterable
+from fractions import Fraction
 from functools import reduce
 from itertools import product
 
-import sympy as sp
-
-from hode.core.expression.symbolic import to_sympy
+from hode.core.expression.algebra import HALF, collected, multiply, operands, power
 from hode.core.expression.tree import (
     Call,
     Expr,
@@ -21,7 +21,7 @@ from hode.core.expression.tree import (
 from hode.core.laws.hill import respelt
 from hode.core.laws.terms import Factor, Law, Term, law, term
 
-_FUNCTIONS = {getattr(sp, op): op for op in ("sin", "cos", "exp", "log", "tanh")} | {sp.Abs: "abs"}
+_FUNCTIONS = ("sin", "cos", "exp", "log", "tanh", "abs")
 _MOST_DEGREE = 6  # of a whole power that is multiplied out
 
 
@@ -30,49 +30,49 @@ class _Unsupported(Exception):
 
 
 def expand(tree: Expr) -> Law | None:
-    """Return an expression tree as a law in canonical form, or None if it has no such form."""
-    return to_law(to_sympy(tree))
-
-
-def to_law(expression: sp.Expr) -> Law | None:
-    """Return a SymPy expression as a law in canonical form, or None if it is no sum of terms.
+    """Return an expression as a law in canonical form, or None if it is no sum of terms.
 
     Products are multiplied out, and redundant constants are moved into the coefficients. Simple
     functions come out in the token library's spelling, so all sources agree on them.
     """
     try:
-        merged: dict[tuple[Factor, ...], float] = {}
-        for one in map(respelt, _terms(expression)):
-            merged[one.factors] = merged.get(one.factors, 0.0) + one.coefficient
-    except (_Unsupported, TypeError, ValueError, ArithmeticError):
+        return _merged(map(respelt, _terms(collected(tree))))
+    except (_Unsupported, ValueError, ArithmeticError):
         return None
+
+
+def _merged(terms: Iterable[Term]) -> Law:
+    """Return the law of these terms, with like ones added up."""
+    merged: dict[tuple[Factor, ...], float] = {}
+    for one in terms:
+        merged[one.factors] = merged.get(one.factors, 0.0) + one.coefficient
     return law(Term(c, factors) for factors, c in merged.items() if c)
 
 
-def _terms(expression: sp.Expr) -> list[Term]:
-    """Return the terms of the expression multiplied out, with like terms not yet merged."""
-    if expression.is_number:
-        return [term([], float(expression))]
-    if expression.is_Symbol:
-        return [term([Factor(Name(expression.name))])]
-    if expression.is_Add:
-        return [one for part in expression.args for one in _terms(part)]
-    if expression.is_Mul and any(part.is_Add for part in expression.args):
-        choices = product(*map(sp.Add.make_args, expression.args))
-        return [one for choice in choices for one in _terms(sp.Mul(*choice))]  # this cancels x/x
-    if expression.is_Mul:
-        return reduce(_multiply, map(_terms, expression.args))
-    if expression.is_Pow:
-        return _power(*expression.args)
-    if expression.func not in _FUNCTIONS:
-        raise _Unsupported
-    inner = expression.args[0]
-    if expression.func is sp.exp:
-        shift, inner = sp.expand(inner).as_independent(*inner.free_symbols, as_Add=True)
-        return [_function("exp", _terms(inner), float(sp.exp(shift)))]
-    if inner.is_Symbol and expression.func is not sp.tanh:
-        return [term([Factor(call(_FUNCTIONS[expression.func], Name(inner.name)))])]
-    return [_function(_FUNCTIONS[expression.func], _terms(inner))]
+def _terms(expr: Expr) -> list[Term]:
+    """Return the terms of a collected expression multiplied out, with like ones not yet merged."""
+    match expr:
+        case Number(value):
+            return [term([], float(value))]
+        case Name() | Call("sin" | "cos" | "log" | "abs", (Name(),)):
+            return [term([Factor(expr)])]
+        case Call("+", summands):
+            return [one for summand in summands for one in _terms(summand)]
+        case Call("*", factors):
+            sums = [operands("+", factor) for factor in factors]
+            if max(map(len, sums)) == 1:
+                return reduce(_multiply, map(_terms, factors))
+            return [one for choice in product(*sums) for one in _terms(multiply(choice))]  # x/x
+        case Call("**", (base, Number(exponent))):
+            return _power(base, exponent)
+        case Call("exp", (inner,)):
+            inside = _merged(_terms(inner))
+            scale = math.exp(sum(one.coefficient for one in inside if not one.factors))
+            varying = [one for one in inside if one.factors]
+            return [_function("exp", varying, scale) if varying else term([], scale)]
+        case Call(op, (inner,)) if op in _FUNCTIONS:
+            return [_function(op, _terms(inner))]
+    raise _Unsupported
 
 
 def _multiply(left: list[Term], right: list[Term]) -> list[Term]:
@@ -80,26 +80,24 @@ def _multiply(left: list[Term], right: list[Term]) -> list[Term]:
     return [term(a.factors + b.factors, a.coefficient * b.coefficient) for a in left for b in right]
 
 
-def _power(base: sp.Expr, exponent: sp.Expr) -> list[Term]:
+def _power(base: Expr, exponent: float | Fraction) -> list[Term]:
     """Return the terms of a power: multiplied out, or as a reciprocal, root or free power."""
-    if exponent.is_Integer and 0 < exponent <= _MOST_DEGREE:
+    if exponent % 1 == 0 and 0 < exponent <= _MOST_DEGREE:
         return reduce(_multiply, [_terms(base)] * int(exponent))
-    if exponent.is_Integer and -_MOST_DEGREE <= exponent < 0:
-        *rest, last = to_law(base ** (-exponent)) or ()
+    if exponent % 1 == 0 and -_MOST_DEGREE <= exponent < 0:
+        *rest, last = _merged(map(respelt, _terms(power(base, -exponent))))
         scaled = [t._replace(coefficient=t.coefficient / last.coefficient) for t in rest]
         return [_function("/", [*scaled, Term(1.0, last.factors, True)], 1 / last.coefficient)]
-    if not exponent.is_number:
-        raise _Unsupported
-    if exponent.is_Rational and exponent.q == 2 and exponent > 1:
-        return _multiply(_power(base, exponent - sp.S.Half), _power(base, sp.S.Half))
-    bare = base.is_Symbol or (base.func is sp.Abs and base.args[0].is_Symbol)
+    if isinstance(exponent, Fraction) and exponent.denominator == 2 and exponent > 1:
+        return _multiply(_power(base, exponent - HALF), _power(base, HALF))
+    bare = isinstance(operands("abs", base)[0], Name)
     inside = [one._replace(unit=bare) for one in _terms(base)]
     [(root, constants)] = _function("sqrt", inside).factors
-    if float(exponent) == 0.5:
+    if exponent == HALF:
         return [term([Factor(root, constants)])]
     assert isinstance(root, Call)
-    power = call("**", *root.args, Name(weight_name(len(constants))))
-    return [term([Factor(power, (*constants, float(exponent)))])]
+    free = call("**", *root.args, Name(weight_name(len(constants))))
+    return [term([Factor(free, (*constants, float(exponent)))])]
 
 
 def _function(op: str, inside: list[Term], coefficient: float = 1.0) -> Term:

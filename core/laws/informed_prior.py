@@ -7,12 +7,9 @@ favoured only where the known equations have them, or the user asks.
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import NamedTuple
-
-import numpy as np
-from scipy.special import betaln
 
 from hode.core.expression.tree import Name, names, walk
 from hode.core.laws.canonical import expand
@@ -42,14 +39,7 @@ class InformedPrior(NamedTuple):
 
     def shape_cost(self, unknown: Unknown, shape: Shape) -> float:
         """Return the negative log prior of a term's shape, which favours known interactions."""
-        plain = shape_cost(shape, len(unknown.vocabulary.plain(unknown.arguments)))
-        within = _within(self.interactions, unknown.arguments)
-        if not within:
-            return plain
-        if shape not in within:
-            return plain - math.log1p(-_REPEATED)
-        repeated = MEAN_TERMS * _REPEATED / len(within)
-        return -math.log((1 - _REPEATED) * math.exp(-plain) + repeated)
+        return _shape_cost(self.interactions, unknown, shape)
 
 
 @cache
@@ -75,6 +65,19 @@ def informed_prior(model: Model) -> InformedPrior:
     return InformedPrior(favoured, units, others, frozenset(interactions))
 
 
+@lru_cache(maxsize=2**16)
+def _shape_cost(interactions: frozenset[Shape], unknown: Unknown, shape: Shape) -> float:
+    """Return `InformedPrior.shape_cost`, from a mixture of the plain prior and the interactions."""
+    plain = shape_cost(shape, len(unknown.vocabulary.plain(unknown.arguments)))
+    within = _within(interactions, unknown.arguments)
+    if not within:
+        return plain
+    if shape not in within:
+        return plain - math.log1p(-_REPEATED)
+    repeated = MEAN_TERMS * _REPEATED / len(within)
+    return -math.log((1 - _REPEATED) * math.exp(-plain) + repeated)
+
+
 @cache
 def _within(shapes: frozenset[Shape], arguments: tuple[str, ...]) -> frozenset[Shape]:
     """Return the shapes whose factors are all among these arguments."""
@@ -87,6 +90,15 @@ def _unit_cost(known_units: int, known_others: int, units: int, coefficients: in
 
     One is updated by the counts of the known equations, and the other is not.
     """
-    a, b = np.add(_UNIT_PRIOR, [(0, 0), (known_units, known_others)]).T
-    chances = np.exp(betaln(a + units, b + coefficients - units) - betaln(a, b))
-    return units * math.log(2) - math.log(chances @ [1 - _ALIKE, _ALIKE])
+
+    def chance(a: float, b: float) -> float:
+        return math.exp(_log_beta(a + units, b + coefficients - units) - _log_beta(a, b))
+
+    a, b = _UNIT_PRIOR
+    mixture = (1 - _ALIKE) * chance(a, b) + _ALIKE * chance(a + known_units, b + known_others)
+    return units * math.log(2) - math.log(mixture)
+
+
+def _log_beta(a: float, b: float) -> float:
+    """Return the logarithm of Euler's beta function."""
+    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)

@@ -1,6 +1,7 @@
 """The token library: every term that is tried by regression, evaluated along a trajectory."""
 
 from collections.abc import Mapping
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from hode.core.laws.constraints import has_form
 from hode.core.laws.functions import compounds, functions
 from hode.core.laws.monomials import monomials
 from hode.core.laws.prior import shape_cost
-from hode.core.laws.terms import Factor, Term, term
+from hode.core.laws.terms import Factor, Shape, Term, term
 from hode.core.model.system import OPERATORS, Vocabulary
 
 QUADRATIC, POLYNOMIAL, EVERYTHING = range(3)  # nested tiers, each of which is searched by itself
@@ -25,6 +26,7 @@ class Library(NamedTuple):
     """Candidate terms, each with its values, its prior cost in nats and its tier."""
 
     terms: list[Term]  # with coefficient 1
+    shapes: list[Shape]
     values: np.ndarray  # (terms, points)
     costs: np.ndarray
     tiers: np.ndarray
@@ -42,22 +44,26 @@ def build_library(
     switches = {name for name, x in arguments.items() if len(np.unique(x)) == 2}
     entries: list[tuple[Term, np.ndarray, int]] = []
 
-    def vanishes(names: tuple[str, ...], extra: list[Factor]) -> bool:
-        product = term([*(Factor(Name(name)) for name in names), *extra])
+    @cache
+    def monomial(names: tuple[str, ...]) -> tuple[tuple[Factor, ...], np.ndarray]:
+        product = term(Factor(Name(name)) for name in names)
+        return product.factors, product.values(arguments) * np.ones(points)
+
+    def vanishes(names: tuple[str, ...], extra: tuple[Factor, ...]) -> bool:
+        product = Term(1.0, monomial(names)[0] + extra)
         return has_form(vocabulary, product.expression(), arguments)
 
-    def add(names: tuple[str, ...], extra: list[Factor], values: np.ndarray, tier: int) -> None:
+    def add(names: tuple[str, ...], extra: tuple[Factor, ...], values: np.ndarray, tier: int) -> None:
         if vocabulary.zeros and not (extra and vanishes(names, extra)):
             names = vocabulary.completed(names)
-        for name in names:
-            values = values * arguments[name]
-        entries.append((term([*(Factor(Name(name)) for name in names), *extra]), values, tier))
+        factors, scale = monomial(names)
+        entries.append((Term(1.0, factors + extra), values * scale, tier))
 
     for degree in range(max(vocabulary.power, 3) + 1):
         tier = QUADRATIC if degree <= 2 else POLYNOMIAL if degree == 3 else EVERYTHING
         for names in monomials(plain, degree):
             if all(names.count(n) <= (1 if n in switches else vocabulary.power) for n in names):
-                add(names, [], np.ones(points), tier)
+                add(names, (), np.ones(points), tier)
     inner = {
         name: x for name, x in arguments.items() if name not in (*vocabulary.user_tokens, *switches)
     }
@@ -68,17 +74,14 @@ def build_library(
             else:
                 others = [name] if name in plain else []
             for factor, numerators in functions(name, inner, vocabulary):
-                values = term([factor]).values(arguments)
-                multipliers = [(), *((o,) for o in others if numerators or o != name)]
-                powers = [(name,) * power for power in numerators or [0]]
-                products = (tuple(sorted(p + m)) for p in powers for m in multipliers)
-                for names in dict.fromkeys(products):
-                    add(names, [factor], values, EVERYTHING)
+                values = factor.values(arguments)
+                for names in _multipliers(name, numerators, tuple(others)):
+                    add(names, (factor,), values, EVERYTHING)
         inner = {name: x for name, x in inner.items() if name in plain}
         if len(inner) <= _MOST_ARGUMENTS_FOR_COMPOUNDS:
-            for factors in compounds(inner, vocabulary):
-                add((), factors, term(factors).values(arguments), EVERYTHING)
-        entries = [entry for entry in entries if 0 < np.sum(entry[1] ** 2) < np.inf]
+            for compound in map(term, compounds(inner, vocabulary)):
+                add((), compound.factors, compound.values(arguments), EVERYTHING)
+        entries = [entry for entry in entries if 0 < entry[1].dot(entry[1]) < np.inf]
     if vocabulary.zeros or vocabulary.operators != OPERATORS:
         allowed = (e for e in entries if has_form(vocabulary, e[0].expression(), arguments))
         firsts: dict[Term, tuple[Term, np.ndarray, int]] = {}
@@ -88,5 +91,16 @@ def build_library(
     if not entries:
         raise ComputationError("an unknown is stated to be zero all along the training data")
     terms, columns, tiers = zip(*entries, strict=True)
-    costs = [shape_cost(t.shape, len(plain)) for t in terms]
-    return Library(list(terms), np.array(columns), np.array(costs), np.array(tiers))
+    shapes = [t.shape for t in terms]
+    costs = [shape_cost(shape, len(plain)) for shape in shapes]
+    return Library(list(terms), shapes, np.array(columns), np.array(costs), np.array(tiers))
+
+
+@lru_cache(maxsize=1024)
+def _multipliers(
+    name: str, numerators: tuple[int, ...], others: tuple[str, ...]
+) -> tuple[tuple[str, ...], ...]:
+    """Return the monomials that go with a function of `name`: a power of it, and one other."""
+    further = [(), *((other,) for other in others if numerators or other != name)]
+    powers = [(name,) * power for power in numerators or [0]]
+    return tuple(dict.fromkeys(tuple(sorted(p + f)) for p in powers for f in further))

@@ -1,9 +1,9 @@
 """Candidate laws: sums of terms, each a coefficient times a product of factors."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,13 @@ class Factor(NamedTuple):
 
     form: Expr
     constants: tuple[float, ...] = ()
+
+    def values(self, arguments: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return the factor's values at the arguments."""
+        if isinstance(self.form, Name):
+            return arguments[self.form.name]
+        slots = {weight_name(i): constant for i, constant in enumerate(self.constants)}
+        return evaluate(self.form, ChainMap(slots, arguments))  # type: ignore[arg-type]
 
 
 Shape = tuple[Expr, ...]  # a term without its numbers
@@ -37,7 +44,7 @@ class Term(NamedTuple):
     @property
     def numbers(self) -> list[float]:
         """The coefficient, followed by the constants of the factors."""
-        return [self.coefficient, *(c for factor in self.factors for c in factor.constants)]
+        return [self.coefficient] + [c for factor in self.factors for c in factor.constants]
 
     def with_numbers(self, numbers: Iterator[float]) -> "Term":
         """Return this term with its numbers taken from the front of `numbers`."""
@@ -61,9 +68,13 @@ class Term(NamedTuple):
                 parts.append(substitute(form, slots))
         return chain("*", parts)
 
+    @np.errstate(all="ignore")
     def values(self, arguments: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Return the term's values at the arguments."""
-        return evaluate(self.expression(), arguments)
+        """Return the term's values at the arguments; a number if it has no factors."""
+        product: Any = self.coefficient
+        for factor in self.factors:
+            product = product * factor.values(arguments)
+        return product
 
 
 Law = tuple[Term, ...]
@@ -84,7 +95,7 @@ def term(factors: Iterable[Factor], coefficient: float = 1.0) -> Term:
 
 def law(terms: Iterable[Term]) -> Law:
     """Return the terms as a law, in canonical order with the simple ones first."""
-    return tuple(sorted(terms, key=lambda t: (len(t.factors), [_order(f) for f in t.shape])))
+    return tuple(sorted(terms, key=lambda t: (len(t.factors), [_order(f) for f, _ in t.factors])))
 
 
 def structure(candidate: Candidate) -> Structure:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Call, Expr, names, walk
@@ -43,6 +42,8 @@ def entered_proposals(
 
 def _tuned(target: Target, tree: Expr) -> Law:
     """Return the law with the constants that best follow the target, from several starts."""
+    from scipy.optimize import least_squares  # slow to import
+
     typed, rows = (
         TypedLaw(tree, target.arguments),
         slice(None, None, 1 + len(target.values) // _ROWS),

@@ -33,7 +33,7 @@ def from_library(target: Target, searches: Searches) -> list[Law]:
         index = np.flatnonzero(library.tiers <= tier)
         terms = [library.terms[i] for i in index]
         search = SubsetSearch(_INDEPENDENT_POINTS, _floor(target), *sizes)
-        kinds = [term.shape for term in terms]
+        kinds = [library.shapes[i] for i in index]
         columns, costs = library.values[index], library.costs[index]
         for subset in best_subsets(columns, target.values, costs, kinds, search):
             pairs = zip(subset.columns, subset.coefficients, strict=True)

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from itertools import combinations_with_replacement
 
 import numpy as np
-import sympy as sp
 
-from hode.core.laws.canonical import to_law
+from hode.core.expression.tree import Expr, Name, Number, call, chain
+from hode.core.laws.canonical import expand
 from hode.core.laws.terms import Law
 from hode.core.propose.subsets import SubsetSearch, best_subsets
 
@@ -24,7 +24,6 @@ def ratios(arguments: Mapping[str, np.ndarray], target: np.ndarray) -> list[Law]
     values = np.array(
         [np.prod([np.ones_like(target), *(arguments[a] for a in m)], axis=0) for m in monomials]
     )
-    symbols = [sp.Mul(*map(sp.Symbol, m)) for m in monomials]
     count, found = len(monomials), []
     for first in range(1 + len(arguments)):
         columns = np.vstack([values, -target * values])
@@ -32,7 +31,8 @@ def ratios(arguments: Mapping[str, np.ndarray], target: np.ndarray) -> list[Law]
         size = np.linalg.norm(target * values[first]) or 1.0
         costs, goal = np.array([len(m) for m in monomials] * 2), target * values[first] / size
         for subset in best_subsets(columns, goal, costs, range(2 * count), _SEARCH):
-            weights = np.eye(2 * count)[count + first]
+            weights = np.zeros(2 * count)
+            weights[count + first] = 1.0
             weights[list(subset.columns)] = subset.coefficients * size
             above, below = weights[:count] @ values, weights[count:] @ values
             if max(subset.columns) >= count and above.any() and below.min() * below.max() > 0:
@@ -41,9 +41,12 @@ def ratios(arguments: Mapping[str, np.ndarray], target: np.ndarray) -> list[Law]
     for length in range(2, _SEARCH.largest + 1):
         ranked = sorted((f for f in found if f[0] == length), key=lambda f: f[1])
         for _, _, weights in ranked[:_KEEP]:
-            top, bottom = (
-                sp.Add(*(float(w) * s for w, s in zip(half, symbols, strict=True) if w))
-                for half in np.split(weights, 2)
-            )
-            laws.append(to_law(top / bottom))
+            top, bottom = (_polynomial(monomials, half) for half in np.split(weights, 2))
+            laws.append(expand(call("/", top, bottom)))
     return [law for law in laws if law]
+
+
+def _polynomial(monomials: list[tuple[str, ...]], weights: np.ndarray) -> Expr:
+    """Return the sum of the monomials, each given by its factors, times their weights."""
+    pairs = zip(weights.tolist(), monomials, strict=True)
+    return chain("+", (chain("*", [Number(w), *map(Name, m)]) for w, m in pairs if w))

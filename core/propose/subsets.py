@@ -37,9 +37,9 @@ class Regressors:
     """
 
     def __init__(self, columns: np.ndarray, kinds: Sequence[Hashable]) -> None:
-        self.norms = np.maximum(np.linalg.norm(columns, axis=1), 1e-150)
-        self.unit = columns / self.norms[:, None]
-        self.squares = np.einsum("cr,cr->c", self.unit, self.unit)
+        squares = np.einsum("cr,cr->c", columns, columns)
+        self.norms = np.maximum(np.sqrt(squares), 1e-150)
+        self.unit, self.squares = columns / self.norms[:, None], squares / self.norms**2
         labels: dict[Hashable, int] = {}
         self.kind = np.array([labels.setdefault(k, len(labels)) for k in kinds], int)
 
@@ -58,34 +58,40 @@ class Regressors:
         """
         unit, kind = self.unit, self.kind
         given = np.zeros((0, len(target))) if given is None else given
+        if 2 * (len(unit) + len(given)) < len(target):  # then most rows can be rotated to zero
+            root = np.linalg.qr(np.vstack([given, unit, target]).T, mode="r").T
+            given, unit, target = root[: len(given)], root[len(given) : -1], root[-1]
         chosen, basis, residual = np.zeros((1, 0), int), np.zeros((1, 0, len(target))), target[None]
-        along, on_given = np.split(np.vstack([target, given]) @ unit.T, [1])
+        on_given, along = given @ unit.T, residual @ unit.T
         free = (self.squares - np.sum(on_given**2, axis=0))[None]  # the share outside each basis
         found = []
         for size in range(1, search.largest + 1):
-            gain = along**2 / np.maximum(free, _INDEPENDENT)
-            squares = np.sum(residual**2, axis=1, keepdims=True)
-            left = np.maximum(squares - gain, 1e-14 * squares) + search.floor
-            score = search.points / 2 * np.log(left) + costs + costs[chosen].sum(1, keepdims=True)
+            squares = np.einsum("br,br->b", residual, residual)[:, None]
+            left = squares - along**2 / np.maximum(free, _INDEPENDENT)
+            score = np.log(np.maximum(left, 1e-14 * squares, out=left) + search.floor, out=left)
+            score *= search.points / 2
+            score += costs
+            score += costs[chosen].sum(1, keepdims=True)
             score[free <= _INDEPENDENT] = np.inf
             width = search.width if size < search.largest else min(search.width, search.keep)
             parent, added = _best_distinct(score, kind[chosen], kind, width)
-            chosen = np.column_stack([chosen[parent], added])
-            for picks, value in zip(chosen[: search.keep], score[parent, added], strict=False):
-                beyond = unit[picks] - on_given[:, picks].T @ given
-                coefficients = np.linalg.lstsq(beyond.T, target)[0] / self.norms[picks]
-                found.append(Subset(tuple(map(int, picks)), coefficients, float(value)))
-            if size == search.largest or not len(parent):
+            if not len(parent):
                 break
+            chosen = np.column_stack([chosen[parent], added])
             direction, basis, residual = unit[added], basis[parent], residual[parent]
             for _ in range(2):  # twice is enough for Gram-Schmidt
                 direction -= direction @ given.T @ given
                 direction -= (np.swapaxes(basis @ direction[..., None], 1, 2) @ basis)[:, 0]
-            direction /= np.linalg.norm(direction, axis=1, keepdims=True)
+            direction /= np.sqrt(np.einsum("br,br->b", direction, direction))[:, None]
             basis = np.concatenate([basis, direction[:, None]], axis=1)
-            explained, overlap = np.sum(direction * residual, 1, keepdims=True), direction @ unit.T
-            residual = residual - explained * direction
-            along, free = along[parent] - explained * overlap, free[parent] - overlap**2
+            picks, axes = chosen[: search.keep], basis[: search.keep]
+            triangles = axes @ np.swapaxes(unit[picks], 1, 2)
+            weights = np.linalg.solve(triangles, axes @ target[:, None])[..., 0] / self.norms[picks]
+            found += map(Subset, map(tuple, picks.tolist()), weights, score[parent, added].tolist())
+            if size < search.largest:
+                explained = np.einsum("br,br->b", direction, residual)[:, None]
+                residual, overlap = residual - explained * direction, direction @ unit.T
+                along, free = along[parent] - explained * overlap, free[parent] - overlap**2
         return found
 
 
@@ -111,6 +117,7 @@ def _best_distinct(
     best = best[np.argsort(flat[best], kind="stable")]
     parent, added = np.divmod(best[np.isfinite(flat[best])], score.shape[1])
     sets = np.sort(np.column_stack([chosen[parent], kind[added]]), axis=1)
-    first = np.sort(np.unique(sets, axis=0, return_index=True)[1])
-    first = first[np.all(np.diff(sets[first], axis=1) > 0, axis=1)][:width]
-    return parent[first], added[first]
+    order = np.lexsort(sets.T)  # which is stable, so the best of equal sets comes first
+    wanted = np.all(sets[:, 1:] > sets[:, :-1], axis=1)
+    wanted[order[1:]] &= np.any(sets[order[1:]] != sets[order[:-1]], axis=1)
+    return parent[wanted][:width], added[wanted][:width]

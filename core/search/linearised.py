@@ -19,6 +19,8 @@ from hode.core.search.refit import Refit, prepare
 
 _CLOSED = Round(1e3, 0)
 
+Terms = tuple[np.ndarray, np.ndarray]  # the entries and the values that `response` takes
+
 
 class Rescored(NamedTuple):
     """A candidate under one hypothesis about the noise. Its numbers are in their priors' widths."""
@@ -51,7 +53,7 @@ class LinearisedFit:
         self._prior = evidence.neutral_prior if neutral else evidence.prior
         self.quantity = np.nonzero(problem.mesh.measured.T)[1]  # of each residual
         self._rescored: dict[NoiseStructure, Rescored] = {}
-        self._responses: dict[Callable, np.ndarray] = {}  # with closed gaps
+        self._responses: tuple[Terms, np.ndarray] | None = None  # the last, with closed gaps
         self._shooting = prepare(problem, fitted)
 
     def under(self, structure: NoiseStructure) -> Rescored:
@@ -60,15 +62,15 @@ class LinearisedFit:
             self._rescored[structure] = self._rescore(*self._whitened(structure, self._columns))
         return self._rescored[structure]
 
-    def beyond(self, structure: NoiseStructure, terms: Callable[[int], np.ndarray]) -> np.ndarray:
+    def beyond(self, structure: NoiseStructure, terms: Terms) -> np.ndarray:
         """Return the residuals, then their `response` to terms, less what a refit would absorb."""
 
         def columns(found: Linearised) -> np.ndarray:
             if structure.process:
-                return np.hstack([self._columns(found), response(mesh, found.gains, terms)])
-            if terms not in self._responses:
-                self._responses[terms] = response(mesh, found.gains, terms)
-            return np.hstack([self._columns(found), self._responses[terms]])
+                return np.hstack([self._columns(found), *response(mesh, found.gains, *terms)])
+            if self._responses is None or self._responses[0] is not terms:
+                self._responses = terms, response(mesh, found.gains, *terms)
+            return np.hstack([self._columns(found), *self._responses[1]])
 
         mesh, own = self.problem.mesh, 1 + len(self._free)
         table = (

@@ -5,7 +5,7 @@ is given a further random function of the states and inputs, a Gaussian process,
 for that is held against the evidence for every kind of noise.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from hode.core.inference.problem import Problem
 from hode.core.inference.scales import spread
 from hode.core.model.noise_structure import NoiseStructure
 from hode.core.model.observation import autocorrelation
-from hode.core.search.linearised import LinearisedFit
+from hode.core.search.linearised import LinearisedFit, Terms
 from hode.core.search.noise_hypotheses import Hypotheses, weighed
 
 CLEAR = 3.0  # nats of evidence
@@ -91,8 +91,8 @@ def patterns_in(
     )
 
 
-def _random_terms(fit: LinearisedFit) -> Callable[[int], np.ndarray]:
-    """Return the function that gives random Fourier features for each rate at a node.
+def _random_terms(fit: LinearisedFit) -> Terms:
+    """Return random Fourier features, and how they enter each rate.
 
     Their frequencies have heavy tails, so the process is a Matern one (Rahimi and Recht, 2007).
     """
@@ -105,11 +105,11 @@ def _random_terms(fit: LinearisedFit) -> Callable[[int], np.ndarray]:
     angles = frequencies / np.sqrt(rng.chisquare(5, (count, 1)) / 5) @ inputs
     features = np.vstack([np.cos(angles), np.sin(angles)]) / np.sqrt(count)
     sizes = np.diag(fitted.sizes / problem.time_scale)
-    return lambda node: (sizes[..., None] * features[:, node]).reshape(len(sizes), -1)
+    return sizes[..., None] * np.ones(features.shape[1]), features
 
 
 def _evidence_for_terms(
-    fit: LinearisedFit, structure: NoiseStructure, terms: Callable[[int], np.ndarray]
+    fit: LinearisedFit, structure: NoiseStructure, terms: Terms
 ) -> float:
     """Return the log Bayes factor of the random terms, in one rate or in all."""
     problem, table = fit.problem, fit.beyond(structure, terms)

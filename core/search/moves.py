@@ -7,23 +7,26 @@ predicts which of them deserve a refit.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from hode.core.inference.kalman import Gains
 from hode.core.inference.multiple_shooting import Round
-from hode.core.inference.problem import Problem
+from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.response import response
 from hode.core.inference.schur_complement import SchurComplement
 from hode.core.laws.informed_prior import informed_prior
-from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
-from hode.core.laws.terms import Candidate, Factor, Shape, Term, all_terms, count_numbers, law
+from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library, build_library
+from hode.core.laws.terms import Candidate, Shape, Term, all_terms, count_numbers, law
 from hode.core.model import equations
+from hode.core.model.system import Unknown, Vocabulary
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.signed_sums import Costs, best_signed
-from hode.core.propose.subsets import Regressors, SubsetSearch
+from hode.core.propose.subsets import Regressors, Subset, SubsetSearch
 from hode.core.search.evidence import structure_cost
 from hode.core.search.pruning import without_a_constant
 from hode.core.search.refit import Refit, prepare
@@ -48,9 +51,15 @@ class Move(NamedTuple):
     slight: bool  # it only adds small terms, for which the prediction is all but exact
 
 
-def neighbours(problem: Problem, variance_inflation: float, parent: Refit) -> list[Move]:
-    """Return the moves from a fitted candidate."""
-    regression = _Regression(problem, parent, variance_inflation)
+def neighbours(
+    problem: Problem, variance_inflation: float, parent: Refit, worst: float = np.inf
+) -> list[Move]:
+    """Return the moves from a fitted candidate.
+
+    Those whose predicted score is not below `worst` are left out, unless they are essential.
+    """
+    limit = worst - parent.evidence.score(variance_inflation)
+    regression = _Regression(problem, parent, variance_inflation, limit)
     places = [(k, i) for k, one in enumerate(parent.candidate) for i in range(len(one))]
     unknowns = range(len(parent.candidate))
     moves = list(regression.replace([], unknowns, _LOCAL))
@@ -62,7 +71,8 @@ def neighbours(problem: Problem, variance_inflation: float, parent: Refit) -> li
         moves += regression.replace(places, unknowns, _ANEW[:1])
     for candidate, rise in without_a_constant(problem, parent, variance_inflation):
         change = rise + regression.cost(candidate) - regression.parent_cost
-        moves.append(Move(Proposal(candidate, parent.fit), change, False, False))
+        if change < limit:
+            moves.append(Move(Proposal(candidate, parent.fit), change, False, False))
     return moves
 
 
@@ -71,16 +81,29 @@ class _Pool(NamedTuple):
 
     terms: list[tuple[int, Term]]  # each with its unknown
     costs: np.ndarray
+    natural: np.ndarray  # the natural size of each coefficient
     regressors: Regressors
     places: dict[tuple[int, Shape], list[int]]
+
+
+class _Offered(NamedTuple):
+    """The library of one unknown, and the response to its terms and to the parent's."""
+
+    library: Library  # with the costs that the known equations suggest
+    natural: np.ndarray
+    columns: np.ndarray
+    parent_columns: np.ndarray
 
 
 class _Regression:
     """The regression of a fitted candidate's residuals on the response to each library term."""
 
-    def __init__(self, problem: Problem, parent: Refit, variance_inflation: float) -> None:
+    def __init__(
+        self, problem: Problem, parent: Refit, variance_inflation: float, limit: float
+    ) -> None:
+        """Only essential moves are made where the predicted change is `limit` or more."""
         self.problem, self.parent, self.known = problem, parent, informed_prior(problem.model)
-        self.points = problem.record.counts.sum() / variance_inflation
+        self.points, self.limit = problem.record.counts.sum() / variance_inflation, limit
         noise = problem.observation.assumed_sd(parent.fit.noise)
         self.floor = problem.record.counts @ (problem.floor / noise) ** 2
         shared = len(parent.evidence.eigenvalues) - parent.parameters.per_experiment.size
@@ -93,33 +116,37 @@ class _Regression:
         unexplained = SchurComplement(problem, local, parent.evidence.per_experiment.widths).beyond
         table = unexplained(table)
         self.residual, self.jacobian = table[:, 0], table[:, 1:].T
+        self.parent_cost = self.cost(parent.candidate)
+        self.offered = list(self._offered(fit, found.gains, unexplained))
+        self._pools: dict[tuple[tuple[int, ...], int], _Pool] = {}
 
-        model, mesh = problem.model, problem.mesh
+    def _offered(
+        self, fit: Fit, gains: Gains, unexplained: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[_Offered]:
+        """Yield what each unknown may take. Those with the same arguments share a library."""
+        problem, model, ones = self.problem, self.problem.model, np.ones(fit.nodes.shape[1])
         at, arguments = problem.conditions(fit), problem.arguments_along(fit)
-        ones = np.ones(len(mesh.time))
-        parent_values = [[t.values(arguments) * ones for t in one] for one in parent.candidate]
+        parent_values = [[t.values(arguments) * ones for t in one] for one in self.parent.candidate]
         unknowns = np.array([sum(values, 0 * ones) for values in parent_values])
         rates = equations.known_rates(model, at, fit.nodes, unknowns)
-        self._pools: dict[tuple[tuple[int, ...], int], _Pool] = {}
-        self.parent_cost = self.cost(parent.candidate)
-        self.libraries, self.columns, self.parent_columns = [], [], []
-        self.sizes: list[dict[tuple[Factor, ...], float]] = []  # natural ones, by the term
+
+        @cache
+        def library_of(names: tuple[str, ...], vocabulary: Vocabulary) -> Library:
+            library = build_library({n: arguments[n] for n in names}, len(ones), vocabulary)
+            unknown = Unknown("", names, vocabulary)
+            costs = [self.known.shape_cost(unknown, shape) for shape in library.shapes]
+            return library._replace(costs=np.array(costs))
+
         for k, unknown in enumerate(model.unknowns):
-            allowed = {name: arguments[name] for name in unknown.arguments}
-            library = build_library(allowed, len(ones), unknown.vocabulary)
+            library = library_of(unknown.arguments, unknown.vocabulary)
             nudge = np.zeros_like(unknowns)
             nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
-            nudged = equations.known_rates(model, at, fit.nodes, unknowns + nudge)
+            entry = (equations.known_rates(model, at, fit.nodes, unknowns + nudge) - rates) / nudge[k]
             values = np.vstack([library.values, *parent_values[k]])
-            responses = _respond(problem, found.gains, (nudged - rates) / nudge[k], values)
-            responses = unexplained(responses.T).T
-            costs = [self.known.shape_cost(unknown, term.shape) for term in library.terms]
-            self.libraries.append(library._replace(costs=np.array(costs)))
-            self.columns.append(responses[: len(library.terms)])
-            natural = np.linalg.norm(unknowns[k]) / np.linalg.norm(library.values, axis=1)
-            factors = (term.factors for term in library.terms)
-            self.sizes.append(dict(zip(factors, natural + 1e-300, strict=True)))
-            self.parent_columns.append(responses[len(library.terms) :])
+            [responses] = response(problem.mesh, gains, entry[None], values)
+            norms = np.sqrt(np.einsum("tn,tn->t", library.values, library.values))
+            natural = np.linalg.norm(unknowns[k]) / norms + 1e-300
+            yield _Offered(library, natural, *np.split(unexplained(responses).T, [len(norms)]))
 
     def replace(
         self,
@@ -131,34 +158,37 @@ class _Regression:
 
         The new terms go into the laws of `unknowns`.
         """
-        kept: list[list[Term]] = [[] for _ in self.parent.candidate]
-        at = self.parent.evidence.law_block.start
-        adjustable = list(range(at))
-        for k, one in enumerate(self.parent.candidate):
-            for i, term in enumerate(one):
-                if (k, i) not in removed:
-                    kept[k].append(term._replace(unit=False))
-                    adjustable += range(at, at + len(term.numbers))
-                at += len(term.numbers)
-        nuisance = self.jacobian[adjustable]
-        nuisance = nuisance / np.maximum(np.linalg.norm(nuisance, axis=1, keepdims=True), 1e-150)
-        _, singular, basis = np.linalg.svd(nuisance, full_matrices=False)
-        basis = basis[singular > 1e-9]
+        kept, basis = self._without(removed)
 
         def beyond(rows: np.ndarray) -> np.ndarray:
             return rows - rows @ basis.T @ basis
 
-        def move(laws: list[list[Term]], fitness: float, essential: bool) -> Move:
-            candidate = tuple(map(law, laws))
-            before = self.points / 2 * np.log(self.residual @ self.residual + self.floor)
-            change = fitness - before + self.cost(candidate) - self.parent_cost
-            proposal = Proposal(candidate, self.parent.fit)
-            return Move(proposal, change, essential, self._slight(candidate))
+        count, before = len(all_terms(kept)), self._fitness(self.residual) + self.parent_cost
+        offset = self.cost(kept) - self.known.unit_cost(0, count) - before
 
-        target = beyond(sum((self.parent_columns[k][i] for k, i in removed), -self.residual))
-        if removed:
-            fitness = self.points / 2 * np.log(target @ target + self.floor)
-            yield move(kept, fitness, len(removed) == 1)
+        def moves(pool: _Pool, subset: Subset, free: int, essential: bool) -> Iterator[Move]:
+            """Yield the move that adds a subset with its first `free` fitted, if it is wanted."""
+            added = [pool.terms[j] for j in subset.columns]
+            units = len(added) - free
+            numbers = count_numbers(term for _, term in added) - units
+            change = offset + subset.score + self.number_cost * numbers
+            change += self.known.unit_cost(units, count + len(added))
+            if not (essential or change < self.limit):
+                return
+            laws, values = list(kept), subset.coefficients.tolist()
+            for i, (k, term) in enumerate(added):
+                laws[k] += (Term(values[i], term.factors, i >= free),)
+            for k in {k for k, _ in added}:
+                laws[k] = law(laws[k])
+            shares = np.abs(subset.coefficients) / pool.natural[list(subset.columns)]
+            slight = self._slight(removed, added, shares.tolist())
+            yield Move(Proposal(tuple(laws), self.parent.fit), change, essential, slight)
+
+        lost = (self.offered[k].parent_columns[i] for k, i in removed)
+        target = beyond(sum(lost, -self.residual))
+        change = self._fitness(target) + self.cost(kept) - before
+        if len(removed) == 1 or (removed and change < self.limit):
+            yield Move(Proposal(kept, self.parent.fit), change, len(removed) == 1, False)
 
         def offered(tier: int) -> tuple[_Pool, np.ndarray]:
             """Return a pool, and its costs without the shapes that are kept."""
@@ -167,66 +197,86 @@ class _Regression:
             costs[[j for kind in present for j in pool.places.get(kind, ())]] = np.inf
             return pool, costs
 
-        def extended(pool: _Pool, picks: list[int], values: np.ndarray, free: int) -> list:
-            """Return the kept laws with terms of a pool, of which the first `free` are fitted."""
-            laws = [list(one) for one in kept]
-            for i, (j, value) in enumerate(zip(picks, values, strict=True)):
-                k, term = pool.terms[j]
-                laws[k].append(term._replace(coefficient=value, unit=i >= free))
-            return laws
-
         for tier, *sizes in searches:
             (pool, costs), seen = offered(tier), set()
             search = SubsetSearch(self.points, self.floor, *sizes)
             for subset in pool.regressors.best_subsets(target, costs, search, basis):
-                picks = list(subset.columns)
-                first = len(picks) not in seen and len(picks) <= len(removed)
-                seen.add(len(picks))
-                laws = extended(pool, picks, subset.coefficients, len(picks))
-                yield move(laws, subset.score - costs[picks].sum(), first)
+                size = len(subset.columns)
+                yield from moves(pool, subset, size, size not in seen and size <= len(removed))
+                seen.add(size)
         if searches is _ANEW and self.known.favours_units:
-            (pool, costs), search = (
-                offered(QUADRATIC),
-                SubsetSearch(self.points, self.floor, *_SIGNED),
-            )
-            columns = beyond(pool.regressors.unit)
-            index = np.flatnonzero(np.isfinite(costs) & (np.linalg.norm(columns, axis=1) > 1e-7))
-            columns = (columns * pool.regressors.norms[:, None])[index]
-            natural = np.array([self.sizes[k][t.factors] for k, t in pool.terms])[index]
-            information = np.sum(columns**2, axis=1) * natural**2
-            prices = Costs(costs[index], np.log1p(information) / 2, self.known.unit_cost)
-            plain = (natural < NATURAL_UNITS) & (natural > 1 / NATURAL_UNITS)
-            for subset, free, _ in best_signed(columns, target, prices, plain, search):
-                picks = index[list(subset.columns)].tolist()
-                yield move(extended(pool, picks, subset.coefficients, free), subset.score, False)
+            pool, costs = offered(QUADRATIC)
+            for subset, free in self._signed(pool, costs, beyond(pool.regressors.unit), target):
+                yield from moves(pool, subset, free, False)
+
+    def _fitness(self, residual: np.ndarray) -> float:
+        """Return the negative log-likelihood of residuals, up to a constant."""
+        return self.points / 2 * np.log(residual @ residual + self.floor)
+
+    def _without(self, removed: list[tuple[int, int]]) -> tuple[Candidate, np.ndarray]:
+        """Return the parent without some terms, and a basis of what the rest can be refitted to."""
+        kept: list[list[Term]] = [[] for _ in self.parent.candidate]
+        at = self.parent.evidence.law_block.start
+        adjustable = list(range(at))
+        for k, one in enumerate(self.parent.candidate):
+            for i, term in enumerate(one):
+                if (k, i) not in removed:
+                    kept[k].append(Term(term.coefficient, term.factors))
+                    adjustable += range(at, at + len(term.numbers))
+                at += len(term.numbers)
+        nuisance = self.jacobian[adjustable]
+        nuisance = nuisance / np.maximum(np.linalg.norm(nuisance, axis=1, keepdims=True), 1e-150)
+        basis, singular, _ = np.linalg.svd(nuisance.T, full_matrices=False)
+        return tuple(map(law, kept)), basis.T[singular > 1e-9]
+
+    def _signed(
+        self, pool: _Pool, costs: np.ndarray, columns: np.ndarray, target: np.ndarray
+    ) -> Iterator[tuple[Subset, int]]:
+        """Yield the best sums with unit coefficients, and how many of their terms are fitted."""
+        index = np.flatnonzero(np.isfinite(costs) & (np.linalg.norm(columns, axis=1) > 1e-7))
+        columns, natural = (columns * pool.regressors.norms[:, None])[index], pool.natural[index]
+        information = np.sum(columns**2, axis=1) * natural**2
+        prices = Costs(costs[index], np.log1p(information) / 2, self.known.unit_cost)
+        plain = (natural < NATURAL_UNITS) & (natural > 1 / NATURAL_UNITS)
+        search = SubsetSearch(self.points, self.floor, *_SIGNED)
+        for subset, free, _ in best_signed(columns, target, prices, plain, search):
+            picks = index[list(subset.columns)]
+            score = subset.score + costs[picks].sum()
+            yield Subset(tuple(picks.tolist()), subset.coefficients, score), free
 
     def _pool(self, unknowns: tuple[int, ...], tier: int) -> _Pool:
         """Return the pool of these unknowns' terms, which many moves search."""
         if (unknowns, tier) not in self._pools:
-            within = {k: np.flatnonzero(self.libraries[k].tiers <= tier) for k in unknowns}
-            terms = [(k, self.libraries[k].terms[j]) for k in unknowns for j in within[k]]
-            kinds, places = [(k, term.shape) for k, term in terms], defaultdict(list)
+            terms, kinds, costs, natural, columns = [], [], [], [], []
+            for k in unknowns:
+                library, sizes, responses, _ = self.offered[k]
+                within = np.flatnonzero(library.tiers <= tier).tolist()
+                terms += [(k, library.terms[j]) for j in within]
+                kinds += [(k, library.shapes[j]) for j in within]
+                costs.append(library.costs[within])
+                natural.append(sizes[within])
+                columns.append(responses[within])
+            places = defaultdict(list)
             for j, kind in enumerate(kinds):
                 places[kind].append(j)
+            regressors = Regressors(np.vstack(columns), kinds)
             self._pools[unknowns, tier] = _Pool(
-                terms,
-                np.concatenate([self.libraries[k].costs[within[k]] for k in unknowns]),
-                Regressors(np.vstack([self.columns[k][within[k]] for k in unknowns]), kinds),
-                places,
+                terms, np.concatenate(costs), np.concatenate(natural), regressors, places
             )
         return self._pools[unknowns, tier]
 
-    def _slight(self, candidate: Candidate) -> bool:
-        """Whether a candidate keeps the parent's terms, and adds only small ones."""
-        share = 0.0
-        for one, before, natural in zip(candidate, self.parent.candidate, self.sizes, strict=True):
-            known = {term.shape for term in before}
-            if not known <= {term.shape for term in one}:
-                return False
-            share += sum(
-                abs(t.coefficient) / natural[t.factors] for t in one if t.shape not in known
-            )
-        return 0 < share < _SLIGHT
+    def _slight(
+        self, removed: list[tuple[int, int]], added: list[tuple[int, Term]], shares: list[float]
+    ) -> bool:
+        """Whether a move keeps the shapes of the parent's terms, and adds only small ones.
+
+        `shares` are the coefficients of the `added` terms, against their natural sizes.
+        """
+        kinds = [(k, term.shape) for k, term in added]
+        if any((k, self.parent.structure[k][i]) not in kinds for k, i in removed):
+            return False
+        new = (shape not in self.parent.structure[k] for k, shape in kinds)
+        return 0 < sum(compress(shares, new)) < _SLIGHT
 
     def cost(self, candidate: Candidate) -> float:
         """Return the predicted prior cost and Occam factor of a candidate, in nats."""
@@ -235,11 +285,3 @@ class _Regression:
         fitted = self.number_cost * (count_numbers(terms) - unit_coefficients)
         fitted += self.known.unit_cost(unit_coefficients, len(terms))
         return structure_cost(self.problem, candidate) + fitted
-
-
-def _respond(problem: Problem, gains: Gains, entry: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return the response to each row of `values` as a term of one law, (rows, measurements).
-
-    `entry` is the rates' derivative by that law.
-    """
-    return response(problem.mesh, gains, lambda k: np.outer(entry[:, k], values[:, k])).T

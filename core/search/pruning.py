@@ -59,25 +59,20 @@ def without_idle_terms(
     root = evidence.root / np.sqrt(variance_inflation)
     sizes = numbers[places - first] / evidence.widths[places]
 
-    def dropping(dropped: list[int]) -> tuple[float, np.ndarray]:
-        """Return the rise in the negative log-likelihood, and the step in widths.
-
-        The priors keep the step short.
-        """
-        free, lost = ~np.isin(owner, dropped), root[:, places[dropped]] @ sizes[dropped]
-        matrix, step = np.vstack([root[:, free], np.eye(free.sum())]), np.zeros(len(owner))
-        step[free] = np.linalg.lstsq(matrix, np.pad(lost, (0, free.sum())))[0]
-        return float(np.sum((root @ step - lost) ** 2) / 2), step
-
+    of_term = owner == np.arange(len(terms))[:, None]
+    losses = root[:, places] * sizes
     dropped: list[int] = []
     rise, step = 0.0, np.zeros(len(owner))
     while len(dropped) < len(terms) - 1:
-        options = {i: dropping([*dropped, i]) for i in range(len(terms)) if i not in dropped}
-        idlest = min(options, key=lambda i: options[i][0])
-        if not options[idlest][0] < rise + _IDLE:
+        options = [i for i in range(len(terms)) if i not in dropped]
+        free = ~(of_term[options] | of_term[dropped].any(axis=0))
+        lost = losses[:, options].T + losses[:, dropped].sum(axis=1)
+        rises, steps = _made_up_for(root, free, lost)
+        idlest = int(np.argmin(rises))
+        if not rises[idlest] < rise + _IDLE:
             break
-        dropped.append(idlest)
-        rise, step = options[idlest]
+        dropped.append(options[idlest])
+        rise, step = float(rises[idlest]), steps[idlest]
     if not dropped:
         return None
     moved = parent.with_numbers(_moved(numbers, (step * evidence.widths)[first:])).freed().candidate
@@ -90,6 +85,22 @@ def without_idle_terms(
     fitted = ~np.isin(np.arange(len(owner)), places[[t.unit for t in terms]])
     saved += _occam(root[:, fitted]) - _occam(root[:, ~np.isin(owner, dropped)])
     return Proposal(candidate, parent.fit), rise - saved
+
+
+def _made_up_for(
+    root: np.ndarray, free: np.ndarray, lost: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rise in the negative log-likelihood and the step in widths, for each option.
+
+    In each, the `free` numbers make up for the `lost` part of the fit. Priors keep the step short.
+    """
+    rows, count = root.shape
+    tables = np.zeros((len(free), rows + count, count + 1))
+    tables[:, :rows, :-1], tables[:, :rows, -1] = root * free[:, None], lost
+    tables[:, rows:, :-1] = np.eye(count)
+    triangles = np.linalg.qr(tables, mode="r")[:, :count]
+    steps = free * np.linalg.solve(triangles[..., :-1], triangles[..., -1:])[..., 0]
+    return np.sum((steps @ root.T - lost) ** 2, axis=1) / 2, steps
 
 
 def _occam(root: np.ndarray) -> float:
