@@ -19,7 +19,7 @@ def response(mesh: Mesh, gains: Gains, entries: np.ndarray, values: np.ndarray) 
     onward, innovations = _block_matrices(mesh, gains, entries)
     measured = _in_blocks(mesh.measured.T).reshape(len(onward), -1)
     states, row = onward.shape[2], 0
-    at_nodes = np.vstack([values[:, :1].T, values.T, np.zeros((_BLOCK, len(values)))])
+    at_nodes = np.vstack([values[:, 0], values.T, np.zeros((_BLOCK, len(values)))])
     inputs = np.zeros((len(entries), onward.shape[3], len(values)))
     found = np.empty((len(entries), measured.sum(), len(values)))
     for block, taken in enumerate(measured):
@@ -27,7 +27,7 @@ def response(mesh: Mesh, gains: Gains, entries: np.ndarray, values: np.ndarray) 
         rows = innovations[block][:, taken]
         np.matmul(rows, inputs, out=found[:, row : (row := row + rows.shape[1])])
         inputs[:, :states] = onward[block] @ inputs
-    return found if np.isfinite(found.sum()) else np.nan_to_num(found, posinf=0.0, neginf=0.0)
+    return found if np.isfinite(np.vdot(found, found)) else np.nan_to_num(found, posinf=0, neginf=0)
 
 
 def _block_matrices(mesh: Mesh, gains: Gains, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

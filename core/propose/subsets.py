@@ -1,10 +1,13 @@
 """The best small subsets of a library's columns for a target, by beam search."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+Kind = TypeVar("Kind", bound=Hashable)
+
+_TINY = 1e-150  # a norm whose square is still a number
 _INDEPENDENT = 1e-13  # the least share of a column's square that the chosen ones must leave
 _CHOICES_PER_SLOT = 4  # extensions looked at for each place in the beam; most are repeats
 
@@ -30,18 +33,56 @@ class SubsetSearch(NamedTuple):
     keep: int  # of each size
 
 
-class Regressors:
-    """The columns of a library, (columns, rows), ready to be searched for several targets.
+class Regressors(NamedTuple):
+    """The columns of a library, ready to be searched for several targets.
 
-    Columns of one kind are variants, and a subset has only one.
+    Columns of one kind are variants, and a subset has only one. A large library takes longer to
+    read than to compute with, so its columns are neither copied nor scaled.
     """
 
-    def __init__(self, columns: np.ndarray, kinds: Sequence[Hashable]) -> None:
-        squares = np.einsum("cr,cr->c", columns, columns)
-        self.norms = np.maximum(np.sqrt(squares), 1e-150)
-        self.unit, self.squares = columns / self.norms[:, None], squares / self.norms**2
-        labels: dict[Hashable, int] = {}
-        self.kind = np.array([labels.setdefault(k, len(labels)) for k in kinds], int)
+    blocks: tuple[np.ndarray, ...]  # of columns, each (columns, rows)
+    norms: np.ndarray
+    kind: np.ndarray
+    span: np.ndarray  # orthonormal rows, which span all targets and whatever is given with them
+    on_span: np.ndarray  # the coordinates of the unit columns, (span, columns)
+
+    @classmethod
+    def of(cls, columns: np.ndarray, kind: np.ndarray, span: np.ndarray) -> "Regressors":
+        """Return the regressors of `columns`, (columns, rows), whose kinds are integers."""
+        norms = np.sqrt(np.einsum("cr,cr->c", columns, columns))
+        return cls((columns,), norms, kind, span, span @ columns.T / np.maximum(norms, _TINY))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Regressors"]) -> "Regressors":
+        """Return the columns of several regressors that have one span."""
+        blocks, norms, kinds, spans, on_span = zip(*parts, strict=True)
+        return cls(
+            sum(blocks, ()), np.hstack(norms), np.hstack(kinds), spans[0], np.hstack(on_span)
+        )
+
+    def only(self, index: np.ndarray) -> "Regressors":
+        """Return the columns at a sorted index."""
+        if len(index) == len(self.norms):
+            return self
+        norms, kind, on_span = self.norms[index], self.kind[index], self.on_span[:, index]
+        return Regressors((self.columns(index),), norms, kind, self.span, on_span)
+
+    def compressed(self) -> "Regressors":
+        """Return the same regressors, rotated into fewer rows if there are few of them."""
+        if 2 * (len(self.span) + len(self.norms)) > self.span.shape[1]:
+            return self
+        root = np.linalg.qr(np.vstack([self.span, *self.blocks]).T, mode="r").T
+        return self._replace(blocks=(root[len(self.span) :],), span=root[: len(self.span)])
+
+    def columns(self, index: np.ndarray) -> np.ndarray:
+        """Return the columns at an index, as (columns, rows)."""
+        if len(self.blocks) == 1:
+            return self.blocks[0][index]
+        found = np.empty((len(index), self.span.shape[1]))
+        for block in self.blocks:
+            within = (index >= 0) & (index < len(block))
+            found[within], index = block[index[within]], index - len(block)
+        return found
 
     def best_subsets(
         self,
@@ -53,17 +94,16 @@ class Regressors:
         """Return the best subsets of each size. A column with an infinite cost is left out.
 
         The orthonormal rows of `given` are fitted with every subset. The target is free of them.
-        Each subset in the beam keeps an orthonormal basis, so that the gain of every further column
-        is one matrix product and stays accurate when columns are nearly collinear.
+        Both are in the coordinates of the `span`. Each subset in the beam keeps an orthonormal
+        basis, so that the gain of every further column is one matrix product and stays accurate
+        when columns are nearly collinear.
         """
-        unit, kind = self.unit, self.kind
         given = np.zeros((0, len(target))) if given is None else given
-        if 2 * (len(unit) + len(given)) < len(target):  # then most rows can be rotated to zero
-            root = np.linalg.qr(np.vstack([given, unit, target]).T, mode="r").T
-            given, unit, target = root[: len(given)], root[len(given) : -1], root[-1]
+        kind, norms = self.kind, np.maximum(self.norms, _TINY)
+        along, on_given = target[None] @ self.on_span, given @ self.on_span
+        free = (self.norms / norms)[None] ** 2 - np.sum(on_given**2, axis=0)  # outside each basis
+        target, given = target @ self.span, given @ self.span
         chosen, basis, residual = np.zeros((1, 0), int), np.zeros((1, 0, len(target))), target[None]
-        on_given, along = given @ unit.T, residual @ unit.T
-        free = (self.squares - np.sum(on_given**2, axis=0))[None]  # the share outside each basis
         found = []
         for size in range(1, search.largest + 1):
             squares = np.einsum("br,br->b", residual, residual)[:, None]
@@ -78,19 +118,22 @@ class Regressors:
             if not len(parent):
                 break
             chosen = np.column_stack([chosen[parent], added])
-            direction, basis, residual = unit[added], basis[parent], residual[parent]
+            direction, basis, residual = self.columns(added), basis[parent], residual[parent]
+            direction /= norms[added, None]
             for _ in range(2):  # twice is enough for Gram-Schmidt
                 direction -= direction @ given.T @ given
                 direction -= (np.swapaxes(basis @ direction[..., None], 1, 2) @ basis)[:, 0]
             direction /= np.sqrt(np.einsum("br,br->b", direction, direction))[:, None]
             basis = np.concatenate([basis, direction[:, None]], axis=1)
             picks, axes = chosen[: search.keep], basis[: search.keep]
-            triangles = axes @ np.swapaxes(unit[picks], 1, 2)
-            weights = np.linalg.solve(triangles, axes @ target[:, None])[..., 0] / self.norms[picks]
+            columns = self.columns(picks.ravel()).reshape(axes.shape) / norms[picks, None]
+            triangles = axes @ np.swapaxes(columns, 1, 2)
+            weights = np.linalg.solve(triangles, axes @ target[:, None])[..., 0] / norms[picks]
             found += map(Subset, map(tuple, picks.tolist()), weights, score[parent, added].tolist())
             if size < search.largest:
                 explained = np.einsum("br,br->b", direction, residual)[:, None]
-                residual, overlap = residual - explained * direction, direction @ unit.T
+                residual = residual - explained * direction
+                overlap = np.hstack([direction @ block.T for block in self.blocks]) / norms
                 along, free = along[parent] - explained * overlap, free[parent] - overlap**2
         return found
 
@@ -103,7 +146,15 @@ def best_subsets(
     search: SubsetSearch,
 ) -> list[Subset]:
     """Return the best subsets of each size, of `columns` (columns, rows), for one target."""
-    return Regressors(columns, kinds).best_subsets(target, costs, search)
+    span, length = np.linalg.qr(target[:, None])
+    regressors = Regressors.of(columns, numbered(kinds)[0], span.T).compressed()
+    return regressors.best_subsets(length[0], costs, search)
+
+
+def numbered(kinds: Iterable[Kind]) -> tuple[np.ndarray, dict[Kind, int]]:
+    """Return a number for each of the kinds, which equal ones share, and the number of each."""
+    numbers: dict[Kind, int] = {}
+    return np.array([numbers.setdefault(kind, len(numbers)) for kind in kinds], int), numbers
 
 
 def _best_distinct(

@@ -6,11 +6,10 @@ themselves, with their real noise. It is one Gauss-Newton step for all structure
 predicts which of them deserve a refit.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from hode.core.model import equations
 from hode.core.model.system import Unknown, Vocabulary
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.signed_sums import Costs, best_signed
-from hode.core.propose.subsets import Regressors, Subset, SubsetSearch
+from hode.core.propose.subsets import Regressors, Subset, SubsetSearch, numbered
 from hode.core.search.evidence import structure_cost
 from hode.core.search.pruning import without_a_constant
 from hode.core.search.refit import Refit, prepare
@@ -76,27 +75,31 @@ def neighbours(
     return moves
 
 
+class _Terms(NamedTuple):
+    """The library of an unknown, with the costs that the known equations suggest."""
+
+    library: Library
+    norms: np.ndarray  # of the values
+    kind: np.ndarray  # the number of each term's shape
+    kinds: dict[Shape, int]
+
+
 class _Pool(NamedTuple):
     """The library terms of some unknowns up to a tier, with the response to each."""
 
-    terms: list[tuple[int, Term]]  # each with its unknown
+    unknown: np.ndarray
+    index: np.ndarray  # in the library of that unknown
     costs: np.ndarray
     natural: np.ndarray  # the natural size of each coefficient
     regressors: Regressors
-    places: dict[tuple[int, Shape], list[int]]
-
-
-class _Offered(NamedTuple):
-    """The library of one unknown, and the response to its terms and to the parent's."""
-
-    library: Library  # with the costs that the known equations suggest
-    natural: np.ndarray
-    columns: np.ndarray
-    parent_columns: np.ndarray
 
 
 class _Regression:
-    """The regression of a fitted candidate's residuals on the response to each library term."""
+    """The regression of a fitted candidate's residuals on the response to each library term.
+
+    The residuals, the Jacobian and the responses to the parent's terms make up every target. They
+    are held in an orthonormal basis of their span, on which the library is projected only once.
+    """
 
     def __init__(
         self, problem: Problem, parent: Refit, variance_inflation: float, limit: float
@@ -114,16 +117,29 @@ class _Regression:
         table = found.whitened[problem.mesh.measured.T]
         table, local = np.split(table, [1 + fit.parameters.common_size], axis=1)
         unexplained = SchurComplement(problem, local, parent.evidence.per_experiment.widths).beyond
-        table = unexplained(table)
-        self.residual, self.jacobian = table[:, 0], table[:, 1:].T
         self.parent_cost = self.cost(parent.candidate)
-        self.offered = list(self._offered(fit, found.gains, unexplained))
+
+        self.libraries, self.sizes, responses, own = [], [], [], []
+        for terms, size, rows in self._responses(fit, found.gains):
+            columns = np.split(unexplained(rows), [len(terms.kind)], axis=1)
+            self.libraries.append(terms)
+            self.sizes.append(size)
+            responses.append(columns[0].T)
+            own.append(columns[1])
+        span, coordinates = np.linalg.qr(np.hstack([unexplained(table), *own]))
+        edges = np.cumsum([1, table.shape[1] - 1, *map(len, parent.candidate[:-1])])
+        [self.residual], self.jacobian, *self.parent_columns = np.split(coordinates.T, edges)
+        self.regressors = [
+            Regressors.of(columns, self._kind(k, self.libraries[k].kind), span.T)
+            for k, columns in enumerate(responses)
+        ]
         self._pools: dict[tuple[tuple[int, ...], int], _Pool] = {}
 
-    def _offered(
-        self, fit: Fit, gains: Gains, unexplained: Callable[[np.ndarray], np.ndarray]
-    ) -> Iterator[_Offered]:
-        """Yield what each unknown may take. Those with the same arguments share a library."""
+    def _responses(self, fit: Fit, gains: Gains) -> Iterator[tuple[_Terms, float, np.ndarray]]:
+        """Yield each unknown's library, the norm of its values, and the response to its terms.
+
+        The parent's terms follow the library's. Unknowns with the same arguments share a library.
+        """
         problem, model, ones = self.problem, self.problem.model, np.ones(fit.nodes.shape[1])
         at, arguments = problem.conditions(fit), problem.arguments_along(fit)
         parent_values = [[t.values(arguments) * ones for t in one] for one in self.parent.candidate]
@@ -131,22 +147,24 @@ class _Regression:
         rates = equations.known_rates(model, at, fit.nodes, unknowns)
 
         @cache
-        def library_of(names: tuple[str, ...], vocabulary: Vocabulary) -> Library:
+        def terms_of(names: tuple[str, ...], vocabulary: Vocabulary) -> _Terms:
             library = build_library({n: arguments[n] for n in names}, len(ones), vocabulary)
-            unknown = Unknown("", names, vocabulary)
-            costs = [self.known.shape_cost(unknown, shape) for shape in library.shapes]
-            return library._replace(costs=np.array(costs))
+            kind, kinds = numbered(library.shapes)
+            costs = [self.known.shape_cost(Unknown("", names, vocabulary), one) for one in kinds]
+            norms = np.sqrt(np.einsum("tn,tn->t", library.values, library.values))
+            return _Terms(library._replace(costs=np.array(costs)[kind]), norms, kind, kinds)
 
         for k, unknown in enumerate(model.unknowns):
-            library = library_of(unknown.arguments, unknown.vocabulary)
-            nudge = np.zeros_like(unknowns)
+            terms, nudge = terms_of(unknown.arguments, unknown.vocabulary), np.zeros_like(unknowns)
             nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
-            entry = (equations.known_rates(model, at, fit.nodes, unknowns + nudge) - rates) / nudge[k]
-            values = np.vstack([library.values, *parent_values[k]])
-            [responses] = response(problem.mesh, gains, entry[None], values)
-            norms = np.sqrt(np.einsum("tn,tn->t", library.values, library.values))
-            natural = np.linalg.norm(unknowns[k]) / norms + 1e-300
-            yield _Offered(library, natural, *np.split(unexplained(responses).T, [len(norms)]))
+            nudged = equations.known_rates(model, at, fit.nodes, unknowns + nudge)
+            values = np.vstack([terms.library.values, *parent_values[k]])
+            [rows] = response(problem.mesh, gains, (nudged - rates)[None] / nudge[k], values)
+            yield terms, float(np.linalg.norm(unknowns[k])), rows
+
+    def _kind(self, unknown: int, shape: Any) -> Any:
+        """Return the kind of an unknown's term among those of all unknowns, from its shape's."""
+        return shape * len(self.libraries) + unknown
 
     def replace(
         self,
@@ -160,15 +178,14 @@ class _Regression:
         """
         kept, basis = self._without(removed)
 
-        def beyond(rows: np.ndarray) -> np.ndarray:
-            return rows - rows @ basis.T @ basis
-
         count, before = len(all_terms(kept)), self._fitness(self.residual) + self.parent_cost
         offset = self.cost(kept) - self.known.unit_cost(0, count) - before
 
         def moves(pool: _Pool, subset: Subset, free: int, essential: bool) -> Iterator[Move]:
             """Yield the move that adds a subset with its first `free` fitted, if it is wanted."""
-            added = [pool.terms[j] for j in subset.columns]
+            picks = list(subset.columns)
+            places = zip(pool.unknown[picks].tolist(), pool.index[picks].tolist(), strict=True)
+            added = [(k, self.libraries[k].library.terms[j]) for k, j in places]
             units = len(added) - free
             numbers = count_numbers(term for _, term in added) - units
             change = offset + subset.score + self.number_cost * numbers
@@ -180,12 +197,13 @@ class _Regression:
                 laws[k] += (Term(values[i], term.factors, i >= free),)
             for k in {k for k, _ in added}:
                 laws[k] = law(laws[k])
-            shares = np.abs(subset.coefficients) / pool.natural[list(subset.columns)]
+            shares = np.abs(subset.coefficients) / pool.natural[picks]
             slight = self._slight(removed, added, shares.tolist())
             yield Move(Proposal(tuple(laws), self.parent.fit), change, essential, slight)
 
-        lost = (self.offered[k].parent_columns[i] for k, i in removed)
-        target = beyond(sum(lost, -self.residual))
+        lost = (self.parent_columns[k][i] for k, i in removed)
+        target = sum(lost, -self.residual)
+        target = target - target @ basis.T @ basis
         change = self._fitness(target) + self.cost(kept) - before
         if len(removed) == 1 or (removed and change < self.limit):
             yield Move(Proposal(kept, self.parent.fit), change, len(removed) == 1, False)
@@ -193,8 +211,10 @@ class _Regression:
         def offered(tier: int) -> tuple[_Pool, np.ndarray]:
             """Return a pool, and its costs without the shapes that are kept."""
             pool = self._pool(tuple(unknowns), tier)
-            costs, present = pool.costs.copy(), ((k, t.shape) for k in unknowns for t in kept[k])
-            costs[[j for kind in present for j in pool.places.get(kind, ())]] = np.inf
+            costs = pool.costs.copy()
+            for k, term in ((k, term) for k in unknowns for term in kept[k]):
+                kind = self._kind(k, self.libraries[k].kinds.get(term.shape, -1))
+                costs[pool.regressors.kind == kind] = np.inf
             return pool, costs
 
         for tier, *sizes in searches:
@@ -206,7 +226,7 @@ class _Regression:
                 seen.add(size)
         if searches is _ANEW and self.known.favours_units:
             pool, costs = offered(QUADRATIC)
-            for subset, free in self._signed(pool, costs, beyond(pool.regressors.unit), target):
+            for subset, free in self._signed(pool, costs, target, basis):
                 yield from moves(pool, subset, free, False)
 
     def _fitness(self, residual: np.ndarray) -> float:
@@ -230,11 +250,14 @@ class _Regression:
         return tuple(map(law, kept)), basis.T[singular > 1e-9]
 
     def _signed(
-        self, pool: _Pool, costs: np.ndarray, columns: np.ndarray, target: np.ndarray
+        self, pool: _Pool, costs: np.ndarray, target: np.ndarray, given: np.ndarray
     ) -> Iterator[tuple[Subset, int]]:
         """Yield the best sums with unit coefficients, and how many of their terms are fitted."""
-        index = np.flatnonzero(np.isfinite(costs) & (np.linalg.norm(columns, axis=1) > 1e-7))
-        columns, natural = (columns * pool.regressors.norms[:, None])[index], pool.natural[index]
+        span, columns = pool.regressors.span, pool.regressors.columns(np.arange(len(costs)))
+        target, columns = target @ span, columns - columns @ span.T @ given.T @ given @ span
+        independent = np.linalg.norm(columns, axis=1) > 1e-7 * pool.regressors.norms
+        index = np.flatnonzero(np.isfinite(costs) & independent)
+        columns, natural = columns[index], pool.natural[index]
         information = np.sum(columns**2, axis=1) * natural**2
         prices = Costs(costs[index], np.log1p(information) / 2, self.known.unit_cost)
         plain = (natural < NATURAL_UNITS) & (natural > 1 / NATURAL_UNITS)
@@ -247,22 +270,16 @@ class _Regression:
     def _pool(self, unknowns: tuple[int, ...], tier: int) -> _Pool:
         """Return the pool of these unknowns' terms, which many moves search."""
         if (unknowns, tier) not in self._pools:
-            terms, kinds, costs, natural, columns = [], [], [], [], []
+            parts = []
             for k in unknowns:
-                library, sizes, responses, _ = self.offered[k]
-                within = np.flatnonzero(library.tiers <= tier).tolist()
-                terms += [(k, library.terms[j]) for j in within]
-                kinds += [(k, library.shapes[j]) for j in within]
-                costs.append(library.costs[within])
-                natural.append(sizes[within])
-                columns.append(responses[within])
-            places = defaultdict(list)
-            for j, kind in enumerate(kinds):
-                places[kind].append(j)
-            regressors = Regressors(np.vstack(columns), kinds)
-            self._pools[unknowns, tier] = _Pool(
-                terms, np.concatenate(costs), np.concatenate(natural), regressors, places
-            )
+                library, norms, _, _ = self.libraries[k]
+                index = np.flatnonzero(library.tiers <= tier)
+                natural = self.sizes[k] / norms[index] + 1e-300
+                regressors = self.regressors[k].only(index)
+                parts.append((np.full(len(index), k), index, library.costs[index], natural, regressors))
+            *arrays, each = zip(*parts, strict=True)
+            joined = Regressors.joined(each).compressed()
+            self._pools[unknowns, tier] = _Pool._make([*map(np.concatenate, arrays), joined])
         return self._pools[unknowns, tier]
 
     def _slight(
