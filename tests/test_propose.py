@@ -1,5 +1,6 @@
 import re
 from itertools import combinations, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import monomial
 
+from hode.core.expression.parse import parse
 from hode.core.expression.text import to_text
-from hode.core.laws.canonical import expand, to_law
+from hode.core.inference.response import response
+from hode.core.laws.canonical import expand
 from hode.core.laws.library import build_library
 from hode.core.laws.prior import shape_cost
 from hode.core.laws.terms import count_numbers
@@ -22,17 +25,21 @@ X, Y = sp.symbols("x y")
 POINTS = dict(zip("xy", np.random.default_rng(0).uniform(0.5, 3, (2, 60)), strict=True))
 
 
+def to_law(expression):
+    return expand(parse(str(expression)))
+
+
 def values(law):
     return sum(term.values(POINTS) for term in law)
 
 
 @settings(max_examples=30)
-@given(st.integers(0, 10**6))
-def test_a_wide_beam_finds_what_brute_force_finds(seed):
+@given(st.integers(0, 10**6), st.sampled_from([12, 40]))
+def test_a_wide_beam_finds_what_brute_force_finds(seed, rows):
     rng = np.random.default_rng(seed)
     columns, target = (
-        rng.normal(size=(8, 12)) * 10.0 ** rng.uniform(-3, 3, (8, 1)),
-        rng.normal(size=12),
+        rng.normal(size=(8, rows)) * 10.0 ** rng.uniform(-3, 3, (8, 1)),
+        rng.normal(size=rows),
     )
     costs = rng.uniform(0, 1, 8)
 
@@ -46,6 +53,8 @@ def test_a_wide_beam_finds_what_brute_force_finds(seed):
     for size, subset in zip((1, 2, 3), found, strict=True):
         assert tuple(sorted(subset.columns)) == min(combinations(range(8), size), key=score)
         assert subset.score == pytest.approx(score(subset.columns))
+        best = np.linalg.lstsq(columns[list(subset.columns)].T, target)[0]
+        np.testing.assert_allclose(subset.coefficients, best, rtol=1e-6)
 
 
 def test_a_subset_has_no_two_columns_of_one_kind_or_direction():
@@ -61,6 +70,27 @@ def test_a_subset_has_no_two_columns_of_one_kind_or_direction():
         (1, 3),
     }
     assert max(len(s.columns) for s in found) == 2
+
+
+def test_the_response_in_blocks_is_that_of_a_filter_that_takes_node_after_node():
+    rng, nodes = np.random.default_rng(0), 37
+    mesh = SimpleNamespace(length=rng.random(nodes), measured=rng.random((2, nodes)) < 0.7)
+    gains = SimpleNamespace(
+        transition=0.4 * rng.normal(size=(nodes, 4, 4)),  # with a state for correlated noise
+        observation=rng.normal(size=(nodes, 2, 4)),
+        gain=0.2 * rng.normal(size=(nodes, 2, 4)),
+        variance=1 + rng.random((nodes, 2)),
+    )
+    entries, terms = rng.normal(size=(2, 3, nodes)), rng.normal(size=(5, nodes))
+    for entry, found in zip(entries, response(mesh, gains, entries, terms), strict=True):
+        added, mean, rows = np.vstack([entry, np.zeros(nodes)])[:, None] * terms, 0, []
+        for k, half in enumerate(mesh.length / 2):
+            mean = gains.transition[k] @ (mean + half * added[..., max(k - 1, 0)])
+            mean += half * added[..., k]
+            for j in np.flatnonzero(mesh.measured[:, k]):
+                rows.append(gains.observation[k, j] @ mean / np.sqrt(gains.variance[k, j]))
+                mean -= np.outer(gains.gain[k, j], gains.observation[k, j] @ mean)
+        np.testing.assert_allclose(found, rows, atol=1e-12)
 
 
 def test_library_columns_are_the_values_of_their_terms():
@@ -95,6 +125,24 @@ def test_every_library_term_keeps_its_shape_through_algebra(least):
         np.testing.assert_allclose(again.values(POINTS), term.values(POINTS))
         # A difference of angles comes back with a constant for each.
         assert again.shape == term.shape or re.search(r"\(\w - \w\)", to_text(term.expression()))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x*y/x - 2*(x - y) + x", "(x + 1)**2/(1 + x)", "y/(x*(y + 2))", "sqrt(x)**4", "sin(-x)*cos(-y)",
+     "exp(0.3*x)*exp(0.4*x + 0.5)/exp(y)", "exp(2.5*log(x) + y)", "abs(-2*abs(x))**1.5",
+     "(3*x)**0.7*x", "sqrt(x*y)*sqrt(x*y)/y", "1/(1/x)", "2/(2*x + 4)**2"],
+)  # fmt: skip
+def test_like_terms_and_factors_are_collected_as_sympy_collects_them(text):
+    symbolic = sp.sympify(text)
+    ours, theirs = expand(parse(text)), expand(parse(str(symbolic).replace("Abs", "abs")))
+    np.testing.assert_allclose(values(ours), sp.lambdify([X, Y], symbolic)(*POINTS.values()))
+    assert [t.shape for t in ours] == [t.shape for t in theirs]
+
+
+@pytest.mark.parametrize("text", ["x**y", "tan(x)", "x/(y - y)", "x*log(-2)", "max(x, y)"])
+def test_what_no_sum_of_terms_can_express_has_no_law(text):
+    assert expand(parse(text)) is None
 
 
 def test_factors_cancel_when_multiplied_out():
@@ -147,3 +195,21 @@ def test_operon_finds_a_law_outside_the_library_and_repeats():
     laws = operon.evolve(POINTS, target, operon.OPERATOR_SETS[0], 0)
     assert min(np.abs(values(law) / target - 1).max() for law in laws) < 1e-3
     assert laws == operon.evolve(POINTS, target, operon.OPERATOR_SETS[0], 0)
+
+
+@pytest.mark.skipif(not operon.available(), reason="Operon has no build for this platform")
+def test_operon_searches_as_through_its_scikit_learn_interface():
+    from pyoperon.sklearn import SymbolicRegressor
+
+    target, operators = np.sin(POINTS["x"]) / POINTS["y"] ** 0.5, operon.OPERATOR_SETS[0]
+    table = np.transpose([x / np.mean(x**2) ** 0.5 for x in POINTS.values()])
+    size = np.mean(target**2) ** 0.5
+    regressor = SymbolicRegressor(
+        operators, objectives=["mse", "length"], population_size=200, generations=25,
+        optimizer_iterations=5, max_length=15, initialization_max_length=9, max_depth=6,
+        random_state=3,
+    ).fit(table, target / size)  # fmt: skip
+    laws = operon.evolve(POINTS, target, operators, 3)
+    ours = [np.mean((values(law) - target) ** 2) / size**2 for law in laws]
+    theirs = [entry["mean_squared_error"] for entry in regressor.pareto_front_]
+    np.testing.assert_allclose(sorted(ours), sorted(theirs), rtol=1e-3)

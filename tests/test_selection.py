@@ -19,6 +19,7 @@ from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference
 from hode.core.search.equivalence import Equivalence
 from hode.core.search.evidence import structure_cost
+from hode.core.search.moves import neighbours
 from hode.core.search.pruning import without_a_constant, without_idle_terms
 from hode.core.search.ranking import finalise, rank
 from hode.core.search.refit import SEARCH, refit
@@ -132,6 +133,19 @@ def test_idle_terms_are_pruned_and_their_loss_is_predicted():
     np.testing.assert_allclose(*(numbers_of(one) for one in (trial, true)), rtol=0.01)
     assert change == pytest.approx(true.evidence.score() - parent.evidence.score(), abs=1)
     assert without_idle_terms(problem, true, 1.0) is None
+
+
+def test_a_move_predicts_its_refit_and_a_cutoff_spares_only_the_hopeless():
+    problem, fit = setting(6, 0.01)
+    long = law([*TRUE, monomial(0.01, "x")])
+    parent, true = (refit(problem, SEARCH, Proposal((one,), fit)) for one in (long, TRUE))
+    moves, score = neighbours(problem, 1.0, parent), parent.evidence.score()
+    best = min(moves, key=lambda move: move.change)
+    assert best.proposal.structure == true.structure
+    assert best.change == pytest.approx(true.evidence.score() - score, abs=2)
+    wanted = [move.proposal.candidate for move in moves if move.essential or move.change < 5]
+    assert len(wanted) < len(moves)
+    assert [m.proposal.candidate for m in neighbours(problem, 1.0, parent, score + 5)] == wanted
 
 
 def test_a_candidate_that_cannot_be_solved_stands_for_no_other(monkeypatch):

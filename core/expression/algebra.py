@@ -39,7 +39,7 @@ def collected(tree: Expr) -> Expr:
         case "/", [second]:
             return multiply([first, power(second, -1)])
         case "**", [Number(exponent)]:
-            return power(first, exponent)
+            return power(first, int(exponent) if exponent % 1 == 0 else exponent)
         case "sqrt", _:
             return power(first, HALF)
     if all(isinstance(arg, Number) for arg in args):
@@ -105,7 +105,7 @@ def _function(op: str, inner: Expr) -> Expr:
     """Return a function of one collected expression, with the factors that can stand outside."""
     coefficient, rest = _coefficient(inner)
     if op == "abs":
-        return _scaled(abs(coefficient), Call(op, (rest,)))
+        return _scaled(abs(coefficient), Call(op, operands(op, rest)))
     if op in _PARITY and coefficient < 0:
         return _scaled(_PARITY[op], Call(op, (_scaled(-coefficient, rest),)))
     if op != "exp":

@@ -53,7 +53,9 @@ def build_library(
         product = Term(1.0, monomial(names)[0] + extra)
         return has_form(vocabulary, product.expression(), arguments)
 
-    def add(names: tuple[str, ...], extra: tuple[Factor, ...], values: np.ndarray, tier: int) -> None:
+    def add(
+        names: tuple[str, ...], extra: tuple[Factor, ...], values: np.ndarray, tier: int
+    ) -> None:
         if vocabulary.zeros and not (extra and vanishes(names, extra)):
             names = vocabulary.completed(names)
         factors, scale = monomial(names)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections import Counter
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple, TypeVar
@@ -42,7 +42,7 @@ def named(*names: str) -> Product:
 
 def shape_of(product: Product) -> Shape:
     """Return the forms of a product's factors, without their constants."""
-    return tuple(factor.form for factor in product)
+    return tuple([factor.form for factor in product])
 
 
 def count_tokens(product: Product) -> int:
@@ -84,6 +84,7 @@ class Tokens(ABC):
         self.discovery = discovery
         self.ranges: dict[Expr, tuple[float, float]] = {}  # of each form's parameter
         self.anchors = self._anchors()
+        self._anchor_factors = [set(named(*names)) for names in self.anchors]
         self.plain, self.derivatives = self._names()
         rates = set(discovery.rates) - set(discovery.variables)
         self._other_rates = [set(named(*(rates - {rate}))) for rate in discovery.rates]
@@ -107,8 +108,7 @@ class Tokens(ABC):
 
     def token(self, rng: np.random.Generator) -> list[Factor]:
         """Return a random token, as one factor repeated to its power."""
-        chance = rng.random()
-        family = next(f for f, s in zip(self.families, self._shares, strict=True) if chance <= s)
+        family = self.families[bisect_left(self._shares, rng.random())]
         form, constants = pick(family.forms, rng), []
         if form in self.ranges:
             low, high = self.ranges[form]
@@ -138,15 +138,15 @@ class Tokens(ABC):
 
     def admits(self, product: Product) -> bool:
         """Whether a term keeps to the limits on its factors and their powers."""
-        powers, discovery = Counter(factor.form for factor in product), self.discovery
-        return len(powers) <= discovery.evolution.factors and all(
-            power <= (discovery.vocabulary.power if isinstance(form, Name) else 1)
-            for form, power in powers.items()
+        forms, discovery = shape_of(product), self.discovery
+        return len(set(forms)) <= discovery.evolution.factors and all(
+            forms.count(form) <= (discovery.vocabulary.power if isinstance(form, Name) else 1)
+            for form in forms
         )
 
     def may_lead(self, product: Product, equation: int) -> bool:
         """Whether the other terms of this equation may be regressed against the term."""
-        holds = any(Factor(Name(anchor)) in product for anchor in self.anchors[equation])
+        holds = not self._anchor_factors[equation].isdisjoint(product)
         return holds and self._other_rates[equation].isdisjoint(product)
 
     def may_join(self, product: Product, leader: Product, equation: int) -> bool:

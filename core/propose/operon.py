@@ -81,6 +81,7 @@ def _front(table: np.ndarray, inputs: Sequence[Expr], operators: str, seed: int)
     objectives = [op.Evaluator(problem, dispatch, op.MSE(), True), op.LengthEvaluator(problem)]
     evaluator = op.MultiEvaluator(problem)
     for objective in objectives:
+        objective.Budget = _MOST_EVALUATIONS
         evaluator.Add(objective)
     evaluator.Budget = _MOST_EVALUATIONS
 
@@ -113,7 +114,8 @@ def _front(table: np.ndarray, inputs: Sequence[Expr], operators: str, seed: int)
     search = op.NSGA2Algorithm(config, problem, trees, constants, offspring, reinserter, sorter)
     search.Run(op.RandomGenerator(np.uint64(seed)), None, 1, False)
 
-    front, named = [], dict(zip(hashes, inputs, strict=True))
+    front: list[Expr] = []
+    named = dict(zip(hashes, inputs, strict=True))
     for tree in sorted((one.Genotype for one in search.BestFront), key=lambda tree: tree.Length):
         # The error is that of the best linear function of a tree.
         scale, offset = op.FitLeastSquares(op.Evaluate(dispatch, tree, data, rows), table[:, -1])
@@ -158,6 +160,7 @@ def _expression(tree: Any, variables: Mapping[int, Expr]) -> Expr:
         elif node.Name == "/" and len(args) == 1:
             value = call("/", 1, *args)
         else:
-            value = chain(node.Name, args) if node.Name in "+*/" else call(node.Name, *args)
+            joins = node.Name in ("+", "*", "/")
+            value = chain(node.Name, args) if joins else call(node.Name, *args)
         stack.append(call("*", node.Value, value))
     return stack.pop()

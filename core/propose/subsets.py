@@ -10,6 +10,7 @@ Kind = TypeVar("Kind", bound=Hashable)
 _TINY = 1e-150  # a norm whose square is still a number
 _INDEPENDENT = 1e-13  # the least share of a column's square that the chosen ones must leave
 _CHOICES_PER_SLOT = 4  # extensions looked at for each place in the beam; most are repeats
+_SAMPLED = 8  # scores for each choice, from which a bound on the choices is taken
 
 
 class Subset(NamedTuple):
@@ -71,7 +72,7 @@ class Regressors(NamedTuple):
         """Return the same regressors, rotated into fewer rows if there are few of them."""
         if 2 * (len(self.span) + len(self.norms)) > self.span.shape[1]:
             return self
-        root = np.linalg.qr(np.vstack([self.span, *self.blocks]).T, mode="r").T
+        root = np.transpose(np.linalg.qr(np.vstack([self.span, *self.blocks]).T, mode="r"))
         return self._replace(blocks=(root[len(self.span) :],), span=root[: len(self.span)])
 
     def columns(self, index: np.ndarray) -> np.ndarray:
@@ -104,7 +105,7 @@ class Regressors(NamedTuple):
         free = (self.norms / norms)[None] ** 2 - np.sum(on_given**2, axis=0)  # outside each basis
         target, given = target @ self.span, given @ self.span
         chosen, basis, residual = np.zeros((1, 0), int), np.zeros((1, 0, len(target))), target[None]
-        found = []
+        found: list[Subset] = []
         for size in range(1, search.largest + 1):
             squares = np.einsum("br,br->b", residual, residual)[:, None]
             left = squares - along**2 / np.maximum(free, _INDEPENDENT)
@@ -117,9 +118,9 @@ class Regressors(NamedTuple):
             parent, added = _best_distinct(score, kind[chosen], kind, width)
             if not len(parent):
                 break
-            chosen = np.column_stack([chosen[parent], added])
-            direction, basis, residual = self.columns(added), basis[parent], residual[parent]
-            direction /= norms[added, None]
+            chosen = np.concatenate([chosen[parent], added[:, None]], axis=1)
+            direction = self.columns(added) / norms[added, None]
+            basis, residual = basis[parent], residual[parent]
             for _ in range(2):  # twice is enough for Gram-Schmidt
                 direction -= direction @ given.T @ given
                 direction -= (np.swapaxes(basis @ direction[..., None], 1, 2) @ basis)[:, 0]
@@ -133,7 +134,7 @@ class Regressors(NamedTuple):
             if size < search.largest:
                 explained = np.einsum("br,br->b", direction, residual)[:, None]
                 residual = residual - explained * direction
-                overlap = np.hstack([direction @ block.T for block in self.blocks]) / norms
+                overlap = np.concatenate([direction @ block.T for block in self.blocks], 1) / norms
                 along, free = along[parent] - explained * overlap, free[parent] - overlap**2
         return found
 
@@ -161,14 +162,22 @@ def _best_distinct(
     score: np.ndarray, chosen: np.ndarray, kind: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the best (subset, column) pairs that give different sets of kinds."""
-    if not len(flat := score.ravel()):
-        return np.zeros(0, int), np.zeros(0, int)
-    count = min(width * _CHOICES_PER_SLOT * (chosen.shape[1] + 1), len(flat))
-    best = np.argpartition(flat, count - 1)[:count]
-    best = best[np.argsort(flat[best], kind="stable")]
-    parent, added = np.divmod(best[np.isfinite(flat[best])], score.shape[1])
-    sets = np.sort(np.column_stack([chosen[parent], kind[added]]), axis=1)
-    order = np.lexsort(sets.T)  # which is stable, so the best of equal sets comes first
-    wanted = np.all(sets[:, 1:] > sets[:, :-1], axis=1)
-    wanted[order[1:]] &= np.any(sets[order[1:]] != sets[order[:-1]], axis=1)
+    best = _least(score.ravel(), width * _CHOICES_PER_SLOT * (chosen.shape[1] + 1))
+    parent, added = np.divmod(best, score.shape[1])
+    sets = np.sort(np.concatenate([chosen[parent], kind[added, None]], axis=1)).T
+    sets = sets.astype(np.min_scalar_type(sets.max(initial=0)), order="C")  # for a radix sort
+    order = np.lexsort(sets)  # which is stable, so the best of equal sets comes first
+    wanted, ordered = np.all(sets[1:] > sets[:-1], axis=0), sets[:, order]
+    wanted[order[1:]] &= np.any(ordered[:, 1:] != ordered[:, :-1], axis=0)
     return parent[wanted][:width], added[wanted][:width]
+
+
+def _least(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the places of the `count` least finite values, in order.
+
+    The best subsets come first, so the start of the values bounds most of the rest out.
+    """
+    start = np.sort(values[: _SAMPLED * count])[count - 1 : count]
+    within = np.flatnonzero(values <= np.fmin.reduce(start, initial=np.finfo(float).max))
+    best = within[np.argsort(values[within], kind="stable")]
+    return best[values[best] > -np.inf][:count]

@@ -10,7 +10,6 @@ import numpy as np
 from hode.core.config.discovery import Discovery
 from hode.core.data.field import Field
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.tidy import tidy
 from hode.core.laws.terms import Term
 from hode.core.laws.tokens import Product
 from hode.core.propose.evolution.regression import Features
@@ -59,8 +58,8 @@ class TokenValues(Mapping[str, np.ndarray]):
 
     def product(self, product: Product) -> np.ndarray:
         """Return a term's values, with length 1 along any axis that it does not depend on."""
-        expression = tidy(Term(1.0, product).expression())
-        return np.array(evaluate(expression, self), ndmin=len(self.field.axes), copy=None)
+        values = product[0].values(self) if len(product) == 1 else Term(1.0, product).values(self)
+        return np.array(values, ndmin=len(self.field.axes), copy=None)
 
     def _derive(self, name: str) -> np.ndarray:
         """Return the values of a derivative or of a user's token."""

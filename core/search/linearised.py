@@ -13,7 +13,7 @@ from hode.core.inference.problem import Problem
 from hode.core.inference.response import response
 from hode.core.inference.schur_complement import SchurComplement
 from hode.core.laws.terms import all_terms
-from hode.core.model.noise_structure import NoiseStructure, decorrelated
+from hode.core.model.noise_structure import NoiseStructure, QuantityNoise, decorrelated
 from hode.core.search.evidence import fitting_cost, log_determinant
 from hode.core.search.refit import Refit, prepare
 
@@ -29,7 +29,6 @@ class Rescored(NamedTuple):
     noise: np.ndarray  # (quantities,)
     step: np.ndarray  # that takes the common numbers to their best values
     variances: np.ndarray  # of those
-    innovations: np.ndarray  # after that step, in the order of `whitened[mesh.measured.T]`
 
 
 class LinearisedFit:
@@ -53,14 +52,24 @@ class LinearisedFit:
         self._prior = evidence.neutral_prior if neutral else evidence.prior
         self.quantity = np.nonzero(problem.mesh.measured.T)[1]  # of each residual
         self._rescored: dict[NoiseStructure, Rescored] = {}
+        self._triangles: dict[tuple[int, QuantityNoise], tuple[np.ndarray, float]] = {}
         self._responses: tuple[Terms, np.ndarray] | None = None  # the last, with closed gaps
         self._shooting = prepare(problem, fitted)
 
     def under(self, structure: NoiseStructure) -> Rescored:
         """Return the candidate's score and numbers if the noise has this structure."""
         if structure not in self._rescored:
-            self._rescored[structure] = self._rescore(*self._whitened(structure, self._columns))
+            self._rescored[structure] = self._rescore(*self._condensed(structure))
         return self._rescored[structure]
+
+    @np.errstate(all="ignore")
+    def innovations(self, structure: NoiseStructure) -> np.ndarray:
+        """Return the innovations at the best numbers, whose quantities are `quantity`."""
+        found, table = self.under(structure), self._whitened(structure, self._columns)[0]
+        if not np.isfinite(found.score):
+            return np.zeros(len(table))
+        reduced = self._eliminated(table / found.noise[self.quantity, None])[0][: len(table)]
+        return reduced[:, 0] + reduced[:, 1:] @ found.step
 
     def beyond(self, structure: NoiseStructure, terms: Terms) -> np.ndarray:
         """Return the residuals, then their `response` to terms, less what a refit would absorb."""
@@ -102,22 +111,57 @@ class LinearisedFit:
     ) -> tuple[np.ndarray, float]:
         """Return the columns as innovations in each quantity's units, and their log determinant."""
         problem, found = self._linearised(structure) if structure.process else self._closed
-        observation, record = problem.observation, problem.record
-        table = columns(found) * observation.assumed_sd(self.fitted.fit.noise)[self.quantity, None]
-        determinant = log_determinant(problem, found.gains.variance)
-        if structure.process:
-            return table, determinant
-        weights = observation.with_structure(structure, self.level).weights / observation.weights
-        table *= weights[record.measured, None]
-        for j, (_, correlation) in enumerate(structure.quantities):
-            if correlation:
-                rows, between = (
-                    self.quantity == j,
-                    persistence_of(record, j, correlation, self.level),
-                )
-                table[rows], more = decorrelated(table[rows], correlation.share, between)
-                determinant += more
+        table, determinant = self._in_units(problem, found, columns(found))
+        for j in () if structure.process else range(len(structure.quantities)):
+            rows = self.quantity == j
+            table[rows], more = self._reweighted(structure, j, table[rows])
+            determinant += more
         return table, determinant
+
+    def _in_units(
+        self, problem: Problem, found: Linearised, table: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """Return a filter's columns in each quantity's units, and their log determinant."""
+        sizes = problem.observation.assumed_sd(self.fitted.fit.noise)
+        return table * sizes[self.quantity, None], log_determinant(problem, found.gains.variance)
+
+    def _reweighted(
+        self, structure: NoiseStructure, quantity: int, rows: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """Return one quantity's closed rows under a structure, and their log determinant."""
+        record, observation = self.problem.record, self._closed[0].observation
+        growth, correlation = structure.quantities[quantity]
+        if growth != observation.structure.quantities[quantity].growth:
+            ratios = observation.with_structure(structure, self.level).weights / observation.weights
+            rows = rows * ratios[record.measured[:, quantity], quantity, None]
+        if not correlation:
+            return rows, 0.0
+        between = persistence_of(record, quantity, correlation, self.level)
+        return decorrelated(rows, correlation.share, between)
+
+    def _condensed(self, structure: NoiseStructure) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return rows as good as the `_whitened` ones, their quantities and log determinant.
+
+        The hypotheses combine a few kinds of noise for each quantity. Each of those is whitened
+        once, and kept as the triangle of its QR factorisation.
+        """
+        if structure.process or self.problem.model.per_experiment:
+            table, determinant = self._whitened(structure, self._columns)
+            return table, self.quantity, determinant
+        table, determinant = self._closed_table
+        for j, noise in enumerate(structure.quantities):
+            if (j, noise) not in self._triangles:
+                rows, more = self._reweighted(structure, j, table[self.quantity == j])
+                self._triangles[j, noise] = np.asarray(np.linalg.qr(rows, mode="r")), more
+        each = (self._triangles[key] for key in enumerate(structure.quantities))
+        blocks, added = zip(*each, strict=True)
+        quantity = np.arange(len(blocks)).repeat(list(map(len, blocks)))
+        return np.concatenate(blocks), quantity, determinant + sum(added)
+
+    @cached_property
+    def _closed_table(self) -> tuple[np.ndarray, float]:
+        """The residuals and Jacobian with closed gaps, and their log determinant."""
+        return self._in_units(*self._closed, self._columns(self._closed[1]))
 
     def _eliminated(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the table without its per-experiment values, and their eigenvalues."""
@@ -129,21 +173,21 @@ class LinearisedFit:
         return schur.beyond(np.delete(table, local, axis=1), 1.0), schur.eigenvalues.ravel()
 
     @np.errstate(all="ignore")
-    def _rescore(self, table: np.ndarray, determinant: float) -> Rescored:
+    def _rescore(self, table: np.ndarray, quantity: np.ndarray, determinant: float) -> Rescored:
         """Return the score after one Gauss-Newton step, with each noise size estimated anew."""
         problem, counts = self.problem, self.problem.record.counts
         noise, free = self.fitted.fit.noise, len(self._free)
         if not np.sum(table**2) < 1e200:
-            return Rescored(np.inf, noise, np.zeros(free), np.ones(free), 0 * table[:, 0])
+            return Rescored(np.inf, noise, np.zeros(free), np.ones(free))
         for _ in range(3 if len(noise) > 1 else 2):
-            reduced, local = self._eliminated(table / noise[self.quantity, None])
+            reduced, local = self._eliminated(table / noise[quantity, None])
             left, singular, right = np.linalg.svd(reduced[:, 1:], full_matrices=False)
             step = -(reduced[:, 0] @ left * singular / (1 + singular**2)) @ right
             innovations = (reduced[:, 0] + reduced[:, 1:] @ step)[: len(table)]
-            squares = np.bincount(self.quantity, innovations**2, len(noise)) * noise**2
+            squares = np.bincount(quantity, innovations**2, len(noise)) * noise**2
             before, noise = noise, problem.observation.noise_sizes(squares, problem.floor)
-        information = singular**2 * np.exp(2 * np.average(np.log(before / noise), weights=counts))
+        information = singular**2 * np.exp(2 * counts @ np.log(before / noise) / counts.sum())
         score = counts @ np.log(noise) + determinant + self._prior + step @ step / 2
         score += fitting_cost(np.concatenate([information, local]))
         variances = 1 / (1 + information) @ right**2
-        return Rescored(float(score), noise, step, variances, innovations)
+        return Rescored(float(score), noise, step, variances)

@@ -75,9 +75,9 @@ def diagnose(fit: LinearisedFit, hypotheses: Hypotheses) -> Diagnosis:
 
 def patterns(fit: LinearisedFit, structure: NoiseStructure) -> tuple[int, ...]:
     """Return the quantities whose innovations are still correlated under a structure."""
-    found = fit.under(structure)
-    series = [found.innovations[fit.quantity == j] for j in range(len(found.noise))]
-    return patterns_in(fit.problem, series, found.noise)
+    noise, innovations = fit.under(structure).noise, fit.innovations(structure)
+    series = [innovations[fit.quantity == j] for j in range(len(noise))]
+    return patterns_in(fit.problem, series, noise)
 
 
 def patterns_in(
@@ -108,9 +108,7 @@ def _random_terms(fit: LinearisedFit) -> Terms:
     return sizes[..., None] * np.ones(features.shape[1]), features
 
 
-def _evidence_for_terms(
-    fit: LinearisedFit, structure: NoiseStructure, terms: Terms
-) -> float:
+def _evidence_for_terms(fit: LinearisedFit, structure: NoiseStructure, terms: Terms) -> float:
     """Return the log Bayes factor of the random terms, in one rate or in all."""
     problem, table = fit.problem, fit.beyond(structure, terms)
     residual, columns, counts = table[:, 0], table[:, 1:], problem.record.counts

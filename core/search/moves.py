@@ -6,7 +6,7 @@ themselves, with their real noise. It is one Gauss-Newton step for all structure
 predicts which of them deserve a refit.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from itertools import compress
 from typing import Any, NamedTuple
@@ -88,7 +88,7 @@ class _Pool(NamedTuple):
     """The library terms of some unknowns up to a tier, with the response to each."""
 
     unknown: np.ndarray
-    index: np.ndarray  # in the library of that unknown
+    place: np.ndarray  # in the library of that unknown
     costs: np.ndarray
     natural: np.ndarray  # the natural size of each coefficient
     regressors: Regressors
@@ -117,6 +117,7 @@ class _Regression:
         table = found.whitened[problem.mesh.measured.T]
         table, local = np.split(table, [1 + fit.parameters.common_size], axis=1)
         unexplained = SchurComplement(problem, local, parent.evidence.per_experiment.widths).beyond
+        table = table[:, : 1 + parent.evidence.law_block.stop]  # the rest is the tape's padding
         self.parent_cost = self.cost(parent.candidate)
 
         self.libraries, self.sizes, responses, own = [], [], [], []
@@ -179,12 +180,13 @@ class _Regression:
         kept, basis = self._without(removed)
 
         count, before = len(all_terms(kept)), self._fitness(self.residual) + self.parent_cost
-        offset = self.cost(kept) - self.known.unit_cost(0, count) - before
+        kept_cost = self.cost(kept)
+        offset = kept_cost - self.known.unit_cost(0, count) - before
 
         def moves(pool: _Pool, subset: Subset, free: int, essential: bool) -> Iterator[Move]:
             """Yield the move that adds a subset with its first `free` fitted, if it is wanted."""
             picks = list(subset.columns)
-            places = zip(pool.unknown[picks].tolist(), pool.index[picks].tolist(), strict=True)
+            places = zip(pool.unknown[picks].tolist(), pool.place[picks].tolist(), strict=True)
             added = [(k, self.libraries[k].library.terms[j]) for k, j in places]
             units = len(added) - free
             numbers = count_numbers(term for _, term in added) - units
@@ -204,7 +206,7 @@ class _Regression:
         lost = (self.parent_columns[k][i] for k, i in removed)
         target = sum(lost, -self.residual)
         target = target - target @ basis.T @ basis
-        change = self._fitness(target) + self.cost(kept) - before
+        change = self._fitness(target) + kept_cost - before
         if len(removed) == 1 or (removed and change < self.limit):
             yield Move(Proposal(kept, self.parent.fit), change, len(removed) == 1, False)
 
@@ -212,9 +214,10 @@ class _Regression:
             """Return a pool, and its costs without the shapes that are kept."""
             pool = self._pool(tuple(unknowns), tier)
             costs = pool.costs.copy()
-            for k, term in ((k, term) for k in unknowns for term in kept[k]):
-                kind = self._kind(k, self.libraries[k].kinds.get(term.shape, -1))
-                costs[pool.regressors.kind == kind] = np.inf
+            for k in unknowns:
+                for term in kept[k]:
+                    kind = self._kind(k, self.libraries[k].kinds.get(term.shape, -1))
+                    costs[pool.regressors.kind == kind] = np.inf
             return pool, costs
 
         for tier, *sizes in searches:
@@ -276,7 +279,9 @@ class _Regression:
                 index = np.flatnonzero(library.tiers <= tier)
                 natural = self.sizes[k] / norms[index] + 1e-300
                 regressors = self.regressors[k].only(index)
-                parts.append((np.full(len(index), k), index, library.costs[index], natural, regressors))
+                parts.append(
+                    (np.full(len(index), k), index, library.costs[index], natural, regressors)
+                )
             *arrays, each = zip(*parts, strict=True)
             joined = Regressors.joined(each).compressed()
             self._pools[unknowns, tier] = _Pool._make([*map(np.concatenate, arrays), joined])

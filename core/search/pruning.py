@@ -98,7 +98,7 @@ def _made_up_for(
     tables = np.zeros((len(free), rows + count, count + 1))
     tables[:, :rows, :-1], tables[:, :rows, -1] = root * free[:, None], lost
     tables[:, rows:, :-1] = np.eye(count)
-    triangles = np.linalg.qr(tables, mode="r")[:, :count]
+    triangles = np.asarray(np.linalg.qr(tables, mode="r"))[:, :count]
     steps = free * np.linalg.solve(triangles[..., :-1], triangles[..., -1:])[..., 0]
     return np.sum((steps @ root.T - lost) ** 2, axis=1) / 2, steps
 

@@ -70,7 +70,8 @@ def weight_vectors(objectives: int, size: int) -> np.ndarray:
 
 def levels(objectives: np.ndarray) -> np.ndarray:
     """Return each row's non-domination level, from 0."""
-    no_worse = (objectives[:, None] <= objectives).all(axis=2)
+    columns = objectives.T.copy()  # reducing over the first axis is several times as fast
+    no_worse = (columns[:, :, None] <= columns[:, None]).all(axis=0)
     dominates = no_worse & ~no_worse.T
     level, waiting = np.zeros(len(objectives), int), np.ones(len(objectives), bool)
     while (waiting := waiting @ dominates).any():
@@ -80,7 +81,7 @@ def levels(objectives: np.ndarray) -> np.ndarray:
 
 def pbi(shifted: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Return each row's penalty-based boundary intersection, along its direction of length 1."""
-    along = np.sum(shifted * directions, axis=1)
+    along = (shifted * directions).sum(axis=1)
     return along + _PBI_PENALTY * np.linalg.norm(shifted - along[:, None] * directions, axis=1)
 
 
@@ -138,7 +139,8 @@ class Population(Generic[Genome]):
         local = np.flatnonzero((self.sectors[:, None] == neighbourhood).any(axis=1))
         if len(local) < 2 or self.rng.random() >= _LOCAL_MATING:
             local = np.arange(len(self.genomes))
-        return [self.genomes[i] for i in np.resize(self.rng.permutation(local), 2)]
+        order = self.rng.permutation(local)
+        return [self.genomes[order[i % len(order)]] for i in range(2)]
 
     def _mutants(self, genome: Genome) -> Iterator[Genome]:
         """Yield a limited number of mutants, each a mutation of the one before."""
@@ -151,11 +153,11 @@ class Population(Generic[Genome]):
         self.ideal = np.minimum(self.ideal, point)
         self.genomes.append(genome)
         self.identities.append(identity)
-        self.objectives = np.vstack([self.objectives, point])
-        self.sectors = np.append(self.sectors, np.argmax(self.directions @ (point - self.ideal)))
+        self.objectives = np.concatenate([self.objectives, point[None]])
+        self.sectors = np.append(self.sectors, (self.directions @ (point - self.ideal)).argmax())
         if len(self.genomes) > len(self.directions):
             value = pbi(self.objectives - self.ideal, self.directions[self.sectors])
             out = worst_member(levels(self.objectives), self.sectors, value)
             del self.genomes[out], self.identities[out]
-            self.objectives = np.delete(self.objectives, out, axis=0)
-            self.sectors = np.delete(self.sectors, out)
+            stays = np.arange(len(value)) != out
+            self.objectives, self.sectors = self.objectives[stays], self.sectors[stays]

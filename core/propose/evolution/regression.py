@@ -1,10 +1,11 @@
 """Terms as columns. Each is evaluated once, and regressions work on their inner products."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import nnls
 
 from hode.core.laws.relations import Relation
 from hode.core.laws.terms import Term, law
@@ -28,7 +29,7 @@ class Features:
         self._evaluate, self.rows, self.budget = evaluate, rows, budget + len(free)
         self._products = list(free)
         self._index = {product: number for number, product in enumerate(free)}
-        self._inner: dict[tuple[int, int], float] = {}
+        self._inner: defaultdict[int, dict[int, float]] = defaultdict(dict)
         self._column = lru_cache(maxsize=_CACHED_BYTES // (8 * rows))(self._normalised)
 
     def regress(self, lead: Product, others: Sequence[Product], sparsity: float) -> Relation:
@@ -37,18 +38,18 @@ class Features:
         LASSO on the normalised terms, then plain least squares on those that survive.
         """
         numbers = [self._number(product) for product in (lead, *others)]
-        gram = np.array([[self._dot(i, j) for j in numbers] for i in numbers])
+        gram = self._gram(numbers)
         if not others or not gram[0, 0]:
             return Relation(lead, (), 1.0)
-        active = 1 + np.flatnonzero(lasso(gram[1:, 1:], gram[0, 1:], sparsity))
-        block = gram[active[:, None], active] + _RIDGE * np.eye(len(active))
-        weights = np.linalg.solve(block, gram[0, active])
-        norms = [self._column(numbers[i])[1] for i in (0, *active)]
+        active = 1 + lasso(gram[1:, 1:], gram[0, 1:], sparsity).nonzero()[0]
+        moments = gram[0, active]
+        weights = np.linalg.solve(_with_ridge(gram[active[:, None], active]), moments)
+        size = self._column(numbers[0])[1]
         terms = [
-            Term(float(w * norms[0] / norm), others[i - 1])
-            for i, w, norm in zip(active.tolist(), weights, norms[1:], strict=True)
+            Term(weight * size / self._column(numbers[i])[1], others[i - 1])
+            for i, weight in zip(active.tolist(), weights.tolist(), strict=True)
         ]
-        return Relation(lead, law(terms), float(np.sqrt(max(1 - weights @ gram[0, active], 1e-16))))
+        return Relation(lead, law(terms), math.sqrt(max(1 - weights.dot(moments), 1e-16)))
 
     def _number(self, product: Product) -> int:
         """Return a term's index, and assign the next one if the term is new."""
@@ -66,12 +67,21 @@ class Features:
                     return column / norm, norm
         return np.zeros(self.rows), 0.0
 
-    def _dot(self, i: int, j: int) -> float:
-        """Return the inner product of two normalised columns."""
-        if (value := self._inner.get((i, j))) is None:
-            value = float(self._column(i)[0] @ self._column(j)[0])
-            self._inner[i, j] = self._inner[j, i] = value
-        return value
+    def _gram(self, numbers: list[int]) -> np.ndarray:
+        """Return the inner products of some normalised columns."""
+        known = [self._inner[i] for i in numbers]
+        for i, row in zip(numbers, known, strict=True):
+            for j in numbers:
+                if j not in row:
+                    row[j] = self._inner[j][i] = float(self._column(i)[0].dot(self._column(j)[0]))
+        return np.array([row[j] for row in known for j in numbers]).reshape(len(numbers), -1)
+
+
+def _with_ridge(gram: np.ndarray) -> np.ndarray:
+    """Return a Gram matrix of unit columns, made positive definite."""
+    ridged = gram.copy()
+    ridged.flat[:: len(gram) + 1] += _RIDGE
+    return ridged
 
 
 def lasso(gram: np.ndarray, moments: np.ndarray, sparsity: float) -> np.ndarray:
@@ -81,8 +91,11 @@ def lasso(gram: np.ndarray, moments: np.ndarray, sparsity: float) -> np.ndarray:
     problem gives exactly (Lawson and Hanson, 1974, chapter 23). Coordinate descent would crawl
     on columns as collinear as these.
     """
-    root = np.linalg.cholesky(gram + _RIDGE * np.eye(len(gram))).T
-    slack = np.concatenate([moments, -moments]) - sparsity / 2
-    matrix = np.vstack([np.hstack([root, -root]), slack])
-    signed = nnls(matrix, np.eye(len(matrix))[-1], maxiter=50 * len(slack))[0]
-    return (signed[: len(gram)] - signed[len(gram) :]) / (1 - slack @ signed)
+    from scipy.optimize import nnls  # slow to import
+
+    count, root = len(gram), np.linalg.cholesky(_with_ridge(gram)).T
+    matrix, goal = np.empty((count + 1, 2 * count)), np.zeros(count + 1)
+    matrix[:-1, :count], matrix[:-1, count:], goal[-1] = root, -root, 1.0
+    matrix[-1] = slack = np.concatenate([moments, -moments]) - sparsity / 2
+    signed = nnls(matrix, goal, maxiter=100 * count)[0]
+    return (signed[:count] - signed[count:]) / (1 - slack.dot(signed))

@@ -31,7 +31,7 @@ class SystemSpecies(Genetics):
         super().__init__(tokens)
         self.features, self.distance = features, distance
         self.closest: list[dict[int, Relation]] = [{} for _ in tokens.anchors]
-        self._relations: dict[Equation, Relation] = {}
+        self._relations: list[dict[Equation, Relation]] = [{} for _ in tokens.anchors]
         self._distances: dict[Hashable, Sequence[float]] = {}
 
     def identity(self, chromosome: Chromosome) -> Hashable:
@@ -46,7 +46,7 @@ class SystemSpecies(Genetics):
         system = self._regressed(chromosome)
         shapes = [relation.shapes for relation in system]
         system = tuple(
-            relation._replace(error=1.0) if relation.shapes in shapes[:index] else relation
+            relation._replace(error=1.0) if shapes[index] in shapes[:index] else relation
             for index, relation in enumerate(system)
         )
         if self.distance is None:
@@ -62,22 +62,22 @@ class SystemSpecies(Genetics):
         They are rescaled, which changes the sectors but not who dominates whom.
         """
         longest = self.evolution.terms * (1 + self.evolution.factors) / 2
-        return np.ravel(
+        return np.array(
             [
                 (relation.complexity / longest, math.log10(relation.error + 1e-16) / _DECADES)
                 for relation in self.system(chromosome)
             ]
-        )
+        ).ravel()
 
     def _regressed(self, chromosome: Chromosome) -> System:
         """Return the regression of each equation, and record the closest of each complexity."""
         system = []
-        for equation, closest in zip(chromosome, self.closest, strict=True):
-            if (relation := self._relations.get(equation)) is None:
+        for equation, known, closest in zip(chromosome, self._relations, self.closest, strict=True):
+            if (relation := known.get(equation)) is None:
                 (lead, *others), sparsity = equation
-                relation = self._relations[equation] = self.features.regress(lead, others, sparsity)
-            if relation.error < closest.setdefault(relation.complexity, relation).error:
-                closest[relation.complexity] = relation
+                relation = known[equation] = self.features.regress(lead, others, sparsity)
+                if relation.error < closest.setdefault(size := relation.complexity, relation).error:
+                    closest[size] = relation
             system.append(relation)
         return tuple(system)
 
