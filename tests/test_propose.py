@@ -129,9 +129,9 @@ def test_every_library_term_keeps_its_shape_through_algebra(least):
 
 @pytest.mark.parametrize(
     "text",
-    ["x*y/x - 2*(x - y) + x", "(x + 1)**2/(1 + x)", "y/(x*(y + 2))", "sqrt(x)**4", "sin(-x)*cos(-y)",
+    ["x*y/x - 2*(x - y) + x", "(x + 1)**2/(1 + x)", "y/(x*(y + 2))", "sqrt(x)**4",
      "exp(0.3*x)*exp(0.4*x + 0.5)/exp(y)", "exp(2.5*log(x) + y)", "abs(-2*abs(x))**1.5",
-     "(3*x)**0.7*x", "sqrt(x*y)*sqrt(x*y)/y", "1/(1/x)", "2/(2*x + 4)**2"],
+     "(3*x)**0.7*x", "sqrt(x*y)*sqrt(x*y)/y", "1/(1/x)", "2/(2*x + 4)**2", "sin(-x)*cos(-y)"],
 )  # fmt: skip
 def test_like_terms_and_factors_are_collected_as_sympy_collects_them(text):
     symbolic = sp.sympify(text)
