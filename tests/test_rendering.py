@@ -108,6 +108,7 @@ def test_whether_an_unknown_enters_linearly(text, linear):
 
 def test_a_parameter_fit_and_its_prediction_import_only_what_they_use(hode, tmp_path):
     unused = {"scipy.interpolate", "scipy.integrate", "scipy.ndimage", "sklearn", "pandas", "rich"}
+    unused |= {"sympy"}
     config = Path(__file__).parent / "format-3/config.yaml"
     for arguments in [("run", config), ("predict", "runs/decay/0001")]:
         said = hode(*arguments, "--jobs", 2, cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1").stderr

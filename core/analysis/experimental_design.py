@@ -167,7 +167,8 @@ class _Planner:
 
         def apart(start: np.ndarray) -> float:
             paths = [
-                self._restarted(window, start, one.checked.solution) for one in self.candidates
+                self._restarted(window, start, one.checked.solution, rough=True)
+                for one in self.candidates
             ]
             if not np.isfinite(paths[0]).all():
                 return 0.0
@@ -190,9 +191,11 @@ class _Planner:
         states = path.states / (share * self.candidates[0].refit.fit.sizes[:, None])
         return np.concatenate([self._observed(solution.fit, points, path.states), states.ravel()])
 
-    def _restarted(self, points: Points, start: np.ndarray, solution: Solution) -> np.ndarray:
+    def _restarted(
+        self, points: Points, start: np.ndarray, solution: Solution, rough: bool = False
+    ) -> np.ndarray:
         """Return the observed quantities over their noise, solved from other initial values."""
-        fit, solver = solution.fit, solution.solver(self.problem)
+        fit, solver = solution.fit, solution.solver(self.problem, rough)
         starts = {(self.main, self.first): start}
         path = solve(self.problem.model, solution.law, fit.parameters, points, solver, starts)
         return self._observed(fit, points, path.states)

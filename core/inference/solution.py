@@ -11,10 +11,10 @@ from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Fit, Problem
 from hode.core.model import equations
 from hode.core.model.parameters import Parameters
-from hode.core.solvers.adaptive import Integration, SolverSettings, solve
+from hode.core.solvers.adaptive import TOLERANCE, Integration, SolverSettings, solve
 from hode.core.solvers.hybrid import LawFunction
 
-_ROUGH = 1e-5  # of the relative noise
+_ROUGH, _NOISY = 1e-5, 0.01  # a tolerance over the relative noise, and the most that counts of that
 _FAITHFUL = 1.2  # one trajectory stands for the fit if its noise is at most this many times larger
 _CHAOTIC = 1e4  # growth of a small error over the record, beyond which segments are allowed
 _SEGMENT_GROWTH = 100.0  # growth at which a new segment starts
@@ -28,20 +28,20 @@ class Solution:
     fit: Fit
     restarts: Mapping[Restart, np.ndarray] = field(default_factory=dict)  # of later segments
 
-    def solver(self, problem: Problem) -> SolverSettings:
-        """Return the settings of the adaptive solver for this fit."""
+    def solver(self, problem: Problem, rough: bool = False) -> SolverSettings:
+        """Return the settings of the adaptive solver for this fit.
+
+        A `rough` solution is only so close that its errors vanish beside the noise, as a band or a
+        plan needs.
+        """
         sizes = np.minimum(self.fit.sizes, problem.ceilings.min(axis=1))
-        return SolverSettings(sizes, self.fit.implicit)
+        noise = problem.observation.assumed_sd(self.fit.noise) / problem.spread
+        tolerance = max(TOLERANCE, _ROUGH * min(*noise, _NOISY)) if rough else TOLERANCE
+        return SolverSettings(sizes, self.fit.implicit, tolerance)
 
     def at(self, problem: Problem, points: Points, rough: bool = False) -> Integration:
-        """Return the adaptive solution at the points, which may go on past the record.
-
-        A `rough` one is only so close that its errors vanish beside the noise, as a band needs.
-        """
-        solver = self.solver(problem)
-        if rough:
-            noise = problem.observation.assumed_sd(self.fit.noise) / problem.spread
-            solver = solver._replace(tolerance=max(solver.tolerance, _ROUGH * min(*noise, 0.01)))
+        """Return the adaptive solution at the points, which may go on past the record."""
+        solver = self.solver(problem, rough)
         return solve(problem.model, self.law, self.fit.parameters, points, solver, self.restarts)
 
     def with_parameters(self, parameters: Parameters) -> "Solution":

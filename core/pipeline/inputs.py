@@ -21,6 +21,7 @@ from hode.core.errors import suggestion
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import FUNCTIONS, Call, walk
 from hode.core.findings.fit import Findings
+from hode.core.laws.canonical import with_plain_constants
 from hode.core.model.system import OPERATORS
 from hode.core.store.manifest import SCENARIO, SIMULATED_FIELD, SIMULATED_TABLE
 from hode.core.store.stored_run import StoredRun
@@ -167,8 +168,6 @@ def _check_candidates(study: Study) -> None:
             if other := next((op for op in calls if op in FUNCTIONS and op not in OPERATORS), None):
                 raise error(key, f"{to_text(tree)} cannot be fitted: a law may not hold {other}")
             if discovery and study.config.data.space:
-                from hode.core.laws.canonical import with_plain_constants  # it imports SymPy
-
                 if not with_plain_constants(tree, discovery.variables_in(tree)):
                     cause = "it is zero, or has a variable in an exponent"
                     raise error(key, f"{to_text(tree)} cannot be fitted: {cause}")

@@ -206,8 +206,8 @@ class TrajectoryScorer:
         variance_inflation, before = self.variance_inflation, self.leader
         parents = self._parents()
         self._expanded.update(parent.structure for parent in parents)
-        work = partial(neighbours, self.problem, variance_inflation)
         leader = before.evidence.score(variance_inflation)
+        work = partial(neighbours, self.problem, variance_inflation, worst=leader + _CONTENDING)
         moves_of_each = self.tasks(f"{label}: moves", work, parents)
         predicted = [
             (parent.evidence.score(variance_inflation) + move.change, move)

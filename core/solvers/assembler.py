@@ -1,6 +1,7 @@
 """Expression trees to programs, with their derivatives by reverse accumulation."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from hode.core.expression.tree import Call, Expr, Name, Number
 from hode.core.solvers.program import OPERATIONS, Program
 
 _CODES = {op: code for code, op in enumerate(OPERATIONS)}
-# Programs of one capacity share their compilation, so it is generous and has few sizes.
-_LEAST_CAPACITY, _REGISTERS_PER_NUMBER, _GROWTH = 256, 8, 2
+# Programs of one capacity share their compilation, but every run starts with a copy of all
+# registers. So there are at least so many, and so many for each number; twice that with slopes.
+_LEAST_REGISTERS, _REGISTERS_PER_NUMBER = 64, 2
+_INSTRUCTIONS_PER_REGISTER = 4
 _MOST_FACTORS = 100  # of a whole power that is multiplied out
 
 Instruction = tuple[str, int, int, int]  # an operation, and the registers a, b and c
@@ -65,20 +68,37 @@ class Assembler:
 
     def program(self, outputs: Sequence[int] | np.ndarray) -> Program:
         """Return the program as written so far, with these outputs."""
-        needed = max(len(self._start) + len(self.inputs), _REGISTERS_PER_NUMBER * len(self.numbers))
-        capacity = _LEAST_CAPACITY
-        while capacity < needed:
-            capacity *= _GROWTH
-        rows = [(_CODES[op], a, b, c, target) for target, (op, a, b, c) in self._code.items()]
-        code, registers = np.zeros((capacity, 5), np.uint32), np.zeros(capacity)
-        code[: len(rows)] = np.reshape(rows, (-1, 5)) % capacity
-        registers[: len(self._start)] = self._start
-        return Program(
-            code,
-            np.uint32(len(rows)),
-            registers,
-            (np.asarray(outputs) % capacity).astype(np.uint32),
+        outputs = np.asarray(outputs, int)
+        places, used = self._allocated(outputs.ravel().tolist())
+        needed = max(
+            used + len(self.inputs),
+            outputs.ndim * max(_LEAST_REGISTERS, _REGISTERS_PER_NUMBER * len(self.numbers)),
+            -(-len(self._code) // _INSTRUCTIONS_PER_REGISTER),
         )
+        registers = np.zeros(1 << (needed - 1).bit_length())
+        where = np.array([*places, *range(len(registers) - len(self.inputs), len(registers))])
+        constant = [place for place in range(len(places)) if place not in self._code]
+        registers[where[constant]] = np.take(self._start, constant)
+        code = np.zeros((_INSTRUCTIONS_PER_REGISTER * len(registers), 5), np.uint32)
+        rows = [(a, b, c, target) for target, (_, a, b, c) in self._code.items()]
+        code[: len(rows), 0] = [_CODES[op] for op, *_ in self._code.values()]
+        code[: len(rows), 1:] = where[np.array(rows, int).reshape(-1, 4)]
+        return Program(code, np.uint32(len(rows)), registers, where[outputs].astype(np.uint32))
+
+    def _allocated(self, outputs: list[int]) -> tuple[list[int], int]:
+        """Return the program's register for each one here, and how many that takes.
+
+        A result takes the place of one that nothing reads any more.
+        """
+        last_read = {x: target for target, (_, *operands) in self._code.items() for x in operands}
+        last_read |= dict.fromkeys(outputs, -1)
+        fresh = count()
+        places = [0 if x in self._code else next(fresh) for x in range(len(self._start))]
+        free: list[int] = []
+        for target, (_, *operands) in self._code.items():
+            free += [places[x] for x in {*operands} if x in self._code and last_read[x] == target]
+            places[target] = free.pop() if free else next(fresh)
+        return places, next(fresh)
 
     def _literal(self, value: float) -> int:
         """Return the register that holds a constant."""

@@ -30,7 +30,7 @@ class Program(NamedTuple):
 
     code: Array  # (capacity, 5): the operation, and the registers a, b, c and target
     length: Array
-    registers: Array  # (capacity,): what they hold at the start
+    registers: Array  # what they hold at the start
     outputs: Array  # registers, in any shape
 
     def with_numbers(self, numbers: Array, xp: ModuleType = np) -> "Program":
@@ -61,7 +61,7 @@ def _run(program: Program, inputs: Array) -> Array:
         result = jax.lax.switch(op, _INSTRUCTIONS, *(registers[place] for place in operands))
         return jax.lax.dynamic_update_index_in_dim(registers, result, target, 0)
 
-    start = jnp.broadcast_to(program.registers[:, None], (len(program.code), inputs.shape[1]))
+    start = jnp.broadcast_to(program.registers[:, None], (len(program.registers), inputs.shape[1]))
     start = jax.lax.dynamic_update_slice_in_dim(start, inputs, len(start) - len(inputs), 0)
     end = jax.lax.fori_loop(jnp.uint32(0), program.length, step, start)
     places = program.outputs.ravel()

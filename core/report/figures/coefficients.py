@@ -12,6 +12,7 @@ import numpy as np
 from hode.core.expression.text import readable
 from hode.core.expression.tree import Expr, Number
 from hode.core.findings.fit import MemberRegression, TermStatistics
+from hode.core.laws.canonical import expand
 from hode.core.laws.terms import spell
 from hode.core.report.figures import style
 from hode.core.report.plot_data import PlotData
@@ -35,8 +36,6 @@ def plot(data: PlotData, tables: Tables, truth: Mapping[str, Expr]) -> style.Plo
 
 def _draw(data: PlotData, tables: Tables, truth: Mapping[str, Expr]) -> Figure:
     """Draw a panel for each unknown."""
-    from hode.core.laws.canonical import expand  # it imports SymPy
-
     panels = {}
     for name, table in tables.items():
         law = expand(truth[name]) if name in truth else None
