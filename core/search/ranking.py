@@ -56,8 +56,8 @@ def finalise(problem: Problem, hopeless: float, candidate: Refit) -> Finalist | 
 
     It is not polished if its negative log-likelihood reaches `hopeless`.
     """
-    before = candidate.evidence.neg_log_likelihood
-    polished = refit(problem, POLISH, candidate) if before < hopeless else None
+    before, inflation = candidate.evidence.neg_log_likelihood, candidate.evidence.variance_inflation
+    polished = refit(problem, POLISH, candidate, inflation=inflation) if before < hopeless else None
     if polished is None or polished.evidence.neg_log_likelihood > before + 1:
         outcomes = [_check(problem, one) for one in (polished, candidate) if one]
     else:

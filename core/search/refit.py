@@ -109,12 +109,14 @@ def refit(
     hopeless: float = np.inf,
     tape_size: float = np.inf,
     substeps: float = np.inf,
+    inflation: float = 1.0,
 ) -> Refit | None:
     """Return a candidate fitted to the measurements, with its evidence.
 
     It is None if the candidate cannot be evaluated along the record, exceeds `tape_size`, or is
     ruled out. The rounds end early once its negative log-likelihood exceeds `hopeless`, and finer
-    steps are not what it lacks. So many `substeps` are known to be fine enough.
+    steps are not what it lacks. So many `substeps` are known to be fine enough, and coarser
+    ones will do under a variance `inflation`.
     """
     if not _allowed(problem, proposal, signed=False):
         return None
@@ -122,6 +124,7 @@ def refit(
     shooting, fit = prepare(problem, proposal)
     if len(fit.parameters.law) > tape_size * weight_capacity(len(proposal.candidate)):
         return None
+    shooting = shooting._replace(rows_that_count=problem.record.counts.sum() / inflation)
     resolved = fit.substeps >= substeps
     for plan in plans:
         if plan is plans[-1] and plans is not SCREEN and not resolved:

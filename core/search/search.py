@@ -5,7 +5,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 Offered = TypeVar("Offered")
@@ -68,8 +67,9 @@ def search(
     rounds: int,
     go_on: Callable[[AnyScorer], bool] = lambda scorer: True,
 ) -> AnyScorer:
-    """Return the scorer that holds the candidates after at most `rounds` rounds in each phase.
+    """Return the scorer that holds the candidates after a search.
 
+    Its phases share the `rounds`, except that a later one always gets a round of its own.
     `go_on` is asked before each round, and may end the improving. Every source still proposes.
     """
     if proposers.quick and (proposals := proposers.quick(scorer, 0)):
@@ -80,8 +80,13 @@ def search(
         proposals = [one for propose in proposers.first for one in propose(scorer, 0)]
         scorer.offer("Proposals", proposals)
 
+    done = 0
+
     def numbers(scorer: AnyScorer) -> Iterator[int]:
-        return takewhile(lambda _: go_on(scorer), range(1, rounds + 1))
+        nonlocal done
+        last = max(rounds, done + 1) if rounds else 0
+        while done < last and go_on(scorer):
+            yield (done := done + 1)
 
     _improve(scorer, numbers(scorer), proposers.when_stalled)
     for label, propose in proposers.last.items():

@@ -13,6 +13,7 @@ from hode.core.laws.informed_prior import informed_prior
 from hode.core.laws.terms import Structure, all_terms, count_numbers, law_values
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference
+from hode.core.search.effort import Effort
 from hode.core.search.evidence import structure_cost
 from hode.core.search.moves import neighbours
 from hode.core.search.noise_averaging import averaged_over_noise
@@ -27,9 +28,6 @@ from hode.core.tasks import Tasks
 SHORT_LAW = 3  # numbers
 
 _ALL_ROUNDS = (*SCREEN, *SEARCH)
-_BEAM = 4  # leaders that are expanded in one round
-_MOST_MOVES = 150  # screened in one round
-_MOST_FULL = 50  # of those, refitted in full
 _FIRST_BATCH = 8  # refitted before the rest, which an exact fit among them would make needless
 _EXACT = 1.01  # times the noise floor
 _RIVAL_RESIDUALS = 3.0  # the log of a factor
@@ -38,8 +36,7 @@ _CONTENDING = 10.0  # the same, for a predicted score, which is seldom too high
 _SLIGHT_REACH = 4.0  # the same, for one that only adds small terms to another
 _PROGRESS = 1.0  # nats: a round that gains less has found nothing new
 _MOST_ATTEMPTS = 2  # for one structure, from different starts
-_FIRST_FULL = 80  # first proposals that are refitted in full
-_REWEIGHTED, _REFINED = 40, 12  # candidates carried over to other noise, and to all rows
+_REFINED = 12  # candidates carried over to all rows
 
 
 class TrajectoryScorer:
@@ -49,7 +46,7 @@ class TrajectoryScorer:
         """`whole` is the problem with all rows, where `problem` is thinned."""
         self.problem, self.tasks, self.whole = problem, tasks, whole or problem
         self.on_thinned: list[Refit] = []  # the candidates of the search that led to this one
-        self._revisions = NoiseRevisions()
+        self._revisions, self._effort = NoiseRevisions(), Effort.on(problem)
         self.clear()
 
     def clear(self) -> None:
@@ -82,7 +79,7 @@ class TrajectoryScorer:
         if revision := self._revisions.next(self.problem, self.ranked()):
             scorer = self._successor(revision[0])
             scorer._revisions = revision[1]
-            return scorer, [*self._carried_over(_REWEIGHTED)], not self.on_thinned
+            return scorer, [*self._carried_over(self._effort.carried_over)], not self.on_thinned
         if len(self.problem.record.times) == len(self.whole.record.times):
             return None
         scorer = self._successor(self.whole)
@@ -172,7 +169,7 @@ class TrajectoryScorer:
             if one.structure in self.entered and (one.entered or one.structure not in self.refits)
         ]
         fresh = [one for one in fresh if one not in entered]
-        most_full = _MOST_FULL if self.refits else _FIRST_FULL
+        most_full = self._effort.refits if self.refits else self._effort.first_refits
         screen = partial(refit, self.problem, SCREEN, tape_size=self.tape_size)
         screened = self.tasks(f"{label}: screening", screen, fresh)
         for proposal, outcome in zip(fresh, screened, strict=True):
@@ -228,7 +225,7 @@ class TrajectoryScorer:
         )
         proposals: dict[Hashable, Proposal] = {}
         for _, move in wanted:
-            if move.essential or len(proposals) < _MOST_MOVES:
+            if len(proposals) < self._effort.moves + move.essential * self._effort.essential:
                 proposals.setdefault(move.proposal.variant, move.proposal)
         self.offer(label, [*proposals.values(), *admitted])
         inflation = self.variance_inflation
@@ -279,7 +276,7 @@ class TrajectoryScorer:
         leader, inflation = self.leader, self.variance_inflation
         hopeless = leader.evidence.neg_log_likelihood + HOPELESS * inflation
         if inflation > 1:
-            return partial(refit, self.problem, SEARCH, hopeless=hopeless)
+            return partial(refit, self.problem, SEARCH, hopeless=hopeless, inflation=inflation)
         # No rival fits much closer than to white noise, so the leader's steps will do for all.
         return partial(refit, self.problem, NEARBY, substeps=leader.fit.substeps)
 
@@ -308,7 +305,7 @@ class TrajectoryScorer:
             limit = exact.evidence.score() + _REACH
             waiting = [r for r in waiting if r.evidence.score() < limit and not _extends(r, exact)]
         closest = min(waiting, key=lambda r: r.evidence.neg_log_likelihood, default=None)
-        return list(dict.fromkeys([*waiting[:_BEAM], *filter(None, [closest])]))
+        return list(dict.fromkeys([*waiting[: self._effort.parents], *filter(None, [closest])]))
 
     def _promising(self, screened: list[Refit], most: int) -> list[Refit]:
         """Return the best by score, and the best of each size, so that simple ones are kept."""
@@ -323,7 +320,7 @@ class TrajectoryScorer:
             limit = self.leader.evidence.score(variance_inflation) + _REACH
             if self.problem.observation.structure.dependent:  # every candidate has about as much
                 limit -= self.leader.evidence.drift / variance_inflation
-            few = len(self.refits) < _MOST_FULL
+            few = len(self.refits) < self._effort.refits
             screened = [r for r in screened if lower_bound(r) < limit or few]
         screened.sort(key=lambda r: r.evidence.score(variance_inflation))
         return list(dict.fromkeys([*screened[:most], *_best_of_each_size(screened)]))

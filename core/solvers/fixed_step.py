@@ -95,10 +95,13 @@ def _tsit5(field: _AtStage, h: Array, x: Array) -> Flow:
         pulled = product(by_slope[s], linearised[s, :, 1 : 1 + n])
         return by_slope + a[s, :, None, None, None] * h * pulled, None
 
+    def add_stage(s: Array, so_far: Array) -> Array:
+        return so_far + product(by_slope[s], linearised[s, :, 1:])
+
     slopes, linearised = jax.lax.scan(stage, jnp.zeros((_STAGES, n, count)), stages)
     last = b[:, None, None, None] * h * identity
     by_slope, _ = jax.lax.scan(adjoint, last, stages[1:], reverse=True)
-    by_all = sum(map(product, by_slope, linearised[:, :, 1:]))
+    by_all = jax.lax.fori_loop(0, _STAGES, add_stage, jnp.zeros_like(linearised[0, :, 1:]))
     end = x + h * sum(weight * slope for weight, slope in zip(_B, slopes, strict=True))
     return Flow(end, identity + by_all[:, :n], by_all[:, n:])
 
