@@ -51,11 +51,16 @@ class Move(NamedTuple):
 
 
 def neighbours(
-    problem: Problem, variance_inflation: float, parent: Refit, worst: float = np.inf
+    problem: Problem,
+    variance_inflation: float,
+    parent: Refit,
+    worst: float = np.inf,
+    anew: bool = True,
 ) -> list[Move]:
     """Return the moves from a fitted candidate.
 
     Those whose predicted score is not below `worst` are left out, unless they are essential.
+    Whole laws are chosen `anew` too, or else only single terms change.
     """
     limit = worst - parent.evidence.score(variance_inflation)
     regression = _Regression(problem, parent, variance_inflation, limit)
@@ -64,9 +69,9 @@ def neighbours(
     moves = list(regression.replace([], unknowns, _LOCAL))
     for k, i in places:
         moves += regression.replace([(k, i)], [k], _LOCAL)
-    for k in unknowns:
+    for k in unknowns if anew else ():
         moves += regression.replace([place for place in places if place[0] == k], [k], _ANEW)
-    if len(unknowns) > 1:
+    if anew and len(unknowns) > 1:
         moves += regression.replace(places, unknowns, _ANEW[:1])
     for candidate, rise in without_a_constant(problem, parent, variance_inflation):
         change = rise + regression.cost(candidate) - regression.parent_cost

@@ -15,7 +15,7 @@ from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference
 from hode.core.search.effort import Effort
 from hode.core.search.evidence import structure_cost
-from hode.core.search.moves import neighbours
+from hode.core.search.moves import Move, neighbours
 from hode.core.search.noise_averaging import averaged_over_noise
 from hode.core.search.noise_revision import NoiseRevisions
 from hode.core.search.other_optima import other_optima
@@ -204,7 +204,12 @@ class TrajectoryScorer:
         parents = self._parents()
         self._expanded.update(parent.structure for parent in parents)
         leader = before.evidence.score(variance_inflation)
-        work = partial(neighbours, self.problem, variance_inflation, worst=leader + _CONTENDING)
+
+        def work(parent: Refit) -> list[Move]:
+            # Candidates that explain the data share their trajectory, and so their best new laws.
+            anew = variance_inflation > 1 or parent in (parents[0], parents[-1])
+            return neighbours(self.problem, variance_inflation, parent, leader + _CONTENDING, anew)
+
         moves_of_each = self.tasks(f"{label}: moves", work, parents)
         predicted = [
             (parent.evidence.score(variance_inflation) + move.change, move)
