@@ -53,6 +53,7 @@ def judge(
     doubts = [
         *_rivals(problem, ranking),
         *_undecided(problem, ranking),
+        *_under_other_noise(problem, ranking),
         *_approximation(ranking),
         *_left_out(ranking),
         *_loose_values(problem, winner, errors, zeros),
@@ -111,6 +112,18 @@ def _undecided(problem: Problem, ranking: Ranking) -> Iterator[str]:
     if rival := next((one for one in close if around.difference(one, winner) > _OTHERWISE), None):
         text = laws_text(problem, rival.candidate)
         yield f"{text} fits as well, and behaves otherwise just beyond the range of the data."
+
+
+def _under_other_noise(problem: Problem, ranking: Ranking) -> Iterator[str]:
+    """Yield a doubt if a rival leads once the data count for as little as the errors assume.
+
+    Further terms can absorb noise that drifts, and the residuals then look independent.
+    """
+    refits = [finalist.refit for finalist in ranking.finalists]
+    best = min(refits, key=lambda one: one.evidence.score(ranking.variance_inflation))
+    if ranking.weights[0] >= CLEAR_WIN and best.structure != refits[0].structure:
+        text = laws_text(problem, best.candidate)
+        yield f"The kind of noise is in doubt, and with allowance for that, {text} comes first."
 
 
 def _same(term: Term, other: Term) -> bool:
