@@ -154,7 +154,7 @@ def test_a_stiff_fit_of_several_subjects_gives_lapack_one_matrix_at_a_time(tmp_p
     with pytest.raises(LookupError) as program:
         fit_parameters(problem_from(tmp_path, config, subjects(4, 0.1)[0]))
     calls = re.findall(r"@lapack_d(\w+)_ffi.* : \(tensor<([\dx]+)xf64>", str(program.value))
-    assert {name for name, _ in calls} >= {"getrf", "trsm"}
+    assert {name for name, _ in calls} >= {"potrf", "trsm"}
     assert {shape.count("x") for _, shape in calls} == {1}
 
 

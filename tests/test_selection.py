@@ -97,6 +97,17 @@ def test_a_refit_reaches_the_maximum_likelihood_and_its_evidence_matches_an_inte
     assert found.evidence.score() - described == pytest.approx(-integral, abs=0.2)
 
 
+def test_a_winner_is_in_doubt_if_it_leads_only_while_every_measurement_counts():
+    problem, fit = setting(6, 0.01)
+    short = law([monomial(0.6, "x", "y"), monomial(-0.6, "y", "z")])
+    refits = [refit(problem, SEARCH, Proposal((one,), fit)) for one in (TRUE, short)]
+    ranking = rank(problem, refits, 1.0, in_turn)
+    assert judge(problem, ranking, None).label == "determined"
+    verdict = judge(problem, replace(ranking, variance_inflation=60.0), None)
+    assert verdict.label == "ambiguous"
+    assert any("The kind of noise is in doubt" in reason for reason in verdict.reasons)
+
+
 def test_singular_and_undefined_candidates_lose():
     problem, fit = setting(6, 0.01)
     true = refit(problem, SEARCH, Proposal((TRUE,), fit))

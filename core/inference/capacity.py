@@ -4,9 +4,13 @@ import numpy as np
 
 from hode.core.inference.kalman import Gains
 from hode.core.inference.levenberg_marquardt import Linearised, minimise
-from hode.core.inference.linearisation import Objective
+from hode.core.inference.linearisation import BLOCK, Objective
 from hode.core.inference.problem import Fit, Problem
 from hode.core.solvers.hybrid import LawFunction, common_capacity, node_formulas, vector_field
+
+# Most records fit into so many nodes, and so share their compiled code. Every call clears the whole
+# room, which must therefore not hold many more numbers than this.
+_USUAL_NODES, _MOST_NUMBERS = 512, 400_000
 
 
 def minimised(
@@ -18,8 +22,9 @@ def minimised(
     limits: tuple[int, float],
 ) -> tuple[Linearised, int]:
     """Return the best point that `minimise` finds within its `limits`, and the steps tried."""
-    model, mesh, start = problem.model, problem.padded_mesh, fit.parameters
+    model, start = problem.model, fit.parameters
     count, used, room = fit.nodes.shape[1], start.common_size, common_capacity(model, law)
+    mesh = problem.padded_mesh(_capacity(count, room * (len(model.states) + len(model.observed))))
     idle, places = np.zeros(room - used, bool), np.arange(len(mesh.time))
 
     def by_node(array: np.ndarray) -> np.ndarray:
@@ -52,3 +57,9 @@ def minimised(
         kept.predicted[rows],
     )
     return found, int(steps)
+
+
+def _capacity(nodes: int, numbers_each: int) -> int:
+    """Return the power of two that is the room for so many nodes."""
+    affordable = min(_MOST_NUMBERS // numbers_each // 2 + 1, _USUAL_NODES)
+    return 1 << (max(nodes, affordable, BLOCK) - 1).bit_length()

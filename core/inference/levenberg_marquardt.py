@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from hode.core.inference import kalman
 from hode.core.inference.kalman import Filtered
-from hode.core.inference.linearisation import Objective, Point, Task, blank_filter, linearise
+from hode.core.inference.linearisation import BLOCK, Objective, Point, Task, blank_filter, linearise
 from hode.core.model.noise import NoiseModel
 from hode.core.model.parameters import Array
 from hode.core.solvers.compiled import compiled
@@ -21,6 +21,7 @@ _LEAST_DAMPING = 1e-15
 _LINEAR, _AFTER_LINEAR = 0.02, 1e-4
 _SHORTEST_STEP = 1e-3  # the share of a proposed step below which the loop gives up
 _LONGEST_LEAP = 2.0  # of a logarithm, in one step
+_DUAL = 0.8  # rows for each column, up to which the dual system is the quicker one
 _EIGHTHS = 8  # of a table: its Gram matrix is taken over as many as hold rows
 
 
@@ -41,7 +42,6 @@ def _step(task: Task, at: Point, kept: Filtered, damping: Array) -> Array:
     (_, quantities, columns), capacity = kept.whitened.shape, at.nodes.shape[1]
     (values, experiments), common = task.per_experiment, len(task.parts(flat)[0])
     uphill, squares = at.moments[1 : 1 + common], at.squares[1 : 1 + common]
-    rows = task.count * quantities
 
     def table(nodes: int) -> Array:
         return jax.lax.dynamic_slice_in_dim(kept.whitened, at.first, nodes).reshape(-1, columns)
@@ -67,13 +67,8 @@ def _step(task: Task, at: Point, kept: Filtered, damping: Array) -> Array:
         joined = joined.at[:, 0].add(-jnp.sum(local * local_offset.T[experiment], axis=1))
         shared, per_experiment = _arrow(joined, local, size, offset, experiment, total)
         step = scale * jnp.concatenate([shared, (per_experiment.T - local_offset).ravel()])
-    elif capacity * quantities < common:
-        step = scale * _ridge(table(capacity), size, offset)
     else:
-        ends = [capacity * (k + 1) // _EIGHTHS for k in range(_EIGHTHS)]
-        grams = [lambda end=end: table(end).T @ table(end) for end in ends]
-        gram = jax.lax.switch((rows - 1) // (ends[0] * quantities), grams)
-        step = scale * _normal_equations(gram, size, offset)
+        step = scale * _ridge_on_nodes(table, task.count, capacity, quantities, size, offset)
     lower, upper = objective.lower, objective.upper
     leaps = [jnp.clip(jnp.log(b / flat), -_LONGEST_LEAP, _LONGEST_LEAP) for b in (lower, upper)]
     linear = jnp.clip(flat + step, lower, upper) - flat
@@ -102,6 +97,29 @@ def _moved(objective: Objective, flat: Array, step: Array) -> Array:
     """Return the parameters after a step, which the logarithmic ones take as a factor."""
     leapt = jnp.clip(flat * jnp.exp(step / flat), objective.lower, objective.upper)
     return jnp.where(objective.logarithmic, leapt, flat + step)
+
+
+def _ridge_on_nodes(
+    table: Callable[[int], Array],
+    count: Array,
+    capacity: int,
+    quantities: int,
+    size: Array,
+    offset: Array,
+) -> Array:
+    """Return `_ridge` on the `table` of the first `count` nodes, or of not many more."""
+
+    def primal() -> Array:
+        ends = [capacity * (k + 1) // _EIGHTHS for k in range(_EIGHTHS)]
+        grams = [lambda end=end: table(end).T @ table(end) for end in ends]
+        return _normal_equations(jax.lax.switch((count - 1) // ends[0], grams), size, offset)
+
+    few = min(int(_DUAL * len(size) / quantities) // BLOCK * BLOCK, capacity)
+    if few <= BLOCK:
+        return primal()
+    if few == capacity:
+        return _ridge(table(few), size, offset)
+    return jax.lax.cond(count <= few, lambda: _ridge(table(few), size, offset), primal)
 
 
 def _ridge(joined: Array, size: Array, offset: Array) -> Array:

@@ -10,7 +10,6 @@ from hode.core.data.record import Record
 _LEAST_INTERVALS = 24
 _INTERVALS_PER_TIME_SCALE = 3
 _MOST_NODES_PER_ROW = 8
-_LEAST_CAPACITY = 512  # nodes: enough for most records, which then share their compiled code
 
 
 class Mesh(NamedTuple):
@@ -61,11 +60,6 @@ def build_mesh(record: Record, time_scale: float) -> Mesh:
     padding |= {key: np.zeros_like(padding[key]) for key in ("length", "boluses", "restart")}
     padding |= {key: np.zeros_like(padding[key]) for key in ("target", "measured", "is_row")}
     return Mesh(*(np.concatenate(x, -1) for x in zip(*parts, padding.values(), strict=True)))
-
-
-def capacity_for(nodes: int) -> int:
-    """Return how many nodes the compiled fit has room for, on a mesh of so many."""
-    return max(1 << (nodes - 1).bit_length(), _LEAST_CAPACITY)
 
 
 def _of_experiment(record: Record, index: int, longest: float) -> Mesh:

@@ -1,8 +1,8 @@
 """A model and its training record, ready to fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from hode.core.data.record import Record
 from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import Expr, Name, call
 from hode.core.inference import scales
-from hode.core.inference.mesh import Mesh, build_mesh, capacity_for
+from hode.core.inference.mesh import Mesh, build_mesh
 from hode.core.inference.node_noise import NodeNoise
 from hode.core.model import equations
 from hode.core.model.equations import Conditions
@@ -114,9 +114,9 @@ class Problem:
         return build_mesh(self.transformed, self.time_scale)
 
     @cached_property
-    def padded_mesh(self) -> Mesh:
-        """The mesh, at the capacity of the compiled fit."""
-        return padded(self.mesh, 0, capacity_for(len(self.mesh.time)))
+    def padded_mesh(self) -> Callable[[int], Mesh]:
+        """The mesh for a compiled fit, as a function of how many nodes that has room for."""
+        return cache(partial(padded, self.mesh, 0))
 
     @cached_property
     def rows(self) -> Points:

@@ -11,10 +11,11 @@ from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Fit, Problem
 from hode.core.model import equations
 from hode.core.model.parameters import Parameters
-from hode.core.solvers.adaptive import TOLERANCE, Integration, SolverSettings, solve
+from hode.core.solvers.adaptive import Integration, SolverSettings, solve
 from hode.core.solvers.hybrid import LawFunction
 
-_ROUGH, _NOISY = 1e-5, 0.01  # a tolerance over the relative noise, and the most that counts of that
+_ROUGH, _ROUGH_RANGE = 1e-5, (1e-8, 1e-7)  # a tolerance over the relative noise, and its limits
+_ROUGH_STEPS = 20_000  # a forecast that runs away takes all that it is given
 _FAITHFUL = 1.2  # one trajectory stands for the fit if its noise is at most this many times larger
 _CHAOTIC = 1e4  # growth of a small error over the record, beyond which segments are allowed
 _SEGMENT_GROWTH = 100.0  # growth at which a new segment starts
@@ -31,13 +32,15 @@ class Solution:
     def solver(self, problem: Problem, rough: bool = False) -> SolverSettings:
         """Return the settings of the adaptive solver for this fit.
 
-        A `rough` solution is only so close that its errors vanish beside the noise, as a band or a
-        plan needs.
+        A `rough` solution is only so close that its errors vanish beside the noise, which will do
+        for all but the reported equations.
         """
         sizes = np.minimum(self.fit.sizes, problem.ceilings.min(axis=1))
+        if not rough:
+            return SolverSettings(sizes, self.fit.implicit)
         noise = problem.observation.assumed_sd(self.fit.noise) / problem.spread
-        tolerance = max(TOLERANCE, _ROUGH * min(*noise, _NOISY)) if rough else TOLERANCE
-        return SolverSettings(sizes, self.fit.implicit, tolerance)
+        tolerance = float(np.clip(_ROUGH * noise.min(), *_ROUGH_RANGE))
+        return SolverSettings(sizes, self.fit.implicit, tolerance, _ROUGH_STEPS)
 
     def at(self, problem: Problem, points: Points, rough: bool = False) -> Integration:
         """Return the adaptive solution at the points, which may go on past the record."""

@@ -167,10 +167,10 @@ def _check_candidates(study: Study) -> None:
             calls = (node.op for node in walk(tree) if isinstance(node, Call))
             if other := next((op for op in calls if op in FUNCTIONS and op not in OPERATORS), None):
                 raise error(key, f"{to_text(tree)} cannot be fitted: a law may not hold {other}")
-            if discovery and study.config.data.space:
-                if not with_plain_constants(tree, discovery.variables_in(tree)):
-                    cause = "it is zero, or has a variable in an exponent"
-                    raise error(key, f"{to_text(tree)} cannot be fitted: {cause}")
+            field = discovery if study.config.data.space else None
+            if field and not with_plain_constants(tree, field.variables_in(tree)):
+                cause = "it is zero, or has a variable in an exponent"
+                raise error(key, f"{to_text(tree)} cannot be fitted: {cause}")
 
 
 def _check_drawn(inputs: Inputs) -> None:

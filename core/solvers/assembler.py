@@ -38,8 +38,8 @@ class Assembler:
                 return self._literal(value)
             case Call("**", (base, Number(power))) if power % 1 == 0 and abs(power) < _MOST_FACTORS:
                 return self._power(self.value(base, scope), int(power))
-            case Call("+", (left, Call("*", (a, b)))):
-                return self._emit("*", *(self.value(part, scope) for part in (a, b, left)))
+            case Call("+", (left, Call("*", factors))):
+                return self._emit("*", *(self.value(part, scope) for part in (*factors, left)))
         a, b = self.value(node.args[0], scope), self._zero
         if len(node.args) > 1:
             b = self.value(node.args[1], scope)
