@@ -88,18 +88,22 @@ def search(
         while done < last and go_on(scorer):
             yield (done := done + 1)
 
+    def improve_while_gaining(scorer: AnyScorer, label: str) -> None:
+        for number in numbers(scorer):
+            if not scorer.improve(f"{label} {number}"):
+                break
+
     _improve(scorer, numbers(scorer), proposers.when_stalled)
     for label, propose in proposers.last.items():
         leader = scorer.leader
         scorer.offer(label, propose(scorer, 0))
-        for number in numbers(scorer) if scorer.leader != leader else ():
-            if not scorer.improve(f"{label}, round {number}"):
-                break
+        if scorer.leader != leader:
+            improve_while_gaining(scorer, f"{label}, round")
     while revision := scorer.revised():
         scorer, carried_over, search_on = revision
         rounds = rounds if search_on else 0
         scorer.offer("Proposals", carried_over)
-        _improve(scorer, numbers(scorer), None)
+        improve_while_gaining(scorer, "Round")
     return scorer
 
 

@@ -85,14 +85,15 @@ def integrate_intervals(
         fresh = jnp.where(interval.first, interval.initial, walk.state) + interval.jump
         state = jnp.where(walk.share == 0, fresh, walk.state) / sizes
         alive = jnp.isfinite(state).all() & (walk.spare > 0)
+        begin = jnp.where(alive, walk.share, 1.0)  # a lost trajectory takes no steps
         saves = (
-            diffrax.SubSaveAt(ts=jnp.maximum(interval.saves, walk.share)),
+            diffrax.SubSaveAt(ts=jnp.maximum(interval.saves, begin)),
             diffrax.SubSaveAt(t1=True),
         )
         solution = diffrax.diffeqsolve(
             diffrax.ODETerm(field),
             Radau(tolerance) if implicit else diffrax.Tsit5(),
-            walk.share,
+            begin,
             1.0,
             jnp.clip(walk.step / interval.length, 1e3 * _SMALLEST_STEP, 1.0),
             jnp.where(alive, state, jnp.nan),
@@ -105,6 +106,7 @@ def integrate_intervals(
             throw=False,
         )
         (path, [last]), (_, [share]) = solution.ys, solution.ts
+        share = jnp.where(alive, share, walk.share)
         finished = alive & (solution.result == diffrax.RESULTS.successful)
         burst_over = solution.result == diffrax.RESULTS.max_steps_reached
         paused = alive & burst_over & (share > walk.share)
