@@ -70,7 +70,8 @@ def test_fixed_steps_converge_at_fifth_order(implicit):
 
 
 @pytest.mark.parametrize(
-    ("kind", "implicit"), [("program", False), ("network", False), ("program", True)]
+    ("kind", "implicit"),
+    [("program", False), ("network", False), ("program", True), ("network", True)],
 )
 def test_step_derivatives_match_finite_differences(kind, implicit):
     rng = np.random.default_rng(0)

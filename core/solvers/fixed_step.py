@@ -14,7 +14,7 @@ import numpy as np
 from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Array
 from hode.core.solvers import radau
-from hode.core.solvers.hybrid import VectorField
+from hode.core.solvers.hybrid import Slopes, VectorField
 from hode.core.solvers.linear import product, solve_each
 
 _TABLEAU = diffrax.Tsit5.tableau
@@ -28,7 +28,7 @@ _C = np.array([0.0, *_TABLEAU.c[:-1]])
 _MOST_NEWTON_STEPS = 30
 _CONVERGED, _ASTRAY = 1e-7, 1e-3  # the last relative correction; the error left is its square
 
-_AtStage = Callable[[Array, Array], Array]  # the field, at a share of the step and some states
+_AtStage = Callable[[Array, Array], Slopes]  # the field, at a share of the step and some states
 
 
 class MeshIntervals(NamedTuple):
@@ -52,6 +52,15 @@ class Flow(NamedTuple):
     by_parameters: Array  # (states, common numbers + per-experiment estimates, intervals)
 
 
+class _Step(NamedTuple):
+    """One step, with its derivatives by the start and by the rates at each stage."""
+
+    end: Array
+    by_start: Array
+    by_slope: Array  # (stages, states, states, intervals)
+    stages: Slopes  # stacked
+
+
 def advance(
     implicit: bool, field: VectorField, intervals: MeshIntervals, start: Array, substeps: Array
 ) -> Flow:
@@ -62,22 +71,42 @@ def advance(
     (n, count), h = start.shape, intervals.length / substeps
 
     def substep(index: Array, flow: Flow) -> Flow:
-        def at_stage(share: Array, states: Array) -> Array:
-            return field(intervals.after((index + share) * h), states)
+        def at_stage(share: Array, states: Array) -> Slopes:
+            return field.linearised(intervals.after((index + share) * h), states)
 
         if implicit:
-            step = _radau(at_stage, h, flow.end, intervals.sizes)
+            end, by_start, by_slope, stages = _radau(at_stage, h, flow.end, intervals.sizes)
         else:
-            step = _tsit5(at_stage, h, flow.end)
-        by_parameters = product(step.by_start, flow.by_parameters) + step.by_parameters
-        return Flow(step.end, product(step.by_start, flow.by_start), by_parameters)
+            end, by_start, by_slope, stages = _tsit5(at_stage, h, flow.end)
+        added = _by_parameters(by_slope, stages, len(intervals.start.estimates))
+        by_parameters = product(by_start, flow.by_parameters) + added
+        return Flow(end, product(by_start, flow.by_start), by_parameters)
 
     identity = jnp.broadcast_to(jnp.eye(n)[..., None], (n, n, count))
     still = Flow(start, identity, jnp.zeros((n, field.parameters, count)))
     return jax.lax.fori_loop(0, substeps, substep, still)
 
 
-def _tsit5(field: _AtStage, h: Array, x: Array) -> Flow:
+def _by_parameters(by_slope: Array, stages: Slopes, own: int) -> Array:
+    """Return a step's derivatives by the parameters, of which the last `own` are per experiment."""
+    count, n = by_slope.shape[:2]
+
+    def add_stage(so_far: Array, stage: tuple[Array, Slopes]) -> tuple[Array, list[Array]]:
+        weight, here = stage
+        layers = [product(weight, by_layer) for by_layer in here.by_layers]
+        return so_far + product(weight, here.direct[:, n:]), layers
+
+    nothing = jnp.zeros_like(stages.direct[0, :, n:])
+    direct, layers = jax.lax.scan(add_stage, nothing, (by_slope, stages))
+    by_weights = [
+        sum(rows[s, :, :, None] * inputs[s] for s in range(count)).reshape(n, -1, rows.shape[-1])
+        for rows, inputs in zip(layers, stages.layer_inputs, strict=True)
+    ]
+    common, each = jnp.split(direct, [direct.shape[1] - own], axis=1)
+    return jnp.concatenate([common, *by_weights, each], axis=1) if by_weights else direct
+
+
+def _tsit5(field: _AtStage, h: Array, x: Array) -> _Step:
     """Return one step of Tsit5, differentiated by its discrete adjoint.
 
     With stage slopes k_s = f(X_s) and F_s = df/dx at X_s, the end's derivative by k_s is
@@ -87,26 +116,22 @@ def _tsit5(field: _AtStage, h: Array, x: Array) -> Flow:
     (n, count), (a, b, c) = x.shape, map(jnp.asarray, (_A, _B, _C))
     identity, stages = jnp.eye(n)[..., None], jnp.arange(_STAGES, dtype=jnp.uint32)
 
-    def stage(slopes: Array, s: Array) -> tuple[Array, Array]:
-        here = field(c[s], x + h * sum(a[s, j] * slopes[j] for j in range(_STAGES - 1)))
-        return jax.lax.dynamic_update_index_in_dim(slopes, here[:, 0], s, 0), here
+    def stage(rates: Array, s: Array) -> tuple[Array, Slopes]:
+        here = field(c[s], x + h * sum(a[s, j] * rates[j] for j in range(_STAGES - 1)))
+        return jax.lax.dynamic_update_index_in_dim(rates, here.rates, s, 0), here
 
-    def adjoint(by_slope: Array, s: Array) -> tuple[Array, None]:
-        pulled = product(by_slope[s], linearised[s, :, 1 : 1 + n])
-        return by_slope + a[s, :, None, None, None] * h * pulled, None
+    def adjoint(by_slope: Array, s: Array) -> tuple[Array, Array]:
+        pulled = product(by_slope[s], slopes.direct[s, :, :n])
+        return by_slope + a[s, :, None, None, None] * h * pulled, pulled
 
-    def add_stage(s: Array, so_far: Array) -> Array:
-        return so_far + product(by_slope[s], linearised[s, :, 1:])
-
-    slopes, linearised = jax.lax.scan(stage, jnp.zeros((_STAGES, n, count)), stages)
+    rates, slopes = jax.lax.scan(stage, jnp.zeros((_STAGES, n, count)), stages)
     last = b[:, None, None, None] * h * identity
-    by_slope, _ = jax.lax.scan(adjoint, last, stages[1:], reverse=True)
-    by_all = jax.lax.fori_loop(0, _STAGES, add_stage, jnp.zeros_like(linearised[0, :, 1:]))
-    end = x + h * sum(weight * slope for weight, slope in zip(_B, slopes, strict=True))
-    return Flow(end, identity + by_all[:, :n], by_all[:, n:])
+    by_slope, pulled = jax.lax.scan(adjoint, last, stages, reverse=True)
+    end = x + h * sum(weight * rate for weight, rate in zip(_B, rates, strict=True))
+    return _Step(end, identity + sum(pulled), by_slope, slopes)
 
 
-def _radau(field: _AtStage, h: Array, x: Array, typical: Array) -> Flow:
+def _radau(field: _AtStage, h: Array, x: Array, typical: Array) -> _Step:
     """Return one step of Radau IIA, with its derivatives.
 
     Newton's method solves for the stages X = x + h A f(X), of which the last is the end.
@@ -116,16 +141,16 @@ def _radau(field: _AtStage, h: Array, x: Array, typical: Array) -> Flow:
     """
     (n, count), stages = x.shape, len(radau.C)
 
-    def linearise(points: Array) -> tuple[Array, Array, Array, Array]:
-        """The sizes, the defect and M, for each interval in units of those sizes, and df/dp."""
+    def linearise(points: Array) -> tuple[Array, Array, Array, Slopes]:
+        """The sizes; the defect and M of each interval, in those units; and the slopes."""
         here = jax.lax.map(lambda stage: field(*stage), (radau.C, points))
-        rates, f_x, f_p = here[:, :, 0], here[:, :, 1 : 1 + n], here[:, :, 1 + n :]
+        rates, f_x = here.rates, here.direct[:, :, :n]
         defect = x + h * jnp.einsum("ij,jak->iak", radau.A, rates) - points
         sizes = jnp.abs(points).max(axis=0) + typical[:, None]
         sizes = jnp.where(sizes > 0, sizes, 1.0)
         coupling = jnp.einsum("ij,jabk->kiajb", radau.A, h * f_x * sizes / sizes[:, None])
         matrix = jnp.eye(stages * n) - coupling.reshape(count, stages * n, stages * n)
-        return sizes, (defect / sizes).reshape(-1, count).T, matrix, f_p
+        return sizes, (defect / sizes).reshape(-1, count).T, matrix, here
 
     def newton(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         points, _, done = carry
@@ -138,10 +163,10 @@ def _radau(field: _AtStage, h: Array, x: Array, typical: Array) -> Flow:
         newton,
         (jnp.broadcast_to(x, (stages, n, count)), jnp.ones(count), 0),
     )
-    sizes, _, matrix, f_p = linearise(points)
+    sizes, _, matrix, slopes = linearise(points)
     wanted = jnp.broadcast_to(jnp.eye(stages * n)[:, -n:], (count, stages * n, n))
     row = solve_each(jnp.swapaxes(matrix, 1, 2), wanted).reshape(count, stages, n, n)
     row = jnp.transpose(row, (1, 3, 2, 0)) * sizes[:, None] / sizes
     by_slope = h * jnp.einsum("iabk,ij->jabk", row, radau.A)
     end = jnp.where(last < _ASTRAY, points[-1], jnp.nan)
-    return Flow(end, row.sum(axis=0), sum(map(product, by_slope, f_p)))
+    return _Step(end, row.sum(axis=0), by_slope, slopes)

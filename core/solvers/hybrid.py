@@ -27,8 +27,20 @@ LawFunction = Network | Tape  # what stands in for the unknowns
 _LEAST_COLUMNS, _COLUMNS = 16, 8
 
 
+class Slopes(NamedTuple):
+    """The rates at some points, with their derivatives. The last axis of each array is the points.
+
+    Those by a layer of a network are kept as two factors, which are far smaller than their product.
+    """
+
+    rates: Array  # (states, points)
+    direct: Array  # (states, columns, points): by the states, the numbers and the own estimates
+    by_layers: list[Array]  # (states, rows, points): by the outputs of each layer
+    layer_inputs: list[Array]  # (columns, points): what its matrix multiplies
+
+
 class VectorField(NamedTuple):
-    """The rates of the states. A linearised field also gives their slopes.
+    """The rates of the states. A field is made for these alone, or to be `linearised`.
 
     The `estimates` of its conditions are the per-experiment ones alone.
     """
@@ -53,22 +65,28 @@ class VectorField(NamedTuple):
         return columns - 1 - len(self.rates.outputs) + (self.network.weights if self.network else 0)
 
     def __call__(self, at: Conditions, states: Array) -> Array:
-        """Return (states, points) or, if linearised, (states, columns, points).
-
-        The columns are the rate, and its slopes by the states, the common numbers and the
-        per-experiment estimates.
-        """
+        """Return the rates, as (states, points)."""
         inputs = at.t[None], at.exogenous, at.estimates, states
         if self.network is None or self.arguments is None:
             return self.rates.run(*inputs)
+        unknowns = self.network.values(self.weights, self.arguments.run(*inputs))
+        return self.rates.run(*inputs, unknowns)
+
+    def linearised(self, at: Conditions, states: Array) -> Slopes:
+        """Return the rates with their derivatives."""
+        inputs = at.t[None], at.exogenous, at.estimates, states
+        if self.network is None or self.arguments is None:
+            rates = self.rates.run(*inputs)
+            return Slopes(rates[:, 0], rates[:, 1:], [], [])
         arguments = self.arguments.run(*inputs)
-        if arguments.ndim == 2:
-            return self.rates.run(*inputs, self.network.values(self.weights, arguments))
-        unknowns, by_arguments, by_weights = self.network.linearised(self.weights, arguments[:, 0])
+        unknowns, by_arguments, by_layers, layer_inputs = self.network.linearised(
+            self.weights, arguments[:, 0]
+        )
         rates, by_unknowns = jnp.split(self.rates.run(*inputs, unknowns), [arguments.shape[1]], 1)
-        slopes = rates[:, 1:] + product(by_unknowns, product(by_arguments, arguments[:, 1:]))
-        common, own = jnp.split(slopes, [slopes.shape[1] - len(at.estimates)], axis=1)
-        return jnp.concatenate([rates[:, :1], common, product(by_unknowns, by_weights), own], 1)
+        direct = rates[:, 1:] + product(by_unknowns, product(by_arguments, arguments[:, 1:]))
+        return Slopes(
+            rates[:, 0], direct, [product(by_unknowns, x) for x in by_layers], layer_inputs
+        )
 
 
 def common_capacity(model: Model, law: LawFunction) -> int:

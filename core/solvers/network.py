@@ -98,11 +98,13 @@ class Network:
         """Return the unknowns, (unknowns, points), at the arguments, (arguments, points)."""
         return self._forward(weights, arguments, repeat(0.0))[0]
 
-    def linearised(self, weights: Array, arguments: Array) -> tuple[Array, Array, Array]:
-        """Return the unknowns, and their slopes by the arguments and by the weights.
+    def linearised(
+        self, weights: Array, arguments: Array
+    ) -> tuple[Array, Array, list[Array], list[Array]]:
+        """Return the unknowns, their slopes by the arguments and by each layer, and its inputs.
 
         The slopes are (unknowns, rows, points). Since points do not mix, those of the sum over
-        the points by each layer's output give them all.
+        the points give them all. A weight's slope is that of its row times its input.
         """
 
         def summed(arguments: Array, nudges: list[Array]) -> tuple[Array, tuple]:
@@ -114,11 +116,7 @@ class Network:
         (by_arguments, by_layers), (unknowns, layer_inputs) = slopes(
             arguments, [jnp.zeros((rows, points)) for rows, _ in shapes]
         )
-        by_weights = [
-            (by_layer[:, :, None] * inputs).reshape(len(unknowns), -1, points)
-            for by_layer, inputs in zip(by_layers, layer_inputs, strict=True)
-        ]
-        return unknowns, by_arguments, jnp.concatenate(by_weights, axis=1)
+        return unknowns, by_arguments, by_layers, layer_inputs
 
     def _forward(
         self, weights: Array, arguments: Array, nudges: Iterator[Array]
