@@ -8,12 +8,18 @@ from hypothesis import strategies as st
 from scipy.optimize import curve_fit
 from support import SETTINGS, fit_parameters, problem_of
 
+from hode.core.errors import ComputationError
+from hode.core.inference.continuation import CLOSED, Attempt, run_rounds
 from hode.core.inference.levenberg_marquardt import minimise
+from hode.core.inference.multiple_shooting import Shooting
+from hode.core.inference.problem import ADAPTIVE
 from hode.core.inference.training import train
+from hode.core.model.parameters import NormalPrior
 from hode.core.search.effort import Effort
 from hode.core.search.search import Proposers, search
 from hode.core.solvers.intervals import integrate_intervals
 from hode.core.solvers.linear import solve
+from hode.core.solvers.network import Architecture, Network
 
 DECAY = "equations: {x: -k*x}, parameters: {k: {guess: 1, min: 0}}, initial: {x: 3}, observe: [x]"
 GROWTH = (
@@ -64,6 +70,15 @@ def test_a_lead_that_leaves_a_misfit_is_not_followed():
     problem = problem_of(DECAY, *measured(logistic, [1.3, 7, 3], 60))
     lead = train(problem, SETTINGS, 0, 0)
     assert train(problem, SETTINGS, 0, 1, lead).checked is not lead.checked
+
+
+def test_a_start_that_single_shooting_cannot_solve_says_where_it_blows_up():
+    problem = problem_of(DECAY.replace("-k*x", "k*x**2"), *measured(decay, [0.4], 81))
+    fit = problem.first_fit()._replace(substeps=ADAPTIVE)
+    no_law, prior = Network.unscaled(problem.model, Architecture()), NormalPrior.flat_around
+    shooting = Shooting(problem, no_law, np.zeros(0), prior(fit.parameters))
+    with pytest.raises(ComputationError, match=r"blow up on the way to t = 0\.4;"):  # at 1/3
+        run_rounds(Attempt(shooting, fit, CLOSED), 5)
 
 
 def test_a_long_record_gets_fewer_candidates_but_some_of_every_kind():

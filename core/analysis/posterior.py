@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from hode.core.data.points import locate
-from hode.core.inference.multiple_shooting import Round
-from hode.core.inference.problem import ADAPTIVE, Problem
+from hode.core.inference.multiple_shooting import Round, Shooting
+from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.solution import Solution, restarts_at
 from hode.core.model.parameters import Array, NormalPrior
 from hode.core.search.ranking import Finalist, Ranking
@@ -56,6 +56,17 @@ def _draw(
     evidence, mesh, best = finalist.refit.evidence, problem.mesh, fit.parameters
     widths, padding = evidence.widths, (0, best.common_size - len(evidence.widths))
     inflation = variance_inflation * problem.bessel_correction(len(widths))
+    information = np.r_[np.linalg.svd(evidence.root, compute_uv=False) ** 2, evidence.eigenvalues]
+    pinned = information.min(initial=np.inf) / variance_inflation
+
+    def moved(fit: Fit, step: np.ndarray) -> Fit:
+        values = best.with_common(best.common + np.pad(step, padding))
+        bounds = problem.space.bounds(len(best.law))
+        return fit._replace(parameters=values.map(_within, best, *bounds))
+
+    if fit.substeps == ADAPTIVE and pinned > _NORMAL and not problem.model.per_experiment:
+        step = evidence.covariance_root(inflation) @ rng.normal(size=len(widths))
+        return Solution(shooting.law, moved(fit, step))
     noise = problem.observation.assumed_sd(fit.noise) * np.sqrt(inflation)
     shaken = mesh.target + noise[:, None] * problem.node_noise.draw(rng)
     pull, each = rng.normal(size=len(widths)) / widths, evidence.per_experiment.widths.ravel()
@@ -64,28 +75,27 @@ def _draw(
     prior = NormalPrior(best.with_flat(best.flat + shifts), best.with_flat(precision))
     shooting = shooting._replace(prior=prior, target=shaken, kicks=rng.normal(size=fit.nodes.shape))
     fit = fit._replace(noise=noise)
-    nodes = [int(locate(problem.nodes, *place)) for place in finalist.checked.solution.restarts]
-    information = np.r_[np.linalg.svd(evidence.root, compute_uv=False) ** 2, evidence.eigenvalues]
-    pinned = information.min(initial=np.inf) / variance_inflation
-    bounds = problem.space.bounds(len(best.law))
-    if fit.substeps == ADAPTIVE and pinned > _NORMAL and not problem.model.per_experiment:
-        step = evidence.covariance_root(inflation) @ rng.normal(size=len(widths))
-        moved = best.with_common(best.common + np.pad(step, padding)).map(_within, best, *bounds)
-        return Solution(shooting.law, fit._replace(parameters=moved))
     if pinned > _PINNED:
         drawn, found, _ = shooting.run(fit, _NEARBY)
-        solution = Solution(shooting.law, drawn, restarts_at(mesh, drawn, nodes))
-        return solution if np.isfinite(found.merit) else None
-    # Unless it has lost its way, a refit does at least as well as the finalist's own numbers.
-    worst = shooting.run(fit, _ROUNDS[-1]._replace(iterations=0))[1].merit + _SLIP
-    # Damped steps would hardly move along a ridge, so they start where the prior would take them.
-    step = np.pad(evidence.covariance(variance_inflation) @ pull, padding)
-    start = best.with_common(best.common + step).map(_within, best, *bounds)
-    for drawn in (fit._replace(parameters=start), fit):
+        refitted = drawn if np.isfinite(found.merit) else None
+    else:
+        # Damped steps would hardly move along a ridge, so they start where the prior takes them.
+        start = moved(fit, evidence.covariance(variance_inflation) @ pull)
+        refitted = _along_a_ridge(shooting, start, fit)
+    nodes = [int(locate(problem.nodes, *place)) for place in finalist.checked.solution.restarts]
+    return (
+        Solution(shooting.law, refitted, restarts_at(mesh, refitted, nodes)) if refitted else None
+    )
+
+
+def _along_a_ridge(shooting: Shooting, start: Fit, finalist: Fit) -> Fit | None:
+    """Return the refit from `start`, or if that loses its way from the finalist's own numbers."""
+    worst = shooting.run(finalist, _ROUNDS[-1]._replace(iterations=0))[1].merit + _SLIP
+    for drawn in (start, finalist):
         for plan in _ROUNDS:
             drawn, found, _ = shooting.run(drawn, plan)
         if np.isfinite(found.merit) and found.merit <= worst:
-            return Solution(shooting.law, drawn, restarts_at(mesh, drawn, nodes))
+            return drawn
     return None
 
 

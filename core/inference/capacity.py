@@ -54,7 +54,6 @@ def minimised(
         best.merit,
         Gains(*(array[rows] for array in kept.gains)),
         kept.whitened[rows].take(columns, 2),
-        kept.predicted[rows],
     )
     return found, int(steps)
 

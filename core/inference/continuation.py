@@ -172,14 +172,14 @@ def require_finite(problem: Problem, fit: Fit, found: Linearised) -> None:
     labels = [f"d{state}/dt is" for state in model.states]
     for quantity, noise in zip(model.observed, model.noise, strict=True):
         labels.append(f"{quantity.name} is not {noise.support} or")
-    undefined = np.argwhere(~np.isfinite(values.T))
+    undefined = np.argwhere((~np.isfinite(values) & np.isfinite(found.nodes).all(axis=0)).T)
     if len(undefined):
         node, row = undefined[0]
         where = ", ".join(
             f"{s} = {x:.4g}" for s, x in zip(model.states, found.nodes[:, node], strict=True)
         )
         raise ComputationError(f"{labels[row]} undefined at t = {time[node]:.6g}, where {where}")
-    node = np.argmax(~np.isfinite(found.predicted).all(axis=(1, 2)))
+    node = np.argmax(~np.isfinite(found.whitened).all(axis=(1, 2)))
     raise ComputationError(
         f"the equations blow up on the way to t = {time[node]:.6g}; "
         "the guesses in model.parameters and model.initial may be far off"

@@ -33,7 +33,6 @@ class Linearised(NamedTuple):
     merit: Array
     gains: kalman.Gains
     whitened: Array  # (nodes, quantities, columns): the innovations, then their Jacobian
-    predicted: Array
 
 
 def _step(task: Task, at: Point, kept: Filtered, damping: Array) -> Array:

@@ -104,7 +104,7 @@ class SingleShooting:
         merit = np.sum(residuals**2) + objective.precision @ (flat - objective.centre) ** 2
         merit = merit if np.isfinite(merit + whitened.sum()) else np.inf
         gains = self._gains(self.fit._replace(parameters=layout.with_flat(flat)), states)
-        return Linearised(flat, states, merit, gains, whitened, np.zeros(0))
+        return Linearised(flat, states, merit, gains, whitened)
 
     def _gains(self, fit: Fit, states: np.ndarray) -> Gains:
         """Return a filter that corrects nothing, and carries nothing from one node to the next."""

@@ -43,6 +43,7 @@ _FIRST_NOISE = (0.01, 0.1)  # of a quantity's spread: a larger start could settl
 _HIDDEN_LOOSENESS = 0.003  # of the gaps of unobserved states, relative to the others'
 _ROWS_THAT_COUNT = 10  # a network only proposes, so more rows call for no finer steps
 _EXPLAINED = 4.0  # times the noise estimate, which correlated noise makes too small
+_MOST_NOISE = 0.15  # of the spread: between sparse rows, that estimate takes motion for noise
 _COLLAPSED = 0.1  # of its guess
 _COLLAPSED_SUBSTEPS = 4  # the most, for an attempt in which a hidden initial value collapsed
 
@@ -90,7 +91,8 @@ def train(
 
 def _explains(problem: Problem, member: Member) -> bool:
     """Whether a member's residuals are little more than the noise that the data themselves show."""
-    return bool(np.all(member.checked.noise < _EXPLAINED * problem.noise_estimate + problem.floor))
+    limit = np.minimum(_EXPLAINED * problem.noise_estimate, _MOST_NOISE * problem.spread)
+    return bool(np.all(member.checked.noise < limit + problem.floor))
 
 
 def _with_network(

@@ -10,18 +10,18 @@ from hode.core.errors import ComputationError
 from hode.core.inference.problem import Problem
 from hode.core.inference.thinning import refined
 from hode.core.laws.informed_prior import informed_prior
-from hode.core.laws.terms import Structure, all_terms, count_numbers, law_values
+from hode.core.laws.terms import Structure, count_numbers, law_values
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference
 from hode.core.search.effort import Effort
-from hode.core.search.evidence import structure_cost
 from hode.core.search.moves import Move, neighbours
 from hode.core.search.noise_averaging import averaged_over_noise
 from hode.core.search.noise_revision import NoiseRevisions
 from hode.core.search.other_optima import other_optima
 from hode.core.search.pruning import without_idle_terms
-from hode.core.search.ranking import HOPELESS, MOST_ALTERNATIVES, Ranking, is_elaborate, rank
+from hode.core.search.ranking import HOPELESS, Ranking, is_elaborate, rank
 from hode.core.search.refit import LARGEST_TAPE, NEARBY, SCREEN, SEARCH, Refit, refit, tape_size_for
+from hode.core.search.shortlist import CONTENDING, REACH, Shortlist, best_of_each_size, extends
 from hode.core.search.unit_coefficients import with_unit_coefficients
 from hode.core.tasks import Tasks
 
@@ -30,10 +30,7 @@ SHORT_LAW = 3  # numbers
 _ALL_ROUNDS = (*SCREEN, *SEARCH)
 _FIRST_BATCH = 8  # refitted before the rest, which an exact fit among them would make needless
 _EXACT = 1.01  # times the noise floor
-_RIVAL_RESIDUALS = 3.0  # the log of a factor
-_REACH = 15.0  # nats behind the leader, within which a candidate may still matter
-_CONTENDING = 10.0  # the same, for a predicted score, which is seldom too high
-_SLIGHT_REACH = 4.0  # the same, for one that only adds small terms to another
+_SLIGHT_REACH = 4.0  # as `REACH`, for a candidate that only adds small terms to another
 _PROGRESS = 1.0  # nats: a round that gains less has found nothing new
 _MOST_ATTEMPTS = 2  # for one structure, from different starts
 _REFINED = 12  # candidates carried over to all rows
@@ -116,7 +113,7 @@ class TrajectoryScorer:
         """Return the leaders, the best two of each size, and the user's candidates."""
         ranked = self.ranked()
         entered = [one for one in ranked if one.structure in self.entered]
-        return list(dict.fromkeys([*ranked[:count], *_best_of_each_size(ranked), *entered]))
+        return list(dict.fromkeys([*ranked[:count], *best_of_each_size(ranked), *entered]))
 
     @property
     def variance_inflation(self) -> float:
@@ -134,8 +131,8 @@ class TrajectoryScorer:
     def settled(self) -> bool:
         """Whether all candidates that come near the leader only add terms to it."""
         leader, others = self.leader, self.ranked()[1:]
-        near = (r for r in others if r.evidence.score() < leader.evidence.score() + _REACH)
-        return all(_extends(rival, leader) for rival in near)
+        near = (r for r in others if r.evidence.score() < leader.evidence.score() + REACH)
+        return all(extends(rival, leader) for rival in near)
 
     @property
     def doubtful(self) -> bool:
@@ -176,13 +173,13 @@ class TrajectoryScorer:
             if not outcome and tape_size_for(self.problem, proposal) > self.tape_size:
                 self.too_long.add(proposal.structure)
                 self._waiting.append(proposal)
-        promising = self._promising([r for r in screened if r], most_full)
+        promising = self._shortlist().promising([r for r in screened if r], most_full)
         first, rest = promising[:_FIRST_BATCH], promising[_FIRST_BATCH:]
         full = self._keep(self.tasks(f"{label}: refitting", self._refitter(), first))
         if rest and (exact := self.exact):
-            rest = self._beside(exact, first[0], rest)
+            rest = self._shortlist().beside(exact, first[0], rest)
         elif self.refits:
-            rest = self._contenders(rest)
+            rest = self._shortlist().contenders(rest)
         full += self._keep(self.tasks(f"{label}: refitting", self._refitter(), rest))
         unscreened = partial(refit, self.problem, _ALL_ROUNDS)
         full += self._keep(self.tasks(f"{label}: refitting", unscreened, entered))
@@ -192,7 +189,7 @@ class TrajectoryScorer:
         if not informed_prior(self.problem.model).favours_units:
             return
         variance_inflation = self.variance_inflation
-        limit = self.leader.evidence.score(variance_inflation) + _REACH
+        limit = self.leader.evidence.score(variance_inflation) + REACH
         near = [r for r in full if r.evidence.score(variance_inflation) < limit]
         proposed = (with_unit_coefficients(self.problem, r, variance_inflation) for r in near)
         held = [one for one in proposed if one]
@@ -208,7 +205,7 @@ class TrajectoryScorer:
         def work(parent: Refit) -> list[Move]:
             # Candidates that explain the data share their trajectory, and so their best new laws.
             anew = variance_inflation > 1 or parent in (parents[0], parents[-1])
-            return neighbours(self.problem, variance_inflation, parent, leader + _CONTENDING, anew)
+            return neighbours(self.problem, variance_inflation, parent, leader + CONTENDING, anew)
 
         moves_of_each = self.tasks(f"{label}: moves", work, parents)
         predicted = [
@@ -219,14 +216,14 @@ class TrajectoryScorer:
         predicted = [(s, m) for s, m in predicted if not m.slight or s < leader + _SLIGHT_REACH]
         self._slight.update(m.proposal.structure for _, m in predicted if m.slight and m.change > 0)
         if exact := self.exact:
-            predicted = [pair for pair in predicted if not _extends(pair[1].proposal, exact)]
+            predicted = [pair for pair in predicted if not extends(pair[1].proposal, exact)]
         wanted = [
             (score, move)
             for score, move in sorted(predicted, key=lambda pair: pair[0])
-            if (move.essential or score < leader + _CONTENDING) and self._open(move.proposal, score)
+            if (move.essential or score < leader + CONTENDING) and self._open(move.proposal, score)
         ]
         admitted = self._enlarge_tape(
-            [move.proposal for score, move in wanted if score < leader - _REACH]
+            [move.proposal for score, move in wanted if score < leader - REACH]
         )
         proposals: dict[Hashable, Proposal] = {}
         for _, move in wanted:
@@ -258,7 +255,7 @@ class TrajectoryScorer:
         variance_inflation = self.variance_inflation
         leader = self.leader.evidence
         proposals: dict[Structure, Proposal] = {}
-        limit = leader.neg_log_likelihood + _REACH * variance_inflation
+        limit = leader.neg_log_likelihood + REACH * variance_inflation
         for one in refits:
             close = one.evidence.neg_log_likelihood < limit
             if close and (found := without_idle_terms(self.problem, one, variance_inflation)):
@@ -292,8 +289,8 @@ class TrajectoryScorer:
             return attempts == 0
         variance_inflation, earlier = self.variance_inflation, self.refits.get(proposal.structure)
         if earlier:
-            return predicted < earlier.evidence.score(variance_inflation) - _REACH
-        return predicted < self.leader.evidence.score(variance_inflation) + _REACH / 3
+            return predicted < earlier.evidence.score(variance_inflation) - REACH
+        return predicted < self.leader.evidence.score(variance_inflation) + REACH / 3
 
     def _parents(self) -> list[Refit]:
         """Return the candidates to expand next: the leaders, and the closest fit.
@@ -307,67 +304,14 @@ class TrajectoryScorer:
             limit = ranked[0].evidence.score() + HOPELESS
             waiting = [r for r in waiting if r.evidence.score() < limit]
         if exact := self.exact:
-            limit = exact.evidence.score() + _REACH
-            waiting = [r for r in waiting if r.evidence.score() < limit and not _extends(r, exact)]
+            limit = exact.evidence.score() + REACH
+            waiting = [r for r in waiting if r.evidence.score() < limit and not extends(r, exact)]
         closest = min(waiting, key=lambda r: r.evidence.neg_log_likelihood, default=None)
         return list(dict.fromkeys([*waiting[: self._effort.parents], *filter(None, [closest])]))
 
-    def _promising(self, screened: list[Refit], most: int) -> list[Refit]:
-        """Return the best by score, and the best of each size, so that simple ones are kept."""
-        variance_inflation = self.variance_inflation
-
-        def lower_bound(one: Refit) -> float:
-            # Closing the gaps can only worsen a fit, so this bounds a score from below.
-            data_cost = one.evidence.neg_log_likelihood / variance_inflation
-            return data_cost + structure_cost(self.problem, one.candidate)
-
-        if self.refits:
-            limit = self.leader.evidence.score(variance_inflation) + _REACH
-            if self.problem.observation.structure.dependent:  # every candidate has about as much
-                limit -= self.leader.evidence.drift / variance_inflation
-            few = len(self.refits) < self._effort.refits
-            screened = [r for r in screened if lower_bound(r) < limit or few]
-        screened.sort(key=lambda r: r.evidence.score(variance_inflation))
-        return list(dict.fromkeys([*screened[:most], *_best_of_each_size(screened)]))
-
-    def _contenders(self, screened: list[Refit]) -> list[Refit]:
-        """Return the screened candidates that may gain weight, or a place on the Pareto front.
-
-        The first few also stay while there are too few refits to list as alternatives.
-        """
-        inflation, leader = self.variance_inflation, self.leader.evidence
-        fitted = [(len(all_terms(r.candidate)), r.evidence) for r in self.refits.values()]
-
-        def closed(one: Refit) -> float:
-            # Half of what open gaps add to the determinant, they take from the residuals.
-            return (
-                one.evidence.score(inflation) - (one.evidence.drift - leader.drift) / 2 / inflation
-            )
-
-        def on_front(one: Refit) -> bool:
-            size, evidence = len(all_terms(one.candidate)), one.evidence
-            closest = min((e.data_cost for terms, e in fitted if terms <= size), default=np.inf)
-            return evidence.data_cost - (evidence.drift - leader.drift) / 2 < closest - _PROGRESS
-
-        near = [one for one in screened if closed(one) < leader.score(inflation) + _CONTENDING]
-        front = filter(on_front, _best_of_each_size(screened))
-        wanting = max(MOST_ALTERNATIVES - len(self.refits), 0)
-        return list(dict.fromkeys([*screened[:wanting], *near, *front]))
-
-    def _beside(self, exact: Refit, best: Refit, screened: list[Refit]) -> list[Refit]:
-        """Return the screened candidates that are still worth a refit beside an exact fit.
-
-        They are the shorter ones, and those that may fit exactly too, judged by the `best`
-        screening.
-        """
-        count = self.problem.record.counts.sum()
-        limit = best.evidence.neg_log_likelihood + _RIVAL_RESIDUALS * count
-        sizes = {len(all_terms(r.candidate)): r for r in reversed(screened)}
-        short = [r for size, r in sizes.items() if size < len(all_terms(exact.candidate))]
-        rivals = [
-            r for r in screened if r.evidence.neg_log_likelihood < limit and not _extends(r, exact)
-        ]
-        return list(dict.fromkeys([*rivals, *short]))
+    def _shortlist(self) -> Shortlist:
+        """Return the choice of screened candidates, as the refits so far set its bar."""
+        return Shortlist(self.problem, self.ranked(), self.variance_inflation, self._effort)
 
     def _keep(self, refits: list[Refit | None]) -> list[Refit]:
         """Store the refits that are the best of their structure so far, and return them."""
@@ -378,18 +322,3 @@ class TrajectoryScorer:
                 self.refits[new.structure] = new
                 kept.append(new)
         return kept
-
-
-def _extends(proposal: Proposal, base: Proposal) -> bool:
-    """Whether a proposal has all the terms of `base`, and more."""
-    pairs = zip(proposal.structure, base.structure, strict=True)
-    contains = (set(shapes) >= set(base_shapes) for shapes, base_shapes in pairs)
-    return proposal.structure != base.structure and all(contains)
-
-
-def _best_of_each_size(ranked: Sequence[Refit]) -> list[Refit]:
-    """Return the first two candidates with each count of terms."""
-    by_size: dict[int, list[Refit]] = {}
-    for one in ranked:
-        by_size.setdefault(len(all_terms(one.candidate)), []).append(one)
-    return [one for group in by_size.values() for one in group[:2]]

@@ -89,7 +89,7 @@ def advance(
 
 def _by_parameters(by_slope: Array, stages: Slopes, own: int) -> Array:
     """Return a step's derivatives by the parameters, of which the last `own` are per experiment."""
-    count, n = by_slope.shape[:2]
+    count, n, _, lanes = by_slope.shape
 
     def add_stage(so_far: Array, stage: tuple[Array, Slopes]) -> tuple[Array, list[Array]]:
         weight, here = stage
@@ -99,7 +99,7 @@ def _by_parameters(by_slope: Array, stages: Slopes, own: int) -> Array:
     nothing = jnp.zeros_like(stages.direct[0, :, n:])
     direct, layers = jax.lax.scan(add_stage, nothing, (by_slope, stages))
     by_weights = [
-        sum(rows[s, :, :, None] * inputs[s] for s in range(count)).reshape(n, -1, rows.shape[-1])
+        product(jnp.moveaxis(rows, 0, 2).reshape(-1, count, lanes), inputs).reshape(n, -1, lanes)
         for rows, inputs in zip(layers, stages.layer_inputs, strict=True)
     ]
     common, each = jnp.split(direct, [direct.shape[1] - own], axis=1)
