@@ -21,7 +21,6 @@ CLOSED = (1e3, 2e3, 4e3, 1e4)  # the same, from a solution, whose gaps are close
 SHORT = 10  # iterations
 # A network's step size is checked in these rounds, and when its noise has fallen by this factor.
 _CHECKED, _FINER = (1.0, 1e4), 3.0
-_NETWORK_TOLERANCE = 0.3  # as in `Round`: a network only proposes
 _RELEASED = 100.0  # the tightness from which nothing is frozen
 _SUBSTEPS_ON_THE_WAY = 16  # the most, before the last round of a parameter fit
 _LEAST_NOISE = 1e-5  # of a quantity's spread: a small network gets no closer
@@ -53,22 +52,19 @@ def run_rounds(attempt: Attempt, iterations: int) -> Member:
     fit = warm_up(shooting, fit, most) if problem.model.unknowns else fit
     resolved_at = fit.noise
     for tightness in tightnesses:
-        last = tightness == tightnesses[-1]
         if tightness >= _RELEASED:
             shooting = shooting._replace(frozen=None)
         if problem.model.unknowns:
             if tightness in _CHECKED or np.any(fit.noise < resolved_at / _FINER):
                 fit, resolved_at = shooting.with_step_size(fit, tightness, most), fit.noise
         elif not lead:  # it may have come far, to where other steps and sizes suit it
-            limit = most if last else _SUBSTEPS_ON_THE_WAY
+            limit = most if tightness == tightnesses[-1] else _SUBSTEPS_ON_THE_WAY
             fit = shooting.with_step_size(
                 fit._replace(substeps=min(fit.substeps, 1)), tightness, limit
             )
         # Without noise, only the number of steps limits how close a network gets.
         unfinished = tightness == LOOSE[-1] and np.all(fit.noise < _NOISE_FREE * problem.spread)
         plan = Round(tightness, iterations * (_LONGER if unfinished else 1))
-        if problem.model.unknowns and not unfinished:
-            plan = plan._replace(tolerance=_NETWORK_TOLERANCE)
         fit, found, taken = shooting.run(fit, plan)
         require_finite(problem, fit, found)
         steps.append(steps[-1] + taken)

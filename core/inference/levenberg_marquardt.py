@@ -203,7 +203,8 @@ def minimise(
         best = jax.tree.map(partial(jnp.where, accept | first), proposal, search.best)
         ratio = gain / (search.best.merit - search.expected)
         factor = jnp.where(accept, jnp.where(ratio > 0.6, 0.1, jnp.where(ratio > 0.25, 0.5, 2)), 6)
-        factor = jnp.where(jnp.abs(ratio - 1) < _LINEAR, _AFTER_LINEAR, factor)
+        if task.field.network is None:  # along its curved valleys, a network gains nothing by this
+            factor = jnp.where(jnp.abs(ratio - 1) < _LINEAR, _AFTER_LINEAR, factor)
         damping = jnp.maximum(search.damping * jnp.where(first, 1, factor), _LEAST_DAMPING)
         reach = jnp.where(accept, jnp.minimum(2 * search.reach, 1), 0.7 * search.reach)
         step = _step(task, best, kept, damping)

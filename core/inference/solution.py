@@ -33,7 +33,7 @@ class Solution:
         """Return the settings of the adaptive solver for this fit.
 
         A `rough` solution is only so close that its errors vanish beside the noise, which will do
-        for all but the reported equations.
+        for networks, bands and plans.
         """
         sizes = np.minimum(self.fit.sizes, problem.ceilings.min(axis=1))
         if not rough:

@@ -75,7 +75,9 @@ def _with_members(data: PlotData, fitted: Fitted, executor: Executor) -> PlotDat
     if not (ensemble := fitted.ensemble):
         return data
     solutions = [member.checked.solution for member in ensemble.members.values()]
-    trajectories = _trajectories(data, fitted.problem, ensemble.problem, solutions, executor, True)
+    trajectories = _trajectories(
+        data, fitted.problem, ensemble.problem, solutions, executor, rough=True
+    )
     members = dict(zip(ensemble.members, trajectories, strict=True))
     return replace(data, members=members, network=mean_trajectory(trajectories))
 
@@ -87,10 +89,9 @@ def _with_solved(data: PlotData, fitted: Fitted, executor: Executor) -> PlotData
         return (
             data if data.model.unknowns else replace(data, equations=data.members[fitted.closest])
         )
-    [reported] = _trajectories(data, problem, problem, [conclusion.reported.solution], executor)
-    rivals = [one.solution for one in conclusion.alternatives]
-    solved = _trajectories(data, problem, problem, [*rivals, *conclusion.draws], executor, True)
-    alternatives, draws = solved[: len(rivals)], solved[len(rivals) :]
+    systems = [one.solution for one in (conclusion.reported, *conclusion.alternatives)]
+    reported, *alternatives = _trajectories(data, problem, problem, systems, executor)
+    draws = _trajectories(data, problem, problem, conclusion.draws, executor, rough=True)
     bands = bands_of(draws) if draws else None
     return replace(data, equations=reported, alternatives=alternatives, bands=bands)
 
