@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from harness import caller, print_table
 
+from hode.core.expression.parse import read_back
 from hode.core.expression.text import readable
 
 HERE = Path(__file__).parent
@@ -101,7 +102,7 @@ def epde(folder: Path, python: str) -> Iterator[list[str]]:
 
 
 def _short(result: dict[str, Any]) -> str:
-    return f"`{readable(result['equations']['u'], 3)}`"
+    return f"`{readable(read_back(result['equations']['u']), 3)}`"
 
 
 def main() -> None:

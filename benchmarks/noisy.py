@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -74,7 +75,8 @@ def scipy_seconds(model: dict, table: pd.DataFrame) -> float:
         return np.nan_to_num((path - data) / sizes, nan=1e3).ravel()
 
     started = time.perf_counter()
-    least_squares(misses, np.r_[data[0] / sizes, np.zeros(len(names))])
+    with warnings.catch_warnings(action="ignore"):  # of trial steps that cannot be solved
+        least_squares(misses, np.r_[data[0] / sizes, np.zeros(len(names))])
     return time.perf_counter() - started
 
 

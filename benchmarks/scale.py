@@ -18,6 +18,7 @@ import numpy as np
 import yaml
 from harness import CONFIGS, print_table
 
+from hode.core.expression.parse import read_back
 from hode.core.expression.text import readable
 
 Case = tuple[str, str, dict]  # what it is, the command, and the config
@@ -87,7 +88,7 @@ def measure(folder: Path, label: str, command: str, config: dict) -> list[str]:
         assert process.stdout is not None
         result, usage = json.loads(process.stdout.read()), os.wait4(process.pid, 0)[2]
     memory = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    found = [f"`{readable(law, 3)}`" for law in result.get("unknowns", {}).values()]
+    found = [f"`{readable(read_back(law), 3)}`" for law in result.get("unknowns", {}).values()]
     found += [
         f"ka = {entry['value']:.4g}" for name, entry in result["parameters"].items() if name == "ka"
     ]

@@ -108,6 +108,17 @@ def test_a_winner_is_in_doubt_if_it_leads_only_while_every_measurement_counts():
     assert any("The kind of noise is in doubt" in reason for reason in verdict.reasons)
 
 
+def test_moves_within_a_limit_on_memory_keep_to_the_likeliest_terms(monkeypatch):
+    problem, fit = setting(6, 0.01)
+    lacking = law([monomial(-0.7, "y"), monomial(1.4, "x", "y")])
+    parent = refit(problem, SEARCH, Proposal((lacking,), fit))
+    monkeypatch.setattr("hode.core.search.moves._MOST_RESPONSES", 1)
+    structures = {move.proposal.structure for move in neighbours(problem, 1.0, parent)}
+    assert structure((TRUE,)) in structures
+    with_z = {shape for [one] in structures for shape in one if "'z'" in repr(shape)}
+    assert all(len(shape) <= 2 and parse("z") in shape for shape in with_z)
+
+
 def test_singular_and_undefined_candidates_lose():
     problem, fit = setting(6, 0.01)
     true = refit(problem, SEARCH, Proposal((TRUE,), fit))

@@ -48,11 +48,11 @@ def minimised(
     )
     rows = slice(int(best.first), int(best.first) + count)
     columns = np.r_[: 1 + used, 1 + room : 1 + room + each[0]]
-    found = Linearised(
+    found = Linearised(  # of copies, since a view would keep all the room alive
         np.concatenate([best.flat[:used], best.flat[room:]]),
         best.nodes[:, :count].copy(),
         best.merit,
-        Gains(*(array[rows] for array in kept.gains)),
+        Gains(*(array[rows].copy() for array in kept.gains)),
         kept.whitened[rows].take(columns, 2),
     )
     return found, int(steps)

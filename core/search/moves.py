@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hode.core.expression.tree import names
 from hode.core.inference.kalman import Gains
 from hode.core.inference.multiple_shooting import Round
 from hode.core.inference.problem import Fit, Problem
@@ -20,7 +21,7 @@ from hode.core.inference.response import response
 from hode.core.inference.schur_complement import SchurComplement
 from hode.core.laws.informed_prior import informed_prior
 from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library, build_library
-from hode.core.laws.terms import Candidate, Shape, Term, all_terms, count_numbers, law
+from hode.core.laws.terms import Candidate, Law, Shape, Term, all_terms, count_numbers, law
 from hode.core.model import equations
 from hode.core.model.system import Unknown, Vocabulary
 from hode.core.propose.proposal import Proposal
@@ -37,6 +38,8 @@ _NUMBER_COST, _LIKE_PARENT = 2.0, 0.7
 # (tier, largest subset, beam width, subsets kept of each size)
 _LOCAL = ((POLYNOMIAL, 2, 20, 3), (EVERYTHING, 2, 20, 2))
 _ANEW = ((QUADRATIC, 7, 120, 12), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 3))
+# A response is a number for each term, unknown and measurement. So many take 320 MB.
+_MOST_RESPONSES, _FEWEST_TERMS = 40_000_000, 100
 _SLIGHT = 0.1  # of a law's size
 _SIGNED = (4, 0, 10)  # of the quadratic tier, for one law at a time
 
@@ -87,6 +90,26 @@ class _Terms(NamedTuple):
     norms: np.ndarray  # of the values
     kind: np.ndarray  # the number of each term's shape
     kinds: dict[Shape, int]
+
+    def likeliest(self, most: int, present: Law) -> "_Terms":
+        """Return at most so many terms, in their order.
+
+        Quadratic ones and those in the arguments of the `present` law come first, by their prior.
+        """
+        if len(self.kind) <= most:
+            return self
+        library, used = self.library, {n for term in present for n in _arguments(term.shape)}
+        foreign = np.array([not _arguments(shape) <= used for shape in self.kinds])[self.kind]
+        order = np.lexsort([library.costs, foreign & (library.tiers > QUADRATIC)])
+        index = np.sort(order[:most])
+        parts = (x[index] if isinstance(x, np.ndarray) else [x[j] for j in index] for x in library)
+        return _Terms(Library._make(parts), self.norms[index], self.kind[index], self.kinds)
+
+
+@cache
+def _arguments(shape: Shape) -> frozenset[str]:
+    """Return the arguments in a term, without its constants."""
+    return frozenset(name for form in shape for name in names(form) if not name.startswith("#"))
 
 
 class _Pool(NamedTuple):
@@ -152,16 +175,19 @@ class _Regression:
         unknowns = np.array([sum(values, 0 * ones) for values in parent_values])
         rates = equations.known_rates(model, at, fit.nodes, unknowns)
 
+        most = max(_MOST_RESPONSES // (problem.record.counts.sum() * len(unknowns)), _FEWEST_TERMS)
+
         @cache
-        def terms_of(names: tuple[str, ...], vocabulary: Vocabulary) -> _Terms:
-            library = build_library({n: arguments[n] for n in names}, len(ones), vocabulary)
+        def terms_of(used: tuple[str, ...], vocabulary: Vocabulary) -> _Terms:
+            library = build_library({n: arguments[n] for n in used}, len(ones), vocabulary)
             kind, kinds = numbered(library.shapes)
-            costs = [self.known.shape_cost(Unknown("", names, vocabulary), one) for one in kinds]
+            costs = [self.known.shape_cost(Unknown("", used, vocabulary), one) for one in kinds]
             norms = np.sqrt(np.einsum("tn,tn->t", library.values, library.values))
             return _Terms(library._replace(costs=np.array(costs)[kind]), norms, kind, kinds)
 
         for k, unknown in enumerate(model.unknowns):
             terms, nudge = terms_of(unknown.arguments, unknown.vocabulary), np.zeros_like(unknowns)
+            terms = terms.likeliest(most, self.parent.candidate[k])
             nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
             nudged = equations.known_rates(model, at, fit.nodes, unknowns + nudge)
             values = np.vstack([terms.library.values, *parent_values[k]])

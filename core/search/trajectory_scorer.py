@@ -23,7 +23,7 @@ from hode.core.search.ranking import HOPELESS, Ranking, is_elaborate, rank
 from hode.core.search.refit import LARGEST_TAPE, NEARBY, SCREEN, SEARCH, Refit, refit, tape_size_for
 from hode.core.search.shortlist import CONTENDING, REACH, Shortlist, best_of_each_size, extends
 from hode.core.search.unit_coefficients import with_unit_coefficients
-from hode.core.tasks import Tasks
+from hode.core.tasks import Tasks, in_turn
 
 SHORT_LAW = 3  # numbers
 
@@ -33,6 +33,7 @@ _EXACT = 1.01  # times the noise floor
 _SLIGHT_REACH = 4.0  # as `REACH`, for a candidate that only adds small terms to another
 _PROGRESS = 1.0  # nats: a round that gains less has found nothing new
 _MOST_ATTEMPTS = 2  # for one structure, from different starts
+_CROWDED = 20_000  # measurements times unknowns: the moves of two parents would fill the memory
 _REFINED = 12  # candidates carried over to all rows
 
 
@@ -207,7 +208,8 @@ class TrajectoryScorer:
             anew = variance_inflation > 1 or parent in (parents[0], parents[-1])
             return neighbours(self.problem, variance_inflation, parent, leader + CONTENDING, anew)
 
-        moves_of_each = self.tasks(f"{label}: moves", work, parents)
+        crowded = self.problem.record.counts.sum() * len(before.candidate) > _CROWDED
+        moves_of_each = (in_turn if crowded else self.tasks)(f"{label}: moves", work, parents)
         predicted = [
             (parent.evidence.score(variance_inflation) + move.change, move)
             for parent, moves in zip(parents, moves_of_each, strict=True)
