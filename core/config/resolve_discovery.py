@@ -26,7 +26,6 @@ from hode.core.model.system import (
     initial_name,
 )
 
-_FOR_TABLES = tuple(family for family in FAMILIES if family != "coordinates")
 _FOR_FIELDS = ("polynomial", "trigonometric")
 
 
@@ -44,7 +43,7 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     scope.calculus = calculus._replace(variables=(*section.variables, *section.external))
     families, user_tokens = _tokens(scope, section, orders)
     if section.tokens is None:
-        families = [*(_FOR_FIELDS if space else _FOR_TABLES)]
+        families = [*(_FOR_FIELDS if space else FAMILIES)]
     power = ("polynomial" in families and section.power) or 1
     settings = section.model_dump()
     for key in ("sparsity", "frequencies"):
@@ -63,7 +62,7 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
         section.space_order,
         tuple(section.external),
         _measured(document, calculus, section.measured),
-        Vocabulary(tuple(families), power, tuple(q.name for q in user_tokens)),
+        Vocabulary(tuple(families), power, tuple(q.name for q in user_tokens), autonomous=section.tokens is None),
         tuple(user_tokens),
         Differentiation(*(settings[key] for key in Differentiation._fields)),
         EvolutionSettings(*(settings[key] for key in EvolutionSettings._fields)),

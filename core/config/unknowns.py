@@ -19,6 +19,7 @@ _OF_FAMILY = {
     "rational": ("/", "**"),
     "exponential": ("exp", "log", "tanh", "/"),
     "roots": ("sqrt", "abs", "**"),
+    "switches": ("sign", "min", "max"),
     "free-form": OPERATORS,
 }
 

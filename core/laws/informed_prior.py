@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from hode.core.expression.tree import Name, names, walk
 from hode.core.laws.canonical import expand
-from hode.core.laws.prior import MEAN_TERMS, shape_cost
+from hode.core.laws.grammar import MEAN_TERMS, Grammar
 from hode.core.laws.terms import Shape
 from hode.core.model.system import Model, Unknown
 
@@ -68,7 +68,7 @@ def informed_prior(model: Model) -> InformedPrior:
 @lru_cache(maxsize=2**16)
 def _shape_cost(interactions: frozenset[Shape], unknown: Unknown, shape: Shape) -> float:
     """Return `InformedPrior.shape_cost`, from a mixture of the plain prior and the interactions."""
-    plain = shape_cost(shape, len(unknown.vocabulary.plain(unknown.arguments)))
+    plain = Grammar.of(unknown.arguments, unknown.vocabulary).cost(shape)
     within = _within(interactions, unknown.arguments)
     if not within:
         return plain

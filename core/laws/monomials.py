@@ -27,7 +27,7 @@ def monomials(arguments: Sequence[str], degree: int) -> list[tuple[str, ...]]:
 
 def left_out(unknown: Unknown) -> str | None:
     """Return a sentence on the monomials that an unknown's library lacks, if it lacks any."""
-    count, vocabulary = len(unknown.vocabulary.plain(unknown.arguments)), unknown.vocabulary
+    count, vocabulary = len(unknown.vocabulary.likely(unknown.arguments)), unknown.vocabulary
     for degree in range(3, max(vocabulary.power, 3) + 1):
         if (most := most_mixed(count, degree)) < min(degree, count):
             return (

@@ -12,7 +12,9 @@ from hode.core.propose.proposal import Proposal
 from hode.core.propose.rational import ratios
 from hode.core.propose.reference import Reference, combine
 from hode.core.propose.smoothed_series import SmoothedSeries
-from hode.core.propose.variable_projection import Regression, tune, tuned_laws
+from hode.core.propose.law_search import searched
+from hode.core.propose.regression import Regression, tune
+from hode.core.propose.sparse_laws import tuned_laws
 from hode.core.search.refit import prepare
 from hode.core.search.search import Proposers
 from hode.core.search.trajectory_scorer import TrajectoryScorer
@@ -70,16 +72,14 @@ def _proposals(seed: int, job: _Job) -> list[Law]:
     """Return tuned laws for one equation, the most promising first."""
     regression, laws, vocabulary = job.regression, list(job.evolved), job.regression.vocabulary
     families = vocabulary.families
-    plain = {name: regression.arguments[name] for name in vocabulary.plain(regression.arguments)}
+    plain = {name: regression.arguments[name] for name in vocabulary.likely(regression.arguments)}
     if "rational" in families:
         laws += ratios(plain, regression.values)
     if "free-form" in families and operon.available():
         for operators in operon.OPERATOR_SETS:
             laws += operon.evolve(plain, regression.values, operators, seed)
     tuned = (tune(regression, one) for one in laws if one)
-    everything = sorted([(), *filter(None, tuned), *tuned_laws(regression)], key=regression.length)
-    distinct = list({tuple(t.shape for t in one): one for one in reversed(everything)}.values())
-    distinct.sort(key=regression.length)
+    distinct = searched(regression, [*filter(None, tuned), *tuned_laws(regression)])
     by_length: dict[int, list[Law]] = {}
     for one in distinct:
         by_length.setdefault(count_numbers(one), []).append(one)

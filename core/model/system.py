@@ -15,10 +15,12 @@ FAMILIES = (
     "rational",
     "exponential",
     "roots",
+    "switches",
     "coordinates",
     "free-form",
 )
-OPERATORS = ("/", "**", "sin", "cos", "exp", "log", "sqrt", "tanh", "abs")  # besides + - *
+# Besides + - *
+OPERATORS = ("/", "**", "sin", "cos", "exp", "log", "sqrt", "tanh", "abs", "sign", "min", "max")
 SolverChoice = Literal["automatic", "explicit", "implicit"]
 
 
@@ -30,10 +32,16 @@ class Vocabulary(NamedTuple):
     user_tokens: tuple[str, ...] = ()  # arguments that are the user's tokens, and enter no function
     operators: tuple[str, ...] = OPERATORS
     zeros: tuple[tuple[str, ...], ...] = ()  # arguments that vanish together, and the law with them
+    own_motifs: tuple[Expr, ...] = ()  # the user's tokens with constants, named by `weight_name`
+    autonomous: bool = False  # the law is presumed so: other than in waves, the time is unlikely
 
     def plain(self, arguments: Iterable[str]) -> list[str]:
         """Return the arguments that may stand as factors."""
         return [name for name in arguments if name != TIME or "coordinates" in self.families]
+
+    def likely(self, arguments: Iterable[str]) -> list[str]:
+        """Return the `plain` arguments, without the time if the law is presumed autonomous."""
+        return [name for name in self.plain(arguments) if name != TIME or not self.autonomous]
 
     def completed(self, factors: tuple[str, ...]) -> tuple[str, ...]:
         """Return the factors, with those that make their product vanish where the law must."""

@@ -14,7 +14,9 @@ from hode.core.propose import native
 from hode.core.propose.front import Engine, Front, Target
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference, combine, targets
-from hode.core.propose.variable_projection import Regression, tuned_laws
+from hode.core.propose.law_search import searched
+from hode.core.propose.regression import Regression
+from hode.core.propose.sparse_laws import tuned_laws
 from hode.core.tasks import Tasks
 
 _PLAIN_SIZES = (0.01, 100.0)  # values of such a size keep their units, and so their plain numbers
@@ -55,7 +57,7 @@ def with_tuned_constants(problem: Problem, reference: Reference) -> list[Proposa
     """
     ranked = []
     for regression in map(on_fitted_rates, targets(problem, reference)):
-        laws = sorted(tuned_laws(regression), key=regression.length)
+        laws = searched(regression, tuned_laws(regression))
         # These rates come from an approximation, which long laws follow better than the truth.
         by_length = [[one for one in laws if count_numbers(one) == n] for n in range(_SHORT + 1)]
         short = (one for group in by_length for one in group[:_TUNED_SHORT])

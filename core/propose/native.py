@@ -7,7 +7,7 @@ import numpy as np
 
 from hode.core.expression.tree import walk
 from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
-from hode.core.laws.prior import shape_cost
+from hode.core.laws.grammar import Grammar
 from hode.core.laws.terms import Law, expression, law, law_values, term
 from hode.core.propose import operon
 from hode.core.propose.front import Front, FrontEntry, Target, pareto
@@ -71,7 +71,8 @@ def fronts(tasks: Tasks, label: str, targets: Sequence[Target], seed: int) -> li
 def description_length(target: Target, one: Law) -> float:
     """Return the length in nats of describing a target by a law: its residuals and its terms."""
     fitness = _INDEPENDENT_POINTS / 2 * np.log(_squares(target, one) + _floor(target))
-    return fitness + sum(shape_cost(t.shape, len(target.arguments)) for t in one)
+    grammar = Grammar.of(target.arguments, target.vocabulary)
+    return fitness + sum(grammar.cost(t.shape) for t in one)
 
 
 def _with_unit_coefficients(target: Target, one: Law) -> Law:

@@ -1,6 +1,7 @@
 """A table's series made smooth, and their weak form: the start of every search for ODEs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +19,7 @@ from hode.core.propose.evolution.regression import Features
 from hode.core.propose.front import Target
 from hode.core.propose.reference import Reference, targets
 from hode.core.propose.token_values import TokenValues
-from hode.core.propose.variable_projection import Regression
+from hode.core.propose.regression import Regression
 from hode.core.smoothing.splines import SmoothCurve, exact_curve, smooth_curve
 
 DerivativeSeries = Mapping[
@@ -34,6 +35,8 @@ _MOST_INDEPENDENT = 60.0  # rows that a regression is worth
 _COARSE = 4.0  # measurements for each time scale, below which sampling is coarse
 _DOUBTFUL = 0.1  # of the spread: residuals that may be motion
 _EXACT = 1e-7  # the least relative error that a rate is believed to have
+_OF_ROUGH = 0.1  # of the difference from its rough twin: the usual error of an exact curve
+_AT_THE_ENDS = 30.0  # times that: there, both curves may be wrong alike
 _NOISY_WINDOW = 0.5  # of the time scale: the half-width of a test function under noise
 
 
@@ -140,9 +143,14 @@ class SmoothedSeries:
             else:
                 size = np.sqrt(np.mean(target.values**2)) or 1.0
                 rough = self._values(name, points, rough=True)
-                errors = maximum_filter1d(np.abs(rough - target.values), 9) + _EXACT * size
+                errors = np.abs(rough - target.values)
+                for _, within in _runs(points.experiment):
+                    errors[[within.start, within.stop - 1]] *= _AT_THE_ENDS
+                errors = maximum_filter1d(errors, 9) + _EXACT * size
                 errors += 1e-2 * np.median(errors) + 1e-3 * errors.mean()
-            found.append(self._regression(target, errors, noisy))
+            regression = self._regression(target, errors, noisy)
+            own_error = 0.0 if noisy else _OF_ROUGH / (np.sqrt(np.mean(regression.target**2)) or 1.0)
+            found.append(replace(regression, floor=max(own_error, _EXACT)))
         return found
 
     def along(self, reference: Reference) -> list[Regression]:

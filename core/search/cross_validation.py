@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.expression.tree import Name
-from hode.core.laws.prior import shape_cost
+from hode.core.laws.grammar import Grammar
 from hode.core.laws.relations import Relation
 from hode.core.laws.terms import Shape, Term, law
 from hode.core.laws.tokens import Product, Tokens, shape_of
@@ -191,7 +191,7 @@ class CrossValidation:
                 cost += each * len(spatial[1]) + math.log(len(calculus.space))
                 form = Name(spatial[0])
             shape.append(form)
-        return cost + _NUMBER_COST + shape_cost(tuple(shape), len(self.tokens.plain))
+        return cost + _NUMBER_COST + Grammar(max(len(self.tokens.plain), 1)).cost(tuple(shape))
 
     def _subsets(self, lead: Product, products: Sequence[Product]) -> Iterator[list[Product]]:
         """Yield the empty set, and then the best subsets of `products` for a lead."""

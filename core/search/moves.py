@@ -6,22 +6,22 @@ themselves, with their real noise. It is one Gauss-Newton step for all structure
 predicts which of them deserve a refit.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hode.core.expression.tree import names
 from hode.core.inference.kalman import Gains
 from hode.core.inference.multiple_shooting import Round
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.response import response
 from hode.core.inference.schur_complement import SchurComplement
-from hode.core.laws.informed_prior import informed_prior
-from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library, build_library
-from hode.core.laws.terms import Candidate, Law, Shape, Term, all_terms, count_numbers, law
+from hode.core.laws.grammar import arguments_of
+from hode.core.laws.informed_prior import InformedPrior, informed_prior
+from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library, Productions
+from hode.core.laws.terms import Candidate, Shape, Term, all_terms, count_numbers, law
 from hode.core.model import equations
 from hode.core.model.system import Unknown, Vocabulary
 from hode.core.propose.proposal import Proposal
@@ -59,14 +59,16 @@ def neighbours(
     parent: Refit,
     worst: float = np.inf,
     anew: bool = True,
+    proposed: Sequence[Sequence[Term]] = (),
 ) -> list[Move]:
     """Return the moves from a fitted candidate.
 
     Those whose predicted score is not below `worst` are left out, unless they are essential.
-    Whole laws are chosen `anew` too, or else only single terms change.
+    Whole laws are chosen `anew` too, or else only single terms change. The terms come from the
+    library, from the parent's other laws, and from those that were `proposed` for each unknown.
     """
     limit = worst - parent.evidence.score(variance_inflation)
-    regression = _Regression(problem, parent, variance_inflation, limit)
+    regression = _Regression(problem, parent, variance_inflation, limit, proposed)
     places = [(k, i) for k, one in enumerate(parent.candidate) for i in range(len(one))]
     unknowns = range(len(parent.candidate))
     moves = list(regression.replace([], unknowns, _LOCAL))
@@ -91,25 +93,13 @@ class _Terms(NamedTuple):
     kind: np.ndarray  # the number of each term's shape
     kinds: dict[Shape, int]
 
-    def likeliest(self, most: int, present: Law) -> "_Terms":
-        """Return at most so many terms, in their order.
-
-        Quadratic ones and those in the arguments of the `present` law come first, by their prior.
-        """
-        if len(self.kind) <= most:
-            return self
-        library, used = self.library, {n for term in present for n in _arguments(term.shape)}
-        foreign = np.array([not _arguments(shape) <= used for shape in self.kinds])[self.kind]
-        order = np.lexsort([library.costs, foreign & (library.tiers > QUADRATIC)])
-        index = np.sort(order[:most])
-        parts = (x[index] if isinstance(x, np.ndarray) else [x[j] for j in index] for x in library)
-        return _Terms(Library._make(parts), self.norms[index], self.kind[index], self.kinds)
-
-
-@cache
-def _arguments(shape: Shape) -> frozenset[str]:
-    """Return the arguments in a term, without its constants."""
-    return frozenset(name for form in shape for name in names(form) if not name.startswith("#"))
+    @classmethod
+    def of(cls, library: Library, unknown: Unknown, known: InformedPrior) -> "_Terms":
+        """Return the terms of a library."""
+        kind, kinds = numbered(library.shapes)
+        costs = np.array([known.shape_cost(unknown, shape) for shape in kinds])
+        norms = np.sqrt(np.einsum("tn,tn->t", library.values, library.values))
+        return cls(library._replace(costs=costs[kind]), norms, kind, kinds)
 
 
 class _Pool(NamedTuple):
@@ -130,10 +120,11 @@ class _Regression:
     """
 
     def __init__(
-        self, problem: Problem, parent: Refit, variance_inflation: float, limit: float
+        self, problem: Problem, parent: Refit, variance_inflation: float, limit: float, proposed: Sequence[Sequence[Term]]
     ) -> None:
         """Only essential moves are made where the predicted change is `limit` or more."""
         self.problem, self.parent, self.known = problem, parent, informed_prior(problem.model)
+        self.proposed = proposed or [()] * len(parent.candidate)
         self.points, self.limit = problem.record.counts.sum() / variance_inflation, limit
         noise = problem.observation.assumed_sd(parent.fit.noise)
         self.floor = problem.record.counts @ (problem.floor / noise) ** 2
@@ -167,7 +158,7 @@ class _Regression:
     def _responses(self, fit: Fit, gains: Gains) -> Iterator[tuple[_Terms, float, np.ndarray]]:
         """Yield each unknown's library, the norm of its values, and the response to its terms.
 
-        The parent's terms follow the library's. Unknowns with the same arguments share a library.
+        The parent's terms follow the library's.
         """
         problem, model, ones = self.problem, self.problem.model, np.ones(fit.nodes.shape[1])
         at, arguments = problem.conditions(fit), problem.arguments_along(fit)
@@ -178,16 +169,15 @@ class _Regression:
         most = max(_MOST_RESPONSES // (problem.record.counts.sum() * len(unknowns)), _FEWEST_TERMS)
 
         @cache
-        def terms_of(used: tuple[str, ...], vocabulary: Vocabulary) -> _Terms:
-            library = build_library({n: arguments[n] for n in used}, len(ones), vocabulary)
-            kind, kinds = numbered(library.shapes)
-            costs = [self.known.shape_cost(Unknown("", used, vocabulary), one) for one in kinds]
-            norms = np.sqrt(np.einsum("tn,tn->t", library.values, library.values))
-            return _Terms(library._replace(costs=np.array(costs)[kind]), norms, kind, kinds)
+        def productions(used: tuple[str, ...], vocabulary: Vocabulary) -> Productions:
+            return Productions({n: arguments[n] for n in used}, len(ones), vocabulary)
 
         for k, unknown in enumerate(model.unknowns):
-            terms, nudge = terms_of(unknown.arguments, unknown.vocabulary), np.zeros_like(unknowns)
-            terms = terms.likeliest(most, self.parent.candidate[k])
+            familiar = {name for one in self.parent.structure[k] for name in arguments_of(one)}
+            further = [*all_terms(self.parent.candidate), *self.proposed[k]]
+            source = productions(unknown.arguments, unknown.vocabulary)
+            terms = _Terms.of(source.library(most, familiar, further), unknown, self.known)
+            nudge = np.zeros_like(unknowns)
             nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
             nudged = equations.known_rates(model, at, fit.nodes, unknowns + nudge)
             values = np.vstack([terms.library.values, *parent_values[k]])

@@ -18,6 +18,7 @@ from hode.core.search.moves import Move, neighbours
 from hode.core.search.noise_averaging import averaged_over_noise
 from hode.core.search.noise_revision import NoiseRevisions
 from hode.core.search.other_optima import other_optima
+from hode.core.search.proposed_terms import ProposedTerms
 from hode.core.search.pruning import without_idle_terms
 from hode.core.search.ranking import HOPELESS, Ranking, is_elaborate, rank
 from hode.core.search.refit import LARGEST_TAPE, NEARBY, SCREEN, SEARCH, Refit, refit, tape_size_for
@@ -56,6 +57,7 @@ class TrajectoryScorer:
         self.too_long: set[Structure] = set()  # that were left out for that reason
         self.outgrown = False  # a law that no tape may hold promised to beat the leader
         self._waiting: list[Proposal] = []  # their proposals, until there is room
+        self._proposed = ProposedTerms(len(self.problem.model.unknowns))
         self._expanded: set[Structure] = set()
         self._slight: set[Structure] = set()  # whose neighbours are their parent's over again
 
@@ -103,6 +105,7 @@ class TrajectoryScorer:
         """Return an empty scorer that goes on from this one on another problem."""
         scorer = TrajectoryScorer(problem, self.tasks, self.whole)
         scorer.on_thinned, scorer.entered = self.on_thinned, self.entered
+        scorer._proposed = self._proposed
         scorer.tape_size, scorer.too_long, scorer.outgrown = (
             self.tape_size,
             self.too_long,
@@ -160,6 +163,7 @@ class TrajectoryScorer:
         by_variant = {proposal.variant: proposal for proposal in reversed(list(proposals))}
         fresh = list(by_variant.values())[::-1]
         self._count(fresh)
+        self._proposed.add(fresh)
         self.entered |= {one.structure: one for one in fresh if one.entered}
         entered = [
             one
@@ -206,7 +210,8 @@ class TrajectoryScorer:
         def work(parent: Refit) -> list[Move]:
             # Candidates that explain the data share their trajectory, and so their best new laws.
             anew = variance_inflation > 1 or parent in (parents[0], parents[-1])
-            return neighbours(self.problem, variance_inflation, parent, leader + CONTENDING, anew)
+            worst, proposed = leader + CONTENDING, self._proposed.terms()
+            return neighbours(self.problem, variance_inflation, parent, worst, anew, proposed)
 
         crowded = self.problem.record.counts.sum() * len(before.candidate) > _CROWDED
         moves_of_each = (in_turn if crowded else self.tasks)(f"{label}: moves", work, parents)

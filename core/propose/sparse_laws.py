@@ -7,17 +7,13 @@ then tuned by variable projection.
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
 from itertools import combinations, groupby, islice, pairwise, repeat
 
 import numpy as np
-from scipy import sparse
 
 from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library, build_library
-from hode.core.laws.prior import shape_cost
-from hode.core.laws.terms import Law, Shape, Term, law, law_values
-from hode.core.model.system import Vocabulary
+from hode.core.laws.terms import Law, Shape, law
+from hode.core.propose.regression import Regression, tune
 from hode.core.propose.subsets import SubsetSearch, best_subsets
 
 # The tier, the largest subset, the width of the beam, and the subsets kept of each size.
@@ -26,56 +22,15 @@ _MOST_SUPPORTS = 300  # sets of monomials that each function is tried with
 _MOST_MONOMIALS = 3  # in such a set
 _TUNED = 45  # laws with one function
 _TUNED_OF_A_SHAPE, _TUNED_OF_A_LENGTH = 4, 8  # for each function, and each count of terms
-_NUMBER_COSTS = (2.0, 4.0)  # nats: typical Occam factors of a coefficient and of an inner constant
-_ROUNDING = np.finfo(float).eps
 
 Picks = tuple[int, ...]  # terms of a library: some monomials, and last a function
-
-
-@dataclass(frozen=True, eq=False)
-class Regression:
-    """A regression problem whose rows are linear in the values at some points.
-
-    `rows` turns values at the points of `arguments` into the rows that are compared.
-    """
-
-    arguments: dict[str, np.ndarray]
-    values: np.ndarray
-    rows: sparse.csr_array
-    independent: float  # how many rows they are worth
-    floor: float  # the share of the target that a law cannot be expected to fit
-    vocabulary: Vocabulary
-
-    @cached_property
-    def target(self) -> np.ndarray:
-        """The values that are fitted, one for each row."""
-        return self.rows @ self.values
-
-    @cached_property
-    def negligible(self) -> float:
-        """The residual sum of squares below which a closer fit means nothing."""
-        return self.floor**2 * float(np.sum(self.target**2)) + 1e-300
-
-    @np.errstate(all="ignore")
-    def length(self, one: Law) -> float:
-        """Return the length in nats of the description of the target by this law."""
-        residuals = self.target - self.rows @ law_values(one, self.arguments, len(self.values))
-        fitness = self.independent / 2 * np.log(residuals @ residuals + self.negligible)
-        count = len(self.vocabulary.plain(self.arguments))
-        cost = sum(shape_cost(t.shape, count) + _fitting_cost(t) for t in one)
-        return float(fitness + cost) if fitness < np.inf else np.inf
-
-
-def _fitting_cost(term: Term) -> float:
-    """Return the typical Occam factor of a term's numbers, in nats."""
-    return _NUMBER_COSTS[0] + _NUMBER_COSTS[1] * (len(term.numbers) - 1)
 
 
 def tuned_laws(regression: Regression) -> list[Law]:
     """Return promising sparse laws from the token library, each with its numbers tuned."""
     library = build_library(regression.arguments, len(regression.values), regression.vocabulary)
     columns, target = (regression.rows @ library.values.T).T, regression.target
-    costs = library.costs + np.array(list(map(_fitting_cost, library.terms)))
+    costs = np.array(list(map(regression.cost, library.terms)))
     laws = []
     for tier, *sizes in _SEARCHES:
         index = np.flatnonzero(library.tiers <= tier)
@@ -90,51 +45,6 @@ def tuned_laws(regression: Regression) -> list[Law]:
         varied += _varied(library, of_length, _TUNED_OF_A_LENGTH)
     laws += [law(library.terms[j] for j in picks) for picks in varied]
     return [one for one in (tune(regression, one) for one in dict.fromkeys(laws)) if one]
-
-
-@np.errstate(all="ignore")
-def tune(regression: Regression, one: Law) -> Law | None:
-    """Return the law with its best numbers, or None if its terms are undefined or collinear.
-
-    The coefficients are solved for at each set of inner constants.
-    """
-    from scipy.linalg.lapack import dgelss
-    from scipy.optimize import leastsq  # slow to import
-
-    target, ones = regression.target, np.ones(len(regression.values))
-    start = np.array([c for t in one for c in t.numbers[1:]])
-    sizes = np.where(start == 0, 1.0, start)
-    places = list(pairwise(np.cumsum([0, *(len(t.numbers) - 1 for t in one)]).tolist()))
-
-    @cache  # a difference in one constant moves only one term
-    def column(index: int, *constants: float) -> tuple[Term, np.ndarray, float]:
-        bare = one[index].with_numbers(iter([1.0, *constants]))
-        values = regression.rows @ (bare.values(regression.arguments) * ones)
-        norm = np.sqrt(values.dot(values))
-        return bare, values / norm, norm
-
-    @lru_cache(maxsize=1)  # the start is asked for thrice
-    def solved(*constants: float) -> tuple[Iterable[tuple[Term, float]], np.ndarray]:
-        found = [column(i, *constants[first:last]) for i, (first, last) in enumerate(places)]
-        terms, units, norms = zip(*found, strict=True)
-        if len(target) < len(one) or not all(0 < norm < np.inf for norm in norms):
-            return (), 10 * target
-        columns = np.array(units).T
-        _, weights, _, rank, _, _ = dgelss(columns, target, _ROUNDING * len(target))
-        if rank < len(one):
-            return (), 10 * target
-        weights = weights[: len(one)]
-        return list(zip(terms, weights / norms, strict=True)), target - columns @ weights
-
-    def residuals(scaled: np.ndarray) -> np.ndarray:
-        return solved(*(scaled * sizes).tolist())[1].copy()
-
-    best = start / sizes
-    if 0 < len(start) < len(target):
-        limits = {"maxfev": 12 * (1 + len(start)) ** 2, "ftol": 1e-4, "gtol": 1e-15, "xtol": 1e-12}
-        best = leastsq(residuals, best, full_output=True, **limits)[0]
-    fitted = solved(*(best * sizes).tolist())[0]
-    return law(t._replace(coefficient=float(weight)) for t, weight in fitted) or None
 
 
 def _with_one_function(

@@ -1,0 +1,81 @@
+"""The moves of the grammar: each undoes or adds one production in a term.
+
+What is left of a term without one factor is a stem. A stem times a motif or an argument is a new
+term, so products and ratios of motifs are reached one factor at a time.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import permutations
+
+import numpy as np
+
+from hode.core.expression.evaluate import evaluate
+from hode.core.expression.tree import Call, Expr, Name, call, walk, weight_name, with_subtrees
+from hode.core.laws.canonical import expand
+from hode.core.laws.grammar import arguments_of
+from hode.core.laws.terms import Factor, Law, Term, term
+
+Stem = tuple[Factor, ...]
+
+_SLIGHT = 0.02  # of the sum inside a function: the size at which a further summand starts
+
+
+def stems(one: Term) -> Iterator[Stem]:
+    """Yield a term's factors: all of them, and without each factor or each power.
+
+    A function also goes with one or more of its own argument, as 1/(K + x) does with x.
+    """
+    yield one.factors
+    for factor in dict.fromkeys(one.factors):
+        yield tuple(other for other in one.factors if other != factor)
+        yield (rest := _without(one.factors, factor))
+        own = [Factor(Name(name)) for name in arguments_of((factor.form,))]
+        while factor not in own and (above := next((x for x in own if x in rest), None)):
+            yield (rest := _without(rest, above))
+
+
+def brackets(law: Law) -> Iterator[tuple[tuple[int, int], Term]]:
+    """Yield the places of two terms a*f and b*x*f, and the one term -b*f*(K - x) that they make."""
+    for (i, plain), (j, times) in permutations(enumerate(law), 2):
+        for x in dict.fromkeys(f for f in times.factors if isinstance(f.form, Name)):
+            if term(_without(times.factors, x)).shape == plain.shape and times.coefficient:
+                form = call("-", Name(weight_name(0)), x.form)
+                bracket = Factor(form, (-plain.coefficient / times.coefficient,))
+                yield (i, j), term([*plain.factors, bracket], -times.coefficient)
+
+
+def widened(one: Term, further: list[str], arguments: Mapping[str, np.ndarray]) -> Iterator[Term]:
+    """Yield the term with a slight further summand inside one of its functions.
+
+    The summand is a constant, or one of the `further` arguments, or the square of one that is there.
+    """
+    for factor in dict.fromkeys(f for f in one.factors if not isinstance(f.form, Name)):
+        slot, own = Name(weight_name(len(factor.constants))), arguments_of((factor.form,))
+        summands = [*map(Name, further), *(call("**", Name(name), 2) for name in own)]
+        for function, place in _insides(factor.form):
+            inside = function.args[place]
+            size = np.abs(Factor(inside, factor.constants).values(arguments)).mean()
+            for summand in (None, *summands):
+                added = call("*", slot, summand) if summand else slot
+                unit = np.abs(evaluate(summand, arguments)).mean() if summand else 1.0
+                args = (*function.args[:place], call("+", inside, added), *function.args[place + 1 :])
+                form = with_subtrees(factor.form, {function: Call(function.op, args)})
+                wider = Factor(form, (*factor.constants, float(_SLIGHT * size / unit)))
+                new = term([*_without(one.factors, factor), wider], one.coefficient)
+                match expand(new.expression()):
+                    case [spelt] if len(spelt.numbers) > len(one.numbers):
+                        yield spelt if len(spelt.numbers) == len(new.numbers) else new
+
+
+def _insides(form: Expr) -> Iterator[tuple[Call, int]]:
+    """Yield each function in a form, with the place of the operand that holds its arguments."""
+    for node in walk(form):
+        if isinstance(node, Call) and node.op in ("/", "exp", "sin", "cos", "tanh", "log", "sqrt"):
+            if arguments_of(node.args[-1:]):
+                yield node, len(node.args) - 1
+
+
+def _without(factors: Stem, factor: Factor) -> Stem:
+    """Return the factors with one fewer of this one."""
+    place = factors.index(factor)
+    return factors[:place] + factors[place + 1 :]
