@@ -10,6 +10,7 @@ from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import parse
 from hode.core.expression.tree import (
     BINARY_FUNCTIONS,
+    COMPARISONS,
     UNARY_FUNCTIONS,
     Call,
     Name,
@@ -151,7 +152,7 @@ def test_roots_and_their_slopes_are_zero_where_a_tank_is_empty(law, x):
     assert found.tolist() == [0] * 5
 
 
-@given(trees("+-*/", ["neg", "sin", "cos", "exp", "log", "tanh"]))
+@given(trees([*"+-*/", *COMPARISONS], ["neg", "sin", "cos", "exp", "log", "tanh", "sign"]))
 def test_a_tape_keeps_its_expression(tree):
     assume(all(1e-2 < abs(direct(POINT, node)) < 30 for node in walk(tree)))
     values = assemble([tree, Name("x")], ["x", "y"]).values(POINT[:2], POINT[2:, None])

@@ -12,13 +12,13 @@ from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import ExpressionError, parse
 from hode.core.expression.text import to_text
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import Call, Name, Number, names, walk
+from hode.core.expression.tree import COMPARISONS, Call, Name, Number, names, walk
 
 VALUES = {"x": 0.7, "y": -1.3, "z": 2.1}
 trees = st.recursive(
     st.sampled_from([*map(Name, VALUES), *map(Number, [-2.5, -1.0, 0.0, 1.0, 1e-5, 3.0])]),
     lambda inner: st.one_of(
-        st.builds(Call, st.sampled_from([*"+-*/", "min"]), st.tuples(inner, inner)),
+        st.builds(Call, st.sampled_from([*"+-*/", "min", *COMPARISONS]), st.tuples(inner, inner)),
         st.builds(Call, st.sampled_from(["neg", "sin", "abs"]), st.tuples(inner)),
         st.builds(
             Call, st.just("**"), st.tuples(inner, st.sampled_from([Number(2.0), Number(-1.0)]))
@@ -46,7 +46,7 @@ def test_tidying_keeps_the_value(tree):
     assert evaluate(tidy(tree), VALUES) == pytest.approx(evaluate(tree, VALUES), abs=1e-8)
 
 
-@given(st.text("xy1.e+-*/^(), α_sinmax'[]=", max_size=14) | st.text(max_size=8))
+@given(st.text("xy1.e+-*/^(), α_sinmax'[]=<>", max_size=14) | st.text(max_size=8))
 def test_any_text_is_refused_or_survives_printing(text):
     with suppress(ExpressionError):
         tree = parse(text)
@@ -56,7 +56,8 @@ def test_any_text_is_refused_or_survives_printing(text):
 @pytest.mark.parametrize(
     ("text", "value"),
     [("2^3^2", 512), ("-2^2", -4), ("2*3^2", 18), ("8/4/2", 1), ("010", 10), ("1e-2", 0.01),
-     ("max(1, 3, 2)", 3), ("sqrt(-4)", 0), ("0**0.5", 0), ("1 − 3", -2), ("2**-1", 0.5)],
+     ("max(1, 3, 2)", 3), ("sqrt(-4)", 0), ("0**0.5", 0), ("1 − 3", -2), ("2**-1", 0.5),
+     ("1 + 1 > 1.5", 1), ("2*(1 < 1)", 0), ("1 ≤ 1", 1), ("3 > 2 > 1", 1), ("(3 > 2) > 1", 0)],
 )  # fmt: skip
 def test_arithmetic(text, value):
     assert evaluate(parse(text), {}) == value
@@ -74,7 +75,9 @@ def test_every_name_is_the_users():
     [("2x", r"2\*x"), ("x +", "missing"), ("(x", "brackets"), ("sine(x)", "Did you mean 'sin'"),
      ("ln(x)", "'log'"), ("1,5*x", "decimals"), ("x.real", "no meaning"), ("sin(x, y)", "one arg"),
      ("__import__('os')", "no meaning"), ("(x)(y)", "operator is missing"), ("1e999", "too large"),
-     ("", "empty"), ("(" * 300 + "x" + ")" * 300, "nested"), ("x" + "+x" * 4000, "nested")],
+     ("", "empty"), ("(" * 300 + "x" + ")" * 300, "nested"), ("x" + "+x" * 4000, "nested"),
+     ("x == 1", "compare with"), ("x => 1", "compare with"), ("x > 0 and t < 1", "multiply"),
+     ("(x > 0) & (t < 1)", "multiply"), ("x >", "missing"), ("x" + "<x" * 4000, "nested")],
 )  # fmt: skip
 def test_refusals_name_the_cause(text, cause):
     with pytest.raises(ExpressionError, match=cause):

@@ -10,13 +10,13 @@ from hode.core.analysis.conclusion import FittedSystem
 from hode.core.data.points import Points, Restart
 from hode.core.data.trajectory import Trajectory
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.tree import Call, Expr, Name, Number, call, names
+from hode.core.expression.tree import names
 from hode.core.inference.held_out import typical_parameters
 from hode.core.inference.problem import Problem
 from hode.core.inference.solution import Solution
 from hode.core.model import equations
-from hode.core.model.parameters import Estimate, Parameters
-from hode.core.model.system import TIME, Dose, Model, Quantity
+from hode.core.model.parameters import Parameters
+from hode.core.model.system import TIME, Model, Quantity
 from hode.core.solvers.adaptive import Integration, solve
 
 _OUTSIDE = 0.1  # of the range that the data cover
@@ -37,16 +37,14 @@ def predicted(problem: Problem, variant: Variant, solution: Solution) -> Traject
     """Return the states, the observed and the derived quantities in a scenario."""
     model, points = variant.model, variant.points
     parameters = parameters_in(problem, variant, solution.fit.parameters)
-    as_fitted = replace(model, initial=()) == replace(problem.model, initial=())
-    solved, numbers = (model, parameters) if as_fitted else _with_literals_free(model, parameters)
 
     def integrate(points: Points, restarts: Mapping[Restart, np.ndarray]) -> Integration:
         solver = solution.solver(problem)
-        path = solve(solved, solution.law, numbers, points, solver, restarts)
+        path = solve(model, solution.law, parameters, points, solver, restarts)
         if path.stuck is None or solver.implicit or model.solver != "automatic":
             return path
         return solve(
-            solved, solution.law, numbers, points, solver._replace(implicit=True), restarts
+            model, solution.law, parameters, points, solver._replace(implicit=True), restarts
         )
 
     restarts = {}
@@ -68,36 +66,6 @@ def predicted(problem: Problem, variant: Variant, solution: Solution) -> Traject
     for name, formula in (*model.observed, *variant.derived):
         series[name] = evaluate(formula, scope) * np.ones(len(points.time))
     return Trajectory(points, series, path.failure)
-
-
-def _with_literals_free(model: Model, parameters: Parameters) -> tuple[Model, Parameters]:
-    """Return the model with its numbers as parameters, so that all their values share a program.
-
-    Whole exponents stay, since they also take a negative base.
-    """
-    literals: dict[str, float] = {}
-
-    def freed(node: Expr) -> Expr:
-        match node:
-            case Number(value):
-                literals[name := f"literal({len(literals)})"] = value
-                return Name(name)
-            case Call("**", (base, Number(power))) if float(power).is_integer():
-                return call("**", freed(base), power)
-            case Call(op, operands):
-                return Call(op, tuple(map(freed, operands)))
-        return node
-
-    model = replace(
-        model,
-        equations=tuple(map(freed, model.equations)),
-        arguments=tuple(Quantity(name, freed(formula)) for name, formula in model.arguments),
-        doses=tuple(Dose(state, freed(factor)) for state, factor in model.doses),
-        observed=(),
-        fixed=(),
-    )
-    model = replace(model, shared=(*model.shared, *(Estimate(name, 0.0) for name in literals)))
-    return model, parameters._replace(shared=np.append(parameters.shared, list(literals.values())))
 
 
 def parameters_in(problem: Problem, variant: Variant, fitted: Parameters) -> Parameters:

@@ -15,6 +15,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "*": operator.mul,
     "neg": operator.neg,
 }
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _ARRAY_NAMES = {"/": "divide", "min": "minimum", "max": "maximum"}
 
 
@@ -26,6 +27,8 @@ def apply(op: str, args: list[Any], xp: ModuleType) -> Any:
     """
     if op in _ARITHMETIC:
         return _ARITHMETIC[op](*args)
+    if op in _COMPARISONS:  # what is undefined stays so
+        return xp.where(xp.isnan(args[0]) | xp.isnan(args[1]), xp.nan, _COMPARISONS[op](*args))
     if op == "sqrt":
         empty = args[0] <= 0
         return xp.where(empty, 0.0, xp.sqrt(xp.where(empty, 1.0, args[0])))

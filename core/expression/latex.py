@@ -12,6 +12,7 @@ phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega
 """
 _GREEK = set(_LETTERS.split())
 _WRAPPERS = {"sqrt": r"\sqrt{%s}", "abs": r"\left|%s\right|"}
+_RELATIONS = {"<": "<", "<=": r"\leq", ">": ">", ">=": r"\geq"}
 _SUBSCRIPTED = re.compile(r"([^_0-9]+)(?:([0-9]+)|_([^_]+))")
 
 
@@ -85,6 +86,9 @@ def _render(expr: Expr, digits: int) -> tuple[str, int]:
             return rf"\frac{{{to_latex(above, digits)}}}{{{to_latex(below, digits)}}}", _POWER
         case Call("**", (base, exponent)):
             return f"{_operand(base, _ATOM, digits)}^{{{to_latex(exponent, digits)}}}", _POWER
+        case Call(op, (left, right)) if op in _RELATIONS:  # in Iverson's brackets
+            relation = f"{to_latex(left, digits)} {_RELATIONS[op]} {to_latex(right, digits)}"
+            return rf"\left[{relation}\right]", _ATOM
         case Call("neg", (negated,)):
             return f"-{_operand(negated, _PRODUCT, digits)}", _SIGNED
     inside = ", ".join([to_latex(arg, digits) for arg in expr.args])

@@ -4,6 +4,7 @@ import ast
 import math
 import re
 import warnings
+from itertools import pairwise
 
 from hode.core.errors import suggestion
 from hode.core.expression.tree import BINARY_FUNCTIONS, FUNCTIONS, Call, Expr, Name, Number, chain
@@ -14,9 +15,14 @@ MAX_DEPTH = 150
 
 NAME = re.compile(r"[^\W\d]\w*")
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_TOKEN = re.compile(rf"(?P<number>{_NUMBER})|(?P<name>{NAME.pattern})|(?P<op>\*\*|[-+*/^(),])|\S")
+_OPERATOR = r"\*\*|[<>]=?|[-+*/^(),]"
+_TOKEN = re.compile(rf"(?P<number>{_NUMBER})|(?P<name>{NAME.pattern})|(?P<op>{_OPERATOR})|[=!]=|\S")
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
-_TYPOGRAPHY = str.maketrans({"−": "-", "×": "*", "·": "*"})
+_COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_TYPOGRAPHY = str.maketrans({"−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">="})
+_EQUALITY = "; compare with < <= > or >=, as in abs(x - 2) < 0.5"
+_LOGIC = "; multiply conditions that must all hold, as in (x > 0)*(t < 5)"
+_HINTS = dict.fromkeys(["==", "!=", "="], _EQUALITY) | dict.fromkeys("&|", _LOGIC)
 
 
 class ExpressionError(ValueError):
@@ -65,10 +71,12 @@ def _disguise(text: str) -> tuple[str, dict[str, Expr]]:
     for token in _TOKEN.finditer(text):
         word, kind = token[0], token.lastgroup
         if kind is None:
-            raise ExpressionError(f"'{word}' has no meaning in an expression")
+            raise ExpressionError(f"'{word}' has no meaning in an expression{_HINTS.get(word, '')}")
         closed = previous and previous[0] == ")"
         two_operands = previous and kind != "op" and previous.lastgroup != "op"
         if previous and (two_operands or (closed and _opens(token))):
+            if word in ("and", "or", "if"):
+                raise ExpressionError(f"'{word}' has no meaning in an expression{_LOGIC}")
             raise ExpressionError(
                 f"an operator is missing between '{previous[0]}' and '{word}'; "
                 f"a product is written {previous[0]}*{word}"
@@ -102,6 +110,12 @@ def _convert(node: ast.expr, leaves: dict[str, Expr], levels: int) -> Expr:
             return leaves[key]
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             return Call(_OPERATORS[type(op)], below(left, right))
+        case ast.Compare(first, ops, others) if len(ops) < levels:  # a < x < b holds if both do
+            operands = below(first, *others)
+            pairs = zip(ops, pairwise(operands), strict=True)
+            return chain("*", (Call(_COMPARISONS[type(op)], pair) for op, pair in pairs))
+        case ast.Compare():
+            raise _too_deep()
         case ast.UnaryOp(ast.USub(), operand):
             return Call("neg", below(operand))
         case ast.UnaryOp(ast.UAdd(), operand):

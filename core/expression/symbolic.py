@@ -4,7 +4,7 @@ import operator
 
 import sympy as sp
 
-from hode.core.expression.tree import Call, Expr, Name, Number
+from hode.core.expression.tree import COMPARISONS, Call, Expr, Name, Number
 
 _OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "**": "pow", "neg": "neg"}
 
@@ -18,5 +18,7 @@ def to_sympy(tree: Expr) -> sp.Expr:
             return sp.Symbol(name)
         case Call(op, args) if op in _OPERATORS:
             return getattr(operator, _OPERATORS[op])(*map(to_sympy, args))
+        case Call(op, (left, right)) if op in COMPARISONS:
+            return sp.Piecewise((1, sp.Rel(to_sympy(left), to_sympy(right), op)), (0, True))
     spelt = tree.op.title() if tree.op in ("abs", "min", "max") else tree.op
     return getattr(sp, spelt)(*map(to_sympy, tree.args))

@@ -1,11 +1,11 @@
 """Expression tree to text that `parse` reads back."""
 
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import Call, Expr, Name, Number, walk, with_subtrees
+from hode.core.expression.tree import COMPARISONS, Call, Expr, Name, Number, walk, with_subtrees
 
 DIGITS = 5  # that people are shown
 
-_SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
+_COMPARISON, _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(6)
 
 
 def to_text(expr: Expr, digits: int | None = None) -> str:
@@ -49,6 +49,8 @@ def _render(expr: Expr, digits: int | None) -> tuple[str, int]:
             return f"{operand(left, _PRODUCT)}{op}{operand(right, _POWER)}", _PRODUCT
         case Call("**", (base, exponent)):
             return f"{operand(base, _ATOM)}**{operand(exponent, _ATOM)}", _POWER
+        case Call(op, (left, right)) if op in COMPARISONS:
+            return f"{operand(left, _SUM)} {op} {operand(right, _SUM)}", _COMPARISON
         case Call("neg", (negated,)):
             return f"-{operand(negated, _POWER)}", _SIGNED
-    return f"{expr.op}({', '.join([operand(arg, _SUM) for arg in expr.args])})", _ATOM
+    return f"{expr.op}({', '.join([operand(arg, _COMPARISON) for arg in expr.args])})", _ATOM

@@ -9,6 +9,7 @@ from typing import NamedTuple
 UNARY_FUNCTIONS = ("sin", "cos", "tan", "tanh", "sinh", "cosh", "exp", "log", "sqrt", "abs", "sign")
 BINARY_FUNCTIONS = ("min", "max")
 FUNCTIONS = UNARY_FUNCTIONS + BINARY_FUNCTIONS
+COMPARISONS = ("<", "<=", ">", ">=")  # 1 where true, else 0
 
 
 class Number(NamedTuple):
@@ -24,7 +25,7 @@ class Name(NamedTuple):
 
 
 class Call(NamedTuple):
-    """One of `+ - * / **`, `neg` or `FUNCTIONS`, applied to its arguments."""
+    """One of `+ - * / **`, `neg`, `COMPARISONS` or `FUNCTIONS`, applied to its arguments."""
 
     op: str
     args: tuple[Expr, ...]

@@ -20,9 +20,10 @@ def is_stiff(problem: Problem, law: LawFunction, fit: Fit) -> bool:
     """Whether the system is stiff at any node of the fit.
 
     Minus the Jacobian's trace is the sum of the rates of decay, in any units. Each slope is the
-    milder one of the two sides, so that a switch does not count.
+    milder one of the two sides, so that a switch does not count, and is taken just beside the node,
+    since a sign jumps on both sides of zero.
     """
-    model, at, nodes = problem.model, problem.conditions(fit), fit.nodes
+    model, at, nodes = problem.model, problem.conditions(fit), np.nextafter(fit.nodes, np.inf)
 
     def rates(states: np.ndarray) -> np.ndarray:
         unknowns = unknowns_at(model, law, fit.parameters.law, at, states)

@@ -39,6 +39,11 @@ class Conditions(NamedTuple):
         return Conditions(self.t + elapsed, exogenous, self.estimates)
 
 
+def slopes_after(cubics: Array, elapsed: Array) -> Array:
+    """Return the rates of change of signals that follow `cubics`, a time `elapsed` later."""
+    return cubics[1] + elapsed * (2 * cubics[2] + 3 * elapsed * cubics[3])
+
+
 def conditions(
     model: Model, places: Any, parameters: Parameters, xp: ModuleType = np
 ) -> Conditions:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from hode.core.expression.switches import has_switches
 from hode.core.expression.tree import Expr, Name, Number, call, chain
 from hode.core.model.noise import NoiseModel
 from hode.core.model.parameters import Estimate
@@ -121,6 +123,11 @@ class Model:
     def jumps(self) -> tuple[Expr, ...]:
         """What boluses add to each state, in the names of `bolus_name`."""
         return self._with_doses((Number(0.0),) * len(self.states), bolus_name)
+
+    @cached_property
+    def switched(self) -> bool:
+        """Whether a sign or a comparison can make the rates jump."""
+        return has_switches([*self.equations, *(formula for _, formula in self.arguments)])
 
     @property
     def estimated(self) -> tuple[Estimate, ...]:

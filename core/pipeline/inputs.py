@@ -19,7 +19,7 @@ from hode.core.data.field import Field, FieldDataset
 from hode.core.data.selection import Contents
 from hode.core.errors import suggestion
 from hode.core.expression.text import to_text
-from hode.core.expression.tree import FUNCTIONS, Call, walk
+from hode.core.expression.tree import COMPARISONS, FUNCTIONS, Call, walk
 from hode.core.findings.fit import Findings
 from hode.core.laws.canonical import with_plain_constants
 from hode.core.model.system import OPERATORS
@@ -165,7 +165,8 @@ def _check_candidates(study: Study) -> None:
         key = ("discover", "candidates") if discovery else ("model", "unknown", name, "candidates")
         for tree in trees:
             calls = (node.op for node in walk(tree) if isinstance(node, Call))
-            if other := next((op for op in calls if op in FUNCTIONS and op not in OPERATORS), None):
+            named = (op for op in calls if op in (*FUNCTIONS, *COMPARISONS))
+            if other := next((op for op in named if op not in OPERATORS), None):
                 raise error(key, f"{to_text(tree)} cannot be fitted: a law may not hold {other}")
             field = discovery if study.config.data.space else None
             if field and not with_plain_constants(tree, field.variables_in(tree)):

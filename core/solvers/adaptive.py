@@ -12,8 +12,13 @@ from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Array, Parameters
 from hode.core.model.system import Model
 from hode.core.solvers.compiled import compiled, padded
-from hode.core.solvers.hybrid import LawFunction, vector_field
-from hode.core.solvers.intervals import INTERVALS_PER_CALL, Interval, integrate_intervals
+from hode.core.solvers.hybrid import LawFunction, is_switched, vector_field
+from hode.core.solvers.intervals import (
+    INTERVALS_PER_CALL,
+    SWITCH_ERROR,
+    Interval,
+    integrate_intervals,
+)
 from hode.core.solvers.network import Network
 
 TOLERANCE = 1e-10
@@ -21,6 +26,8 @@ _MOST_STEPS = 100_000  # for one chunk of integration intervals
 _POINTS = 512  # in one call, for the same reason as `INTERVALS_PER_CALL`
 _SAVED = 8  # times in an interval. An implicit solver gets one, since it does not interpolate.
 _BLOWN_UP = 1e6  # times a state's typical size
+_SWITCH_STEPS = 10  # times as many steps are allowed, since closing in on a switch takes dozens
+_CHATTERING = 1e-6  # the loosest tolerance, for switches that trip without end
 
 
 class SolverSettings(NamedTuple):
@@ -35,6 +42,13 @@ class SolverSettings(NamedTuple):
     def name(self) -> str:
         """The name of the Runge-Kutta method."""
         return "Radau" if self.implicit else "Tsit5"
+
+    def limits(self, switched: bool) -> tuple[tuple[float, float], int]:
+        """Return the usual and the loosest tolerance, and the most steps."""
+        if not switched:
+            return (self.tolerance, self.tolerance), self.steps
+        usual = min(self.tolerance, max(self.tolerance / SWITCH_ERROR, TOLERANCE))
+        return (usual, max(usual, _CHATTERING)), _SWITCH_STEPS * self.steps
 
 
 @dataclass(frozen=True)
@@ -65,13 +79,12 @@ def solve(
     at_starts = equations.conditions(model, plan.intervals, parameters)
     intervals = _intervals(model, plan, at_starts, initial)
     carried, saved = (initial[:, 0], np.float64(np.inf)), [initial.T]
-    failure, stuck = None, None
+    failure, stuck, limits = None, None, solver.limits(is_switched(model, law))
     for first in range(0, len(plan.end), INTERVALS_PER_CALL):
         chunk = padded(intervals, first, INTERVALS_PER_CALL)
         count = min(len(plan.end) - first, INTERVALS_PER_CALL)
-        limits = solver.sizes, solver.tolerance, solver.steps
         carried, reached = integrate_intervals(
-            solver.implicit, rates, chunk, count, carried, *limits
+            solver.implicit, rates, chunk, count, carried, solver.sizes, *limits
         )
         saved.append(reached.path[:count].reshape(-1, len(initial)))
         unfinished = np.flatnonzero(~reached.finished[:count])

@@ -1,11 +1,11 @@
 """Expression trees to programs, with their derivatives by reverse accumulation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 import numpy as np
 
-from hode.core.expression.tree import Call, Expr, Name, Number
+from hode.core.expression.tree import COMPARISONS, Call, Expr, Name, Number
 from hode.core.solvers.program import OPERATIONS, Program
 
 _CODES = {op: code for code, op in enumerate(OPERATIONS)}
@@ -27,7 +27,8 @@ class Assembler:
         self._start = [0.0] * numbers
         self._registers: dict[Instruction | float, int] = {}
         self._code: dict[int, Instruction] = {}  # by the target
-        self._zero, self._one, self._minus = map(self._literal, (0.0, 1.0, -1.0))
+        self._forgotten: set[int] = set()
+        self._zero, self._one, self._minus = map(self.literal, (0.0, 1.0, -1.0))
 
     def value(self, node: Expr, scope: Mapping[str, int]) -> int:
         """Return the register of an expression, given those of its names."""
@@ -35,7 +36,7 @@ class Assembler:
             case Name(name):
                 return scope[name]
             case Number(value):
-                return self._literal(value)
+                return self.literal(value)
             case Call("**", (base, Number(power))) if power % 1 == 0 and abs(power) < _MOST_FACTORS:
                 return self._power(self.value(base, scope), int(power))
             case Call("+", (left, Call("*", factors))):
@@ -47,7 +48,30 @@ class Assembler:
             return self._emit("*", a, self._minus)
         if node.op in ("+", "-"):
             return self._emit("*", b, self._one if node.op == "+" else self._minus, a)
+        if node.op in COMPARISONS:
+            lower, upper = (a, b) if "<" in node.op else (b, a)
+            ahead = self._emit("sign", self._emit("*", lower, self._minus, upper))
+            if "=" in node.op:
+                return self._emit("min", self._emit("*", ahead, self._one, self._one), self._one)
+            return self._emit("max", ahead)
         return self._emit(node.op, a, b)
+
+    def dot(self, pairs: Iterable[tuple[int, int]]) -> int:
+        """Return the register of the sum of the products of some pairs of registers."""
+        total = self._zero
+        for a, b in pairs:
+            total = self._emit("*", a, b, total)
+        return total
+
+    def keep_only(self, outputs: Sequence[int]) -> None:
+        """Forget the instructions that these registers do not need."""
+        needed = set(outputs)
+        for target, instruction in reversed(list(self._code.items())):
+            if target in needed:
+                needed.update(instruction[1:])
+            else:
+                del self._code[target], self._registers[instruction]
+                self._forgotten.add(target)
 
     def linearised(self, outputs: Sequence[int], by: Sequence[int]) -> np.ndarray:
         """Return a row for each output: its register, then those of its slopes `by` others."""
@@ -77,7 +101,7 @@ class Assembler:
         )
         registers = np.zeros(1 << (needed - 1).bit_length())
         where = np.array([*places, *range(len(registers) - len(self.inputs), len(registers))])
-        constant = [place for place in range(len(places)) if place not in self._code]
+        constant = self._constants()
         registers[where[constant]] = np.take(self._start, constant)
         code = np.zeros((_INSTRUCTIONS_PER_REGISTER * len(registers), 5), np.uint32)
         rows = [(a, b, c, target) for target, (_, a, b, c) in self._code.items()]
@@ -93,14 +117,21 @@ class Assembler:
         last_read = {x: target for target, (_, *operands) in self._code.items() for x in operands}
         last_read |= dict.fromkeys(outputs, -1)
         fresh = count()
-        places = [0 if x in self._code else next(fresh) for x in range(len(self._start))]
+        places = [0] * len(self._start)
+        for constant in self._constants():
+            places[constant] = next(fresh)
         free: list[int] = []
         for target, (_, *operands) in self._code.items():
             free += [places[x] for x in {*operands} if x in self._code and last_read[x] == target]
             places[target] = free.pop() if free else next(fresh)
         return places, next(fresh)
 
-    def _literal(self, value: float) -> int:
+    def _constants(self) -> list[int]:
+        """Return the registers of the fitted numbers and the literals."""
+        written = self._code.keys() | self._forgotten
+        return [place for place in range(len(self._start)) if place not in written]
+
+    def literal(self, value: float) -> int:
         """Return the register that holds a constant."""
         if value not in self._registers:
             self._registers[value] = len(self._start)
@@ -145,13 +176,13 @@ class Assembler:
         match op:
             case "*":
                 return b
-            case "/":
-                return emit("/", one, b)
+            case "/" | "over" | "times log":
+                return emit(op, one, b)
             case "**":
                 return emit("over", emit("*", b, result), a)
             case "min" | "max":  # a tie is shared
                 ahead = emit("sign", emit("*", b, minus, a))
-                return emit("*", ahead, self._literal(0.5 if op == "max" else -0.5), self._half)
+                return emit("*", ahead, self.literal(0.5 if op == "max" else -0.5), self._half)
             case "cos":
                 return emit("*", emit("sin", a), minus)
             case "tan":
@@ -168,8 +199,10 @@ class Assembler:
 
     def _by_second(self, op: str, a: int, b: int, result: int) -> int:
         """Return the slope by `b`."""
-        if op == "/":
-            return self._emit("/", self._emit("*", result, self._minus), b)
+        if op in ("/", "over"):
+            return self._emit(op, self._emit("*", result, self._minus), b)
+        if op == "times log":
+            return self._emit("over", a, b)
         if op == "**":
             return self._emit("times log", result, a)
         return self._by_first(op, b, a, result)
@@ -177,4 +210,4 @@ class Assembler:
     @property
     def _half(self) -> int:
         """The register of 1/2."""
-        return self._literal(0.5)
+        return self.literal(0.5)

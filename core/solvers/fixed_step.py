@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hode.core.model.equations import Conditions
+from hode.core.model.equations import Conditions, slopes_after
 from hode.core.model.parameters import Array
 from hode.core.solvers import radau
-from hode.core.solvers.hybrid import Slopes, VectorField
+from hode.core.solvers.hybrid import Pace, Slopes, VectorField
 from hode.core.solvers.linear import product, solve_each
 
 _TABLEAU = diffrax.Tsit5.tableau
@@ -72,7 +72,9 @@ def advance(
 
     def substep(index: Array, flow: Flow) -> Flow:
         def at_stage(share: Array, states: Array) -> Slopes:
-            return field.linearised(intervals.after((index + share) * h), states)
+            elapsed = (index + share) * h
+            pace = Pace(h, h, slopes_after(intervals.cubics, elapsed), jnp.zeros_like(states))
+            return field.linearised(intervals.after(elapsed), states, pace)
 
         if implicit:
             end, by_start, by_slope, stages = _radau(at_stage, h, flow.end, intervals.sizes)

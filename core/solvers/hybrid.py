@@ -3,15 +3,17 @@
 They are data to compiled code, which therefore depends only on a model's sizes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import ModuleType
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from frozendict import frozendict
 
-from hode.core.expression.tree import Expr, weight_name
+from hode.core.expression.switches import has_switches
+from hode.core.expression.tree import Expr, Name, Number, substitute, weight_name
 from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Array
 from hode.core.model.system import TIME, Model, bolus_name
@@ -19,6 +21,7 @@ from hode.core.solvers.assembler import Assembler
 from hode.core.solvers.linear import product
 from hode.core.solvers.network import Network
 from hode.core.solvers.program import Program
+from hode.core.solvers.switches import REACH, STEP, blur_name, with_switches_spread
 from hode.core.solvers.tape import Tape
 
 LawFunction = Network | Tape  # what stands in for the unknowns
@@ -37,6 +40,15 @@ class Slopes(NamedTuple):
     direct: Array  # (states, columns, points): by the states, the numbers and the own estimates
     by_layers: list[Array]  # (states, rows, points): by the outputs of each layer
     layer_inputs: list[Array]  # (columns, points): what its matrix multiplies
+
+
+class Pace(NamedTuple):
+    """What the switches in a field are spread over, at some points."""
+
+    step: Array  # (points,): the time in which a surface that holds draws the states onto itself
+    reach: Array  # (points,): how long before and after its crossing a surface is felt
+    slopes: Array  # (exogenous, points): the rates of change of the signals
+    blur: Array  # (states, points): how far from a surface it is felt in any case
 
 
 class VectorField(NamedTuple):
@@ -64,17 +76,17 @@ class VectorField(NamedTuple):
         columns = (self.arguments or self.rates).outputs.shape[1]
         return columns - 1 - len(self.rates.outputs) + (self.network.weights if self.network else 0)
 
-    def __call__(self, at: Conditions, states: Array) -> Array:
+    def __call__(self, at: Conditions, states: Array, pace: Pace) -> Array:
         """Return the rates, as (states, points)."""
-        inputs = at.t[None], at.exogenous, at.estimates, states
+        inputs = _inputs(at, states, pace)
         if self.network is None or self.arguments is None:
             return self.rates.run(*inputs)
         unknowns = self.network.values(self.weights, self.arguments.run(*inputs))
         return self.rates.run(*inputs, unknowns)
 
-    def linearised(self, at: Conditions, states: Array) -> Slopes:
+    def linearised(self, at: Conditions, states: Array, pace: Pace) -> Slopes:
         """Return the rates with their derivatives."""
-        inputs = at.t[None], at.exogenous, at.estimates, states
+        inputs = _inputs(at, states, pace)
         if self.network is None or self.arguments is None:
             rates = self.rates.run(*inputs)
             return Slopes(rates[:, 0], rates[:, 1:], [], [])
@@ -89,6 +101,12 @@ class VectorField(NamedTuple):
         )
 
 
+def _inputs(at: Conditions, states: Array, pace: Pace) -> tuple[Array, ...]:
+    """Return the inputs of a field's programs, each as (rows, points)."""
+    paces = pace.step[None], pace.reach[None], pace.slopes, pace.blur
+    return at.t[None], at.exogenous, at.estimates, states, *paces
+
+
 def common_capacity(model: Model, law: LawFunction) -> int:
     """Return how many common numbers the programs have room for. The last may be idle."""
     weights = law.weights if model.unknowns else 0
@@ -98,46 +116,82 @@ def common_capacity(model: Model, law: LawFunction) -> int:
     return -(-columns // _COLUMNS) * _COLUMNS - 1
 
 
+def is_switched(model: Model, law: LawFunction) -> bool:
+    """Whether the rates hold a sign or a comparison, with this law for the unknowns."""
+    return model.switched or (isinstance(law, Tape) and law.switched)
+
+
 def vector_field(model: Model, law: LawFunction, linearised: bool) -> VectorField:
     """Return the field of a model with a law in place of its unknowns, as yet without numbers."""
     if model.unknowns and isinstance(law, Network):
-        rates, arguments = _around_network(model, linearised)
+        sizes = tuple(law.size.tolist()) if model.switched else ()
+        rates, arguments = _around_network(model, sizes, linearised)
         return VectorField(rates, law, arguments)
     laws = law.expressions(model.argument_names) if isinstance(law, Tape) else ()
-    return VectorField(_with_laws(model, laws, common_capacity(model, law), linearised))
+    write = _with_switched_laws if is_switched(model, law) else _with_laws
+    return VectorField(write(model, laws, common_capacity(model, law), linearised))
 
 
 @lru_cache(64)
 def node_formulas(model: Model, numbers: int) -> Program:
     """Return the program for the observed quantities, initial values and jumps at some nodes.
 
-    Its inputs are those of a field and the boluses, and its columns those of a linearised one.
+    Its inputs are the conditions, states and boluses, and its columns those of a linearised field.
     """
     writer = _Writer(model, numbers, map(bolus_name, range(len(model.doses))))
     observed = [formula for _, formula in model.observed]
-    return writer.program([*observed, *model.initial, *(model.jumps if model.doses else ())], True)
+    formulas = [*observed, *model.initial, *(model.jumps if model.doses else ())]
+    return writer.program(writer.exact(formulas), True)
 
 
 @lru_cache(4096)
 def _with_laws(model: Model, laws: tuple[Expr, ...], numbers: int, linearised: bool) -> Program:
     """Return the program for the rates, with these laws for the unknowns."""
-    writer = _Writer(model, numbers)
+    writer = _Writer(model, numbers, _paces(model))
     value, scope = writer.assembler.value, writer.scope
-    inner = {name: value(formula, scope) for name, formula in model.arguments}
-    inner |= {weight_name(i): place for i, place in enumerate(range(len(model.shared), numbers))}
+    inner = scope | {name: value(formula, scope) for name, formula in model.arguments}
     scope |= {u.name: value(law, inner) for u, law in zip(model.unknowns, laws, strict=True)}
-    return writer.program(model.rates, linearised)
+    return writer.program(writer.exact(model.rates), linearised)
+
+
+@lru_cache(4096)
+def _with_switched_laws(
+    model: Model, laws: tuple[Expr, ...], numbers: int, linearised: bool
+) -> Program:
+    """Return the same with the laws written out, since a switch needs the rates on both sides."""
+    arguments, writer = dict(model.arguments), _Writer(model, numbers, _paces(model))
+    pairs = zip(model.unknowns, laws, strict=True)
+    learned = {unknown.name: substitute(law, arguments) for unknown, law in pairs}
+    rates = [substitute(rate, learned) for rate in model.rates]
+    return writer.program(writer.spread(rates, rates), linearised)
 
 
 @lru_cache(64)
-def _around_network(model: Model, linearised: bool) -> tuple[Program, Program]:
-    """Return the programs for the rates given the unknowns, and for the unknowns' arguments."""
+def _around_network(
+    model: Model, sizes: tuple[float, ...], linearised: bool
+) -> tuple[Program, Program]:
+    """Return the programs for the rates given the unknowns, and for the unknowns' arguments.
+
+    A switch in an argument comes before the unknowns, and knows only their `sizes`.
+    """
     unknowns, numbers = [unknown.name for unknown in model.unknowns], len(model.shared)
-    arguments = [formula for _, formula in model.arguments]
+    after = _Writer(model, numbers, [*_paces(model), *unknowns])
+    before = _Writer(model, numbers, _paces(model))
+    leeway, formulas = dict(zip(unknowns, sizes, strict=False)), [x for _, x in model.arguments]
     return (
-        _Writer(model, numbers, unknowns).program(model.rates, linearised, unknowns),
-        _Writer(model, numbers).program(arguments, linearised),
+        after.program(after.spread(model.rates, model.rates), linearised, unknowns),
+        before.program(before.spread(formulas, model.rates, leeway), linearised),
     )
+
+
+def _paces(model: Model) -> list[str]:
+    """Return the names of the rows of a `Pace`."""
+    return [STEP, REACH, *map(_slope_name, model.exogenous), *map(blur_name, model.states)]
+
+
+def _slope_name(signal: str) -> str:
+    """Return the name of a signal's rate of change."""
+    return f"slope({signal})"
 
 
 class _Writer:
@@ -146,17 +200,35 @@ class _Writer:
     def __init__(self, model: Model, numbers: int, further_inputs: Iterable[str] = ()) -> None:
         own = [estimate.name for estimate in model.per_experiment]
         inputs = [TIME, *model.exogenous, *own, *model.states, *further_inputs]
-        self.assembler = Assembler(numbers, len(inputs))
+        self.model, self.assembler = model, Assembler(numbers, len(inputs))
         self.scope = dict(zip(inputs, self.assembler.inputs, strict=True))
         self.scope |= {estimate.name: place for place, estimate in enumerate(model.shared)}
+        self.scope |= {weight_name(i): x for i, x in enumerate(range(len(model.shared), numbers))}
         states, each = ([self.scope[name] for name in names] for names in (model.states, own))
         self._by = [*states, *self.assembler.numbers, *each]
 
+    def exact(self, formulas: Iterable[Expr]) -> list[int]:
+        """Return the registers of some formulas."""
+        return [self.assembler.value(formula, self.scope) for formula in formulas]
+
+    def spread(
+        self,
+        formulas: Sequence[Expr],
+        rates: Sequence[Expr],
+        leeway: Mapping[str, float] = frozendict(),
+    ) -> list[int]:
+        """Return the registers of some formulas, with their switches spread along these rates."""
+        if not has_switches(formulas):
+            return self.exact(formulas)
+        motion: dict[str, Expr] = {TIME: Number(1.0)}
+        motion |= {name: Name(_slope_name(name)) for name in self.model.inputs}
+        motion |= dict(zip(self.model.states, rates, strict=True))
+        return with_switches_spread(self.assembler, self.scope, formulas, motion, leeway)
+
     def program(
-        self, formulas: Iterable[Expr], linearised: bool, also_by: Iterable[str] = ()
+        self, outputs: Sequence[int], linearised: bool, also_by: Iterable[str] = ()
     ) -> Program:
-        """Return the program for some formulas, and if `linearised` for their slopes."""
-        outputs = [self.assembler.value(formula, self.scope) for formula in formulas]
+        """Return the program for some registers, and if `linearised` for their slopes."""
         if not linearised:
             return self.assembler.program(outputs)
         by = [*self._by, *(self.scope[name] for name in also_by)]

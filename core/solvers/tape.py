@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.tree import Call, Expr, Name, Number, call, weight_name
+from hode.core.expression.switches import SWITCHES
+from hode.core.expression.tree import COMPARISONS, Call, Expr, Name, Number, call, weight_name
 
-_BINARY = ("+", "*", "/", "**")
+_ARITHMETIC = ("+", "*", "/", "**")
+_BINARY = (*_ARITHMETIC, *COMPARISONS)
 # Stored runs hold places in this list, so it may only grow at its end.
-OPERATIONS = (*_BINARY, "sin", "cos", "exp", "log", "sqrt", "tanh", "abs")
+OPERATIONS = (*_ARITHMETIC, "sin", "cos", "exp", "log", "sqrt", "tanh", "abs", "sign", *COMPARISONS)
 
 # The usual size. Every refit pays for the weights, and another size needs its own compilation.
 _WEIGHTS_SPARE, _WEIGHTS_EACH = 4, 6
@@ -43,6 +45,11 @@ class Tape(NamedTuple):
     def weights(self) -> int:
         """The number of weights that it has room for."""
         return len(self.tape) // _OPERATIONS_PER_WEIGHT
+
+    @property
+    def switched(self) -> bool:
+        """Whether a law holds a sign or a comparison."""
+        return any(OPERATIONS[code] in SWITCHES for code in self.tape[: self.length, 0].tolist())
 
     def expressions(self, arguments: Sequence[str]) -> tuple[Expr, ...]:
         """Return the laws, in the names of these arguments and in `weight_name`s."""
