@@ -8,6 +8,7 @@ import numpy as np
 from hode.core.findings.fit import VerdictLabel
 from hode.core.inference.problem import Problem
 from hode.core.inference.solution import CheckedSolution
+from hode.core.model.system import OPERATORS, Model, Vocabulary
 from hode.core.search.misfit import CLEAR, Diagnosis
 
 USEFUL = 0.8  # of the variance, that an approximation explains
@@ -27,11 +28,8 @@ def verdict_on_misfit(
     problem: Problem, checked: CheckedSolution, misfits: Sequence[str]
 ) -> Verdict | None:
     """Return `approximate` or `poor-fit`, or None if the equations may be the whole truth."""
-    record, names = problem.record, [quantity.name for quantity in problem.model.observed]
-    misses = np.where(record.measured, checked.residuals.T / problem.observation.weights, np.nan)
-    with np.errstate(all="ignore"):
-        squares = np.nanmean(misses**2, axis=0)
-    explained = 1 - squares / problem.spread**2
+    names, misses = [one.name for one in problem.model.observed], checked.misses(problem)
+    explained = 1 - (misses / problem.spread) ** 2
     if np.all(explained < _NO_BETTER_THAN_NOISE):
         reason = "The equations explain less than half of the variation in the data."
         return Verdict("poor-fit", [*misfits, reason])
@@ -44,7 +42,7 @@ def verdict_on_misfit(
     scales = (" in its logarithm" if kind.relative else "" for kind in problem.model.noise)
     listed = "; ".join(
         f"{_percent(share)} in {name} (RMS miss {miss:.2g}{scale})"
-        for name, share, miss, scale in zip(names, explained, np.sqrt(squares), scales, strict=True)
+        for name, share, miss, scale in zip(names, explained, misses, scales, strict=True)
     )
     return Verdict("approximate", [*misfits, f"Of the variation, the equations explain {listed}."])
 
@@ -59,7 +57,7 @@ def signs_of_misfit(
     problem: Problem,
     checked: CheckedSolution,
     diagnosis: Diagnosis,
-    network_noise: np.ndarray | None = None,
+    network_misses: np.ndarray | None = None,
 ) -> Iterator[str]:
     """Yield a sentence for each sign that the residuals are more than noise."""
     observation, names = problem.observation, [one.name for one in problem.model.observed]
@@ -78,7 +76,26 @@ def signs_of_misfit(
         yield "The residuals follow a pattern, and are not the independent errors of this fit."
     elif structure.drifts and diagnosis.instead > _UNDECIDED:
         yield "The residuals follow a pattern, which could be drift or a missing term."
-    if network_noise is not None and structure == structure.plain(len(names)):
-        ratios = checked.noise / np.maximum(network_noise, problem.floor)
+    if network_misses is not None and not structure.drifts:
+        ratios = checked.misses(problem) / np.maximum(network_misses, problem.floor)
         for j in np.flatnonzero(ratios > _NETWORK_BETTER):
             yield f"The network fits {names[j]} {ratios[j]:.2g} times closer than any equation."
+        if np.any(ratios > _NETWORK_BETTER):
+            yield _what_might_help(problem.model)
+
+
+def _what_might_help(model: Model) -> str:
+    """Return advice for a law that a network can follow, and that the search has not found."""
+    steps = ["read its shape in the figure `rates`, and give that under `tokens` or `candidates`"]
+    vocabularies = [unknown.vocabulary for unknown in model.unknowns]
+    if any(one.operators != OPERATORS or one.power < Vocabulary().power for one in vocabularies):
+        steps.insert(0, "allow more `tokens`, `operators` or `power`")
+    if model.covariates:
+        steps.append(
+            "let a parameter vary between experiments, which a network tells apart by their columns"
+        )
+    steps.append("raise `distill.rounds`")
+    return (
+        f"So a closer law exists. To find it, {'; or '.join(steps)}. Within the range of the data, "
+        "the network's forecast may be the better one."
+    )

@@ -37,7 +37,7 @@ _NOT_REACHED = (
 def judge(
     problem: Problem,
     ranking: Ranking,
-    network_noise: np.ndarray | None,
+    network_misses: np.ndarray | None,
     other_optima: Sequence[Finalist] = (),
 ) -> Verdict:
     """Return the verdict on the winner of a ranking.
@@ -46,8 +46,8 @@ def judge(
     """
     winner = ranking.finalists[0]
     spare = problem.record.counts.sum() - winner.refit.parameters.per_experiment.size
-    network_noise = network_noise if spare >= _BEYOND_A_NETWORK else None
-    misfits = list(signs_of_misfit(problem, winner.checked, ranking.diagnosis, network_noise))
+    network_misses = network_misses if spare >= _BEYOND_A_NETWORK else None
+    misfits = list(signs_of_misfit(problem, winner.checked, ranking.diagnosis, network_misses))
     errors = standard_errors(problem, ranking)
     zeros = _near_zero(problem, winner, errors)
     doubts = [

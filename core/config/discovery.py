@@ -45,6 +45,7 @@ class Discovery:
     evolution: EvolutionSettings
     rounds: int
     time_limit: float | None
+    interpolation: tuple[tuple[str, str], ...] = ()  # of the external variables that state one
 
     @property
     def variables(self) -> tuple[str, ...]:

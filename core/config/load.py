@@ -260,7 +260,8 @@ def without_time(study: Study) -> Study:
     """Return the study of a field that turns out to be steady. Nothing may use the time."""
     found = study.discovery
     assert found is not None
-    used = [*found.measured, *(name for _, formula in found.user_tokens for name in names(formula))]
+    tokens = [*dict(found.user_tokens).values(), *found.vocabulary.own_motifs]
+    used = [*found.measured, *(name for formula in tokens for name in names(formula))]
     for name in used:
         if name == TIME or TIME in (found.calculus.split(name) or ("", ()))[1]:
             raise study.document.error(("discover",), f"it uses {name}, but the data have no time")

@@ -1,8 +1,9 @@
 """From the `discover` section to a `Discovery`, and to the model whose every rate is unknown."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from hode.core.config.calculus import DerivativeNames
 from hode.core.config.discovery import Differentiation, Discovery, EvolutionSettings
@@ -11,7 +12,14 @@ from hode.core.config.noise import resolve_noise
 from hode.core.config.schema import Config
 from hode.core.config.scope import Scope
 from hode.core.config.sections.stages import MOST_ORDER, DiscoverSection
-from hode.core.config.unknowns import read_candidates, token_name
+from hode.core.config.unknowns import (
+    SIGNS,
+    allowed_operators,
+    read_candidates,
+    read_motif,
+    token_name,
+    vanishing,
+)
 from hode.core.errors import suggestion
 from hode.core.expression.parse import NAME
 from hode.core.expression.tree import FUNCTIONS, Expr, Name, Number, names
@@ -25,6 +33,8 @@ from hode.core.model.system import (
     Vocabulary,
     initial_name,
 )
+
+Setting = TypeVar("Setting")
 
 _FOR_FIELDS = ("polynomial", "trigonometric")
 
@@ -41,7 +51,7 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     check_spelling(document, calculus, section.external)
     orders = _orders(document, section)
     scope.calculus = calculus._replace(variables=(*section.variables, *section.external))
-    families, user_tokens = _tokens(scope, section, orders)
+    families, user_tokens, own_motifs = _tokens(scope, section, orders)
     if section.tokens is None:
         families = [*(_FOR_FIELDS if space else FAMILIES)]
     power = ("polynomial" in families and section.power) or 1
@@ -56,19 +66,61 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
         raise document.error(("discover", "window"), cause)
     if section.error == "solution" and config.data.has_experiments:
         raise document.error(("discover", "error"), "solution is for one experiment; use residual")
+    _require_default_on_a_table(document, config, own_motifs)
+    vocabulary = Vocabulary(tuple(families), power, tuple(q.name for q in user_tokens))
+    if section.operators is not None:
+        operators = allowed_operators(
+            document, ("discover", "operators"), section.operators, families
+        )
+        vocabulary = vocabulary._replace(operators=operators)
     return Discovery(
         calculus,
         orders,
         section.space_order,
         tuple(section.external),
         _measured(document, calculus, section.measured),
-        Vocabulary(tuple(families), power, tuple(q.name for q in user_tokens), autonomous=section.tokens is None),
+        vocabulary._replace(own_motifs=own_motifs, autonomous=section.tokens is None),
         tuple(user_tokens),
         Differentiation(*(settings[key] for key in Differentiation._fields)),
         EvolutionSettings(*(settings[key] for key in EvolutionSettings._fields)),
         section.rounds,
         section.time_limit,
+        tuple(_by_name(document, "interpolation", section.interpolation, section.external).items()),
     )
+
+
+def _require_default_on_a_table(
+    document: Document, config: Config, own_motifs: Sequence[Expr]
+) -> None:
+    """Check that no setting is given which the search of fields or of the paper would ignore."""
+    section, space = config.discover, config.data.space
+    for key in ("never", "zero_when", "operators", "interpolation"):
+        if getattr(section, key) not in (None, [], {}) and (space or config.method != "default"):
+            raise document.error(("discover", key), "this is for ODEs under the default method")
+    if own_motifs and config.method != "default":
+        raise document.error(("discover", "tokens"), "free constants need the default method")
+    for name in (name for motif in own_motifs for name in names(motif) if space):
+        if (
+            section
+            and name[0] != "#"
+            and name not in (*section.variables, *section.external, *space, TIME)
+        ):
+            cause = f"in a field, a token with free constants may not hold the derivative {name}"
+            raise document.error(("discover", "tokens"), cause)
+
+
+def _by_name(
+    document: Document, key: str, setting: Setting | dict[str, Setting] | None, among: Sequence[str]
+) -> dict[str, Setting]:
+    """Return a setting that is given for all of some variables, or by name, as a mapping."""
+    if not isinstance(setting, dict):
+        return {} if setting is None else dict.fromkeys(among, setting)
+    for name in setting:
+        if name not in among:
+            kind = "an external variable" if key == "interpolation" else "a variable"
+            cause = f"'{name}' is not {kind}. {suggestion(name, among)}"
+            raise document.error(("discover", key, name), cause)
+    return setting
 
 
 def unknown_model(document: Document, discovery: Discovery, config: Config) -> Model:
@@ -78,19 +130,18 @@ def unknown_model(document: Document, discovery: Discovery, config: Config) -> M
     """
     section = config.discover
     assert section is not None
-    states, families = discovery.states, discovery.vocabulary.families
-    timed = [TIME] if "trigonometric" in families or "coordinates" in families else []
+    states = discovery.states
+    timed = [TIME] if _is_timed(discovery.vocabulary) else []
     plain = [Quantity(name, Name(name)) for name in (*states, *discovery.external, *timed)]
     arguments = (*plain, *discovery.user_tokens)
     observed = [s for s in states if s in (*discovery.variables, *discovery.measured)]
     starts = tuple(Estimate(initial_name(state), 0.0) for state in states)
-    listed = tuple(dict(arguments))
     return Model(
         states=states,
         equations=tuple(Name(discovery.rate_of(state)) for state in states),
         initial=tuple(Name(initial_name(state)) for state in states),
         observed=tuple(Quantity(state, Name(state)) for state in observed),
-        unknowns=tuple(Unknown(rate, listed, discovery.vocabulary) for rate in discovery.rates),
+        unknowns=tuple(_unknowns(document, section, discovery, dict(arguments))),
         arguments=arguments,
         noise=resolve_noise(document, ("discover", "noise"), section.noise, observed),
         unit_coefficients=section.unit_coefficients,
@@ -99,6 +150,24 @@ def unknown_model(document: Document, discovery: Discovery, config: Config) -> M
         inputs=discovery.external,
         solver=config.solver,
     )
+
+
+def _is_timed(vocabulary: Vocabulary) -> bool:
+    """Whether the time may stand in a law."""
+    own = any(TIME in names(motif) for motif in vocabulary.own_motifs)
+    return own or not {"trigonometric", "switches", "coordinates"}.isdisjoint(vocabulary.families)
+
+
+def _unknowns(
+    document: Document, section: DiscoverSection, discovery: Discovery, arguments: dict[str, Expr]
+) -> Iterator[Unknown]:
+    """Yield each variable's rate as an unknown, with the rules that the user states for it."""
+    signs = _by_name(document, "never", section.never, section.variables)
+    zeros = _by_name(document, "zero_when", section.zero_when, section.variables)
+    for variable, rate in zip(discovery.variables, discovery.rates, strict=True):
+        groups = vanishing(document, ("discover", "zero_when"), zeros.get(variable, ()), arguments)
+        vocabulary = discovery.vocabulary._replace(zeros=groups)
+        yield Unknown(rate, tuple(arguments), vocabulary, SIGNS[signs.get(variable)])
 
 
 def with_initial(document: Document, model: Model, constants: Mapping[str, str]) -> Model:
@@ -133,13 +202,8 @@ def check_spelling(
 
 def _orders(document: Document, section: DiscoverSection) -> tuple[int, ...]:
     """Return the order in time of each variable's equation."""
-    if isinstance(section.time_order, int):
-        return (section.time_order,) * len(section.variables)
-    for name in section.time_order:
-        if name not in section.variables:
-            cause = f"'{name}' is not a variable. {suggestion(name, section.variables)}"
-            raise document.error(("discover", "time_order", name), cause)
-    return tuple(section.time_order.get(name, 1) for name in section.variables)
+    orders = _by_name(document, "time_order", section.time_order, section.variables)
+    return tuple(orders.get(name, 1) for name in section.variables)
 
 
 def _measured(
@@ -157,9 +221,9 @@ def _measured(
 
 def _tokens(
     scope: Scope, section: DiscoverSection, orders: tuple[int, ...]
-) -> tuple[list[str], list[Quantity]]:
-    """Return the listed families of tokens, and the user's tokens."""
-    families, user_tokens = [], []
+) -> tuple[list[str], list[Quantity], tuple[Expr, ...]]:
+    """Return the listed families of tokens, the user's tokens, and those with free constants."""
+    families, user_tokens, own_motifs = [], [], []
     for index, text in enumerate(section.tokens or []):
         key: Key = ("discover", "tokens", index)
         if text in FAMILIES:
@@ -170,7 +234,8 @@ def _tokens(
             hint = f"A token is a whole expression, such as {text}({section.variables[0]})."
             hint = hint if text in FUNCTIONS else suggestion(text, FAMILIES)
             raise scope.document.error(key, f"'{text}' is not a family of tokens. {hint}")
-        formula = scope.read(key, text)
+        motif = read_motif(scope, key, text, scope.read)
+        formula = motif or scope.read(key, text)
         if not names(formula):
             raise scope.document.error(key, "a constant term is always among the candidates")
         highest = dict(zip(section.variables, orders, strict=True))
@@ -182,9 +247,11 @@ def _tokens(
                 cause = f"a token may not hold {name}, since equations are solved for the highest"
                 raise scope.document.error(key, f"{cause} time derivatives")
         state = isinstance(formula, Name) and scope.calculus.split(formula.name)
-        if not state or set(state.along) - {TIME}:
+        if motif:
+            own_motifs.append(motif)
+        elif not state or set(state.along) - {TIME}:
             user_tokens.append(Quantity(token_name(formula), formula))
-    return families, list(dict.fromkeys(user_tokens))
+    return families, list(dict.fromkeys(user_tokens)), tuple(own_motifs)
 
 
 def discovery_candidates(
@@ -192,8 +259,7 @@ def discovery_candidates(
 ) -> dict[str, tuple[Expr, ...]]:
     """Return the user's candidates, by the derivative that each is the right-hand side of."""
     calculus = discovery.calculus._replace(variables=(*discovery.variables, *discovery.external))
-    families = discovery.vocabulary.families
-    timeless = not calculus.space and {"trigonometric", "coordinates"}.isdisjoint(families)
+    timeless = not calculus.space and not _is_timed(discovery.vocabulary)
 
     def meaning(key: Key, name: str) -> Expr:
         if name == TIME and timeless:

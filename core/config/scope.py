@@ -43,6 +43,11 @@ class Scope:
                 raise self.document.error((*section, name), cause)
             self.kinds[name] = kind
 
+    def knows(self, name: str) -> bool:
+        """Whether a name already stands for something."""
+        derivative = self.calculus and self.calculus.split(name)
+        return name in (*self.kinds, *self.columns, TIME, "pi") or bool(derivative)
+
     def alias(self, key: Key, text: str) -> None:
         """Let the name at the end of `key` stand for `text`."""
         self._aliases[str(key[-1])] = (key, text)

@@ -1,6 +1,7 @@
 """The entries of `model.unknown`: what each may depend on, and what the user knows about it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 from hode.core.config.document import Document, Key
 from hode.core.config.scope import Scope
@@ -9,10 +10,19 @@ from hode.core.errors import suggestion
 from hode.core.expression.parse import NAME, ExpressionError, parse
 from hode.core.expression.text import to_text
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import FUNCTIONS, Call, Expr, Name, Number, names, substitute
+from hode.core.expression.tree import (
+    FUNCTIONS,
+    Call,
+    Expr,
+    Name,
+    Number,
+    names,
+    substitute,
+    weight_name,
+)
 from hode.core.model.system import FAMILIES, OPERATORS, TIME, Quantity, Unknown, Vocabulary
 
-_SIGNS = {None: 0, "negative": 1, "positive": -1}
+SIGNS = {None: 0, "negative": 1, "positive": -1}
 _ALWAYS = ("+", "-", "*")
 _OF_FAMILY = {
     "trigonometric": ("sin", "cos"),
@@ -34,16 +44,19 @@ def resolve_unknown(
     key: Key = ("model", "unknown", name)
     section = entry if isinstance(entry, UnknownSection) else UnknownSection(of=entry)
     arguments = {text: _argument(scope, key, text, allowed) for text in section.of}
-    families, user_tokens = _tokens(scope, (*key, "tokens"), section, arguments, allowed)
+    families, user_tokens, own_motifs = _tokens(
+        scope, (*key, "tokens"), section, arguments, allowed
+    )
     arguments |= dict(user_tokens)
     vocabulary = Vocabulary(
         (*families, "coordinates"),
         section.power or (Vocabulary().power if "polynomial" in families else 1),
         tuple(token.name for token in user_tokens),
-        _operators(scope, (*key, "operators"), section, families),
-        tuple(_vanishing(scope, (*key, "zero_when"), n, arguments) for n in section.zero_when),
+        allowed_operators(scope.document, (*key, "operators"), section.operators, families),
+        vanishing(scope.document, (*key, "zero_when"), section.zero_when, arguments),
+        own_motifs,
     )
-    return Unknown(name, tuple(arguments), vocabulary, _SIGNS[section.never]), arguments
+    return Unknown(name, tuple(arguments), vocabulary, SIGNS[section.never]), arguments
 
 
 def token_name(formula: Expr) -> str:
@@ -67,15 +80,21 @@ def _tokens(
     section: UnknownSection,
     arguments: Mapping[str, Expr],
     allowed: Collection[str],
-) -> tuple[list[str], list[Quantity]]:
-    """Return an unknown's families of tokens, without `coordinates`, and the user's tokens."""
+) -> tuple[list[str], list[Quantity], tuple[Expr, ...]]:
+    """Return an unknown's families of tokens, without `coordinates`, and the user's tokens.
+
+    Those with free constants come separately.
+    """
     listed = FAMILIES if section.tokens is None else section.tokens
     within = {name for formula in arguments.values() for name in names(formula)}
-    user_tokens = []
+    user_tokens, own_motifs = [], []
     for text in (text for text in listed if text not in (*FAMILIES, *arguments)):
         if NAME.fullmatch(text) and text not in scope.kinds:
             cause = f"'{text}' is not a family of tokens. {suggestion(text, FAMILIES)}"
             raise scope.document.error(key, cause)
+        if motif := read_motif(scope, key, text, partial(_in_law, scope, arguments)):
+            own_motifs.append(motif)
+            continue
         formula = scope.restricted(key, text, allowed, "a token may not hold an unknown")
         for name in names(formula):
             if name not in within and scope.kinds.get(name) != "a parameter":
@@ -85,24 +104,50 @@ def _tokens(
             raise scope.document.error(key, "a constant term is always among the candidates")
         user_tokens.append(Quantity(token_name(formula), formula))
     families = [f for f in FAMILIES if f in listed and f != "coordinates"]
-    return families, list(dict.fromkeys(user_tokens))
+    return families, list(dict.fromkeys(user_tokens)), tuple(own_motifs)
 
 
-def _operators(
-    scope: Scope, key: Key, section: UnknownSection, families: list[str]
+def read_motif(
+    scope: Scope, key: Key, text: str, meaning: Callable[[Key, str], Expr]
+) -> Expr | None:
+    """Return a token with its free constants named by `weight_name`, or None if it has none.
+
+    Those are the names that stand for nothing else. The others get their `meaning`.
+    """
+    [tree] = read_candidates(scope.document, key, [text], lambda _, name: Name(name))
+    if not (constants := [name for name in names(tree) if not scope.knows(name)]):
+        return None
+    meanings = {name: meaning(key, name) for name in names(tree) if name not in constants}
+    if all(isinstance(value, Number) for value in meanings.values()):
+        hint = suggestion(constants[0], scope.kinds)
+        raise scope.document.error(key, f"'{text}' holds no variable, only free constants. {hint}")
+    return substitute(tree, meanings | {n: Name(weight_name(i)) for i, n in enumerate(constants)})
+
+
+def allowed_operators(
+    document: Document, key: Key, stated: Sequence[str] | None, families: Sequence[str]
 ) -> tuple[str, ...]:
     """Return the operators that the user allows and that one of the families can use."""
-    listed = [op.replace("^", "**") for op in section.operators or ()]
+    listed = [op.replace("^", "**") for op in stated or ()]
     for op in listed:
         if op not in (*_ALWAYS, *OPERATORS):
             cause = f"'{op}' is not an operator of laws. {suggestion(op, (*_ALWAYS, *OPERATORS))}"
-            raise scope.document.error(key, cause)
+            raise document.error(key, cause)
     possible = {op for family in families for op in _OF_FAMILY.get(family, ())}
-    wanted = OPERATORS if section.operators is None else listed
+    wanted = OPERATORS if stated is None else listed
     return tuple(op for op in OPERATORS if op in possible and op in wanted)
 
 
-def _vanishing(scope: Scope, key: Key, name: str, arguments: Mapping[str, Expr]) -> tuple[str, ...]:
+def vanishing(
+    document: Document, key: Key, listed: Sequence[str], arguments: Mapping[str, Expr]
+) -> tuple[tuple[str, ...], ...]:
+    """Return the `zeros` of a vocabulary, for the names at which a law is stated to vanish."""
+    return tuple(_vanishing(document, key, name, arguments) for name in listed)
+
+
+def _vanishing(
+    document: Document, key: Key, name: str, arguments: Mapping[str, Expr]
+) -> tuple[str, ...]:
     """Return the arguments that are zero where `name` is, beginning with itself."""
     zero = Number(0.0)
     others = [
@@ -111,7 +156,7 @@ def _vanishing(scope: Scope, key: Key, name: str, arguments: Mapping[str, Expr])
     itself = [name] if name in arguments else []
     if not (found := tuple(dict.fromkeys(itself + others))):
         cause = f"'{name}' is not among the unknown's arguments. {suggestion(name, arguments)}"
-        raise scope.document.error(key, cause)
+        raise document.error(key, cause)
     return found
 
 
@@ -133,15 +178,15 @@ def resolve_candidates(
     scope: Scope, unknown: Unknown, entry: UnknownSection | list[str]
 ) -> tuple[Expr, ...]:
     """Return an unknown's candidates. A name that is not declared is a constant to be fitted."""
+    key, texts = ("model", "unknown", unknown.name, "candidates"), getattr(entry, "candidates", ())
+    return read_candidates(scope.document, key, texts, partial(_in_law, scope, unknown.arguments))
 
-    def meaning(key: Key, name: str) -> Expr:
-        if name in unknown.arguments or name not in (*scope.kinds, *scope.columns, TIME, "pi"):
-            return Name(name)
-        if isinstance(value := scope.read(key, name), Number):
-            return value
-        cause = f"'{name}' is no argument of {unknown.name}, and stands elsewhere in the model"
-        cause += "; a candidate's constants need names of their own"
-        raise scope.document.error(key, cause)
 
-    key = "model", "unknown", unknown.name, "candidates"
-    return read_candidates(scope.document, key, getattr(entry, "candidates", ()), meaning)
+def _in_law(scope: Scope, arguments: Collection[str], key: Key, name: str) -> Expr:
+    """Return what a name stands for beside free constants: itself, or a fixed number."""
+    if name in arguments or not scope.knows(name):
+        return Name(name)
+    if isinstance(value := scope.read(key, name), Number):
+        return value
+    cause = f"'{name}' is no argument of {key[2]}, and stands elsewhere in the model"
+    raise scope.document.error(key, f"{cause}; free constants need names of their own")

@@ -47,7 +47,8 @@ class WrittenModel:
             for entry in section.unknown.values()
             for text in getattr(entry, "tokens", None) or ()
         )
-        tokens = {token_name(scope.read((), t)): parse(t) for t in listed if t not in FAMILIES}
+        fixed = (t for t in listed if t not in FAMILIES and all(map(scope.knows, names(parse(t)))))
+        tokens = {token_name(scope.read((), text)): parse(text) for text in fixed}
 
         def initial(state: str) -> Expr:
             value = section.initial[state]

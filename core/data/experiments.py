@@ -28,7 +28,9 @@ class ExperimentRows(NamedTuple):
     experiment: Experiment
     rows: np.ndarray  # of the table, in order of time
     known_until: dict[str, float]  # for each input
-    series: dict[str, Samples]  # of the derivatives that `discover` reads but does not fit
+    series: dict[
+        str, Samples
+    ]  # of the derivatives and inputs that `discover` reads but does not fit
 
 
 def read_experiments(study: Study, rows: Rows, start_by: float = np.inf) -> list[ExperimentRows]:
@@ -110,7 +112,10 @@ class _Reader:
             infusions = (x[durations > 0] for x in (times, sizes, durations))
             exogenous.append(self._infusion(start, *infusions))
         measured = study.discovery.measured if study.discovery else ()
-        series = {n: self._series(n) for n in measured if n not in dict(model.observed)}
+        external = study.discovery.external if study.discovery else ()
+        series = {
+            n: self._series(n) for n in (*measured, *external) if n not in dict(model.observed)
+        }
         experiment = Experiment(float(start), self.name, tuple(exogenous), tuple(boluses))
         return ExperimentRows(experiment, self.index, known_until, series)
 
@@ -169,7 +174,9 @@ class _Reader:
             kind: str = section.inputs[name] if isinstance(section.inputs, dict) else "held"
         else:
             kind = signal.choose_interpolation(times, values)
-        last = self.times[-1] if kind == "held" else times[-1]
+        stated = dict(self.study.discovery.interpolation if self.study.discovery else ())
+        last = self.times[-1] if "held" in (kind, stated.get(name)) else times[-1]
+        kind = stated.get(name, kind)
         return signal.interpolated(times, values, kind), float(last)
 
     def _doses(

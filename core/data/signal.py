@@ -6,6 +6,8 @@ import numpy as np
 
 from hode.core.data.noise_estimate import estimate_noise
 
+INTERPOLATIONS = ("held", "linear", "cubic", "spline")
+
 _SMOOTH = 1e-3  # of its spread: the noise estimate up to which an input is a spline, which can ring
 _STEPPED = 0.5  # of its samples equal the one before, where an input is taken to be held
 
@@ -43,9 +45,9 @@ def choose_interpolation(times: np.ndarray, values: np.ndarray) -> str:
 
 
 def interpolated(times: np.ndarray, values: np.ndarray, kind: str) -> Signal:
-    """Return the signal through samples at distinct times: `held`, `linear` or `cubic`.
+    """Return the signal through samples at distinct times: one of `INTERPOLATIONS`.
 
-    Noisy samples get cubics that never overshoot.
+    `cubic` is the spline too, except that rough samples get cubics that never overshoot.
     """
     if kind == "held" or len(times) == 1:
         return held(times, values)
@@ -55,7 +57,7 @@ def interpolated(times: np.ndarray, values: np.ndarray, kind: str) -> Signal:
         return signal
     from scipy.interpolate import CubicSpline, PchipInterpolator  # slow to import
 
-    curve = CubicSpline if _is_smooth(times, values) else PchipInterpolator
+    curve = CubicSpline if kind == "spline" or _is_smooth(times, values) else PchipInterpolator
     signal.pieces[:, :-1] = curve(times, values).c[::-1]
     return signal
 

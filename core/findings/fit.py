@@ -134,6 +134,7 @@ class Findings(RankedSystem):
     fixed: ByName[float] = NOTHING
     hidden: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
+    interpolation: ByName[str] = NOTHING
     doses: tuple[str, ...] = ()
     space: tuple[str, ...] = ()
     alternatives: tuple[RankedSystem, ...] = ()

@@ -22,9 +22,11 @@ class Ensemble:
     dropped: dict[int, str]  # why
 
     @property
-    def noise(self) -> np.ndarray:
-        """The median over the members of each quantity's noise size."""
-        return np.median([member.fit.noise for member in self.members.values()], axis=0)
+    def misses(self) -> np.ndarray:
+        """The median over the members of each quantity's RMS residual."""
+        return np.median(
+            [one.checked.misses(self.problem) for one in self.members.values()], axis=0
+        )
 
 
 def gather(problem: Problem, outcomes: Sequence[Member | str], drop_poor: bool = True) -> Ensemble:

@@ -67,6 +67,14 @@ class CheckedSolution:
     failure: str | None
     stuck: bool = False  # the failure is for too many steps
 
+    def misses(self, problem: Problem) -> np.ndarray:
+        """Return the RMS of each quantity's unweighted residuals, on the noise's scale."""
+        misses = self.residuals.T / problem.observation.weights
+        with np.errstate(all="ignore"):
+            return np.sqrt(
+                np.nanmean(np.where(problem.record.measured, misses, np.nan) ** 2, axis=0)
+            )
+
 
 def check(problem: Problem, solution: Solution) -> CheckedSolution:
     """Return a solution with its residuals and noise sizes, or with why it fails."""

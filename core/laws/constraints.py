@@ -6,6 +6,8 @@ import numpy as np
 
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Call, Expr, Number, call, walk
+from hode.core.laws.own_motifs import own_forms
+from hode.core.laws.terms import Law, Term, expression
 from hode.core.model.system import OPERATORS, Unknown, Vocabulary
 
 Arguments = Mapping[str, np.ndarray]
@@ -40,20 +42,40 @@ def has_operators(vocabulary: Vocabulary, expr: Expr) -> bool:
     return vocabulary.operators == OPERATORS or all(map(allowed, walk(expr)))
 
 
-def has_form(vocabulary: Vocabulary, expr: Expr, arguments: Arguments) -> bool:
-    """Whether the expression uses only the allowed operators, and is zero where it must be."""
+def vanishes(vocabulary: Vocabulary, expr: Expr, arguments: Arguments) -> bool:
+    """Whether the expression is zero where it must be."""
     for group in vocabulary.zeros:
         there = evaluate(expr, {**arguments, **dict.fromkeys(group, np.float64(_ALL_BUT_ZERO))})
         if not np.all(np.abs(there) <= _VANISHED * np.abs(evaluate(expr, arguments)).max()):
             return False
-    return has_operators(vocabulary, expr)
+    return True
+
+
+def keeps_rules(vocabulary: Vocabulary, term: Term, arguments: Arguments) -> bool:
+    """Whether a term is zero where it must be, with other operators only in the user's tokens."""
+    forms = (form for form in term.shape if form not in own_forms(vocabulary))
+    allowed = all(has_operators(vocabulary, form) for form in forms)
+    return allowed and (not vocabulary.zeros or vanishes(vocabulary, term.expression(), arguments))
+
+
+def has_sign(unknown: Unknown, expr: Expr, arguments: Arguments) -> bool:
+    """Whether the expression has the stated sign along a trajectory."""
+    values = unknown.sign * np.asarray(evaluate(expr, arguments))
+    return not unknown.sign or bool(values.min() >= -_WRONG_SIDE * np.abs(values).max())
 
 
 def admits(unknown: Unknown, expr: Expr, arguments: Arguments) -> bool:
-    """Whether the expression has the allowed form, and the stated sign along a trajectory."""
-    values = unknown.sign * np.asarray(evaluate(expr, arguments))
-    signed = values.min() >= -_WRONG_SIDE * np.abs(values).max()
-    return bool(signed) and has_form(unknown.vocabulary, expr, arguments)
+    """Whether a whole expression has the stated operators, zeros and sign."""
+    formed = has_operators(unknown.vocabulary, expr) and vanishes(
+        unknown.vocabulary, expr, arguments
+    )
+    return formed and has_sign(unknown, expr, arguments)
+
+
+def obeys(unknown: Unknown, law: Law, arguments: Arguments, signed: bool = True) -> bool:
+    """Whether each term of a law keeps the rules, and if `signed` their sum has the stated sign."""
+    formed = all(keeps_rules(unknown.vocabulary, term, arguments) for term in law)
+    return formed and (not signed or has_sign(unknown, expression(law), arguments))
 
 
 def clipped(unknown: Unknown, expr: Expr) -> Expr:

@@ -12,11 +12,11 @@ import numpy as np
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Call, Expr, Name, call, walk, weight_name, with_subtrees
 from hode.core.laws.canonical import expand
-from hode.core.laws.grammar import arguments_of
-from hode.core.laws.terms import Factor, Law, Term, term
+from hode.core.laws.terms import Factor, Law, Term, arguments_of, term
 
 Stem = tuple[Factor, ...]
 
+_WIDENED = ("/", "exp", "sin", "cos", "tanh", "log", "sqrt")
 _SLIGHT = 0.02  # of the sum inside a function: the size at which a further summand starts
 
 
@@ -47,7 +47,7 @@ def brackets(law: Law) -> Iterator[tuple[tuple[int, int], Term]]:
 def widened(one: Term, further: list[str], arguments: Mapping[str, np.ndarray]) -> Iterator[Term]:
     """Yield the term with a slight further summand inside one of its functions.
 
-    The summand is a constant, or one of the `further` arguments, or the square of one that is there.
+    The summand is a constant, one of the `further` arguments, or the square of one of its own.
     """
     for factor in dict.fromkeys(f for f in one.factors if not isinstance(f.form, Name)):
         slot, own = Name(weight_name(len(factor.constants))), arguments_of((factor.form,))
@@ -58,7 +58,11 @@ def widened(one: Term, further: list[str], arguments: Mapping[str, np.ndarray]) 
             for summand in (None, *summands):
                 added = call("*", slot, summand) if summand else slot
                 unit = np.abs(evaluate(summand, arguments)).mean() if summand else 1.0
-                args = (*function.args[:place], call("+", inside, added), *function.args[place + 1 :])
+                args = (
+                    *function.args[:place],
+                    call("+", inside, added),
+                    *function.args[place + 1 :],
+                )
                 form = with_subtrees(factor.form, {function: Call(function.op, args)})
                 wider = Factor(form, (*factor.constants, float(_SLIGHT * size / unit)))
                 new = term([*_without(one.factors, factor), wider], one.coefficient)
@@ -70,9 +74,8 @@ def widened(one: Term, further: list[str], arguments: Mapping[str, np.ndarray]) 
 def _insides(form: Expr) -> Iterator[tuple[Call, int]]:
     """Yield each function in a form, with the place of the operand that holds its arguments."""
     for node in walk(form):
-        if isinstance(node, Call) and node.op in ("/", "exp", "sin", "cos", "tanh", "log", "sqrt"):
-            if arguments_of(node.args[-1:]):
-                yield node, len(node.args) - 1
+        if isinstance(node, Call) and node.op in _WIDENED and arguments_of(node.args[-1:]):
+            yield node, len(node.args) - 1
 
 
 def _without(factors: Stem, factor: Factor) -> Stem:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hode.core.data.field import Field
 from hode.core.expression.tree import Name, names
+from hode.core.laws.own_motifs import own_forms, starts_of
 from hode.core.laws.terms import Factor
 from hode.core.laws.tokens import Product, Tokens, named
 
@@ -14,6 +15,7 @@ _MOST_MONOMIALS = 120  # without a derivative; the lowest degrees come first
 _FEW_PAIRS = 40  # of a variable and a derivative, up to which derivatives get quadratic factors
 _WAVE_SPACING = 1.5  # radians over an axis
 _MOST_WAVES = 60  # frequencies for each function of an axis
+_SAMPLE = 200  # points at which the starts of a user's token are chosen
 
 
 def field_library(tokens: Tokens, field: Field) -> list[Product]:
@@ -46,4 +48,9 @@ def field_library(tokens: Tokens, field: Field) -> list[Product]:
             low, high = tokens.ranges[form]
             grid = np.arange(low, high * (1 + 1e-9), _WAVE_SPACING / np.ptp(axes[0]))[:_MOST_WAVES]
             found += [(Factor(form, (frequency,)),) for frequency in grid.tolist()]
+    for form in own_forms(discovery.vocabulary):
+        every = field.arrays | dict(zip(field.axes, np.ix_(*field.axes.values()), strict=True))
+        points = np.random.default_rng(0).integers(field.shape, size=(_SAMPLE, len(field.shape))).T
+        sample = {name: np.broadcast_to(x, field.shape)[*points] for name, x in every.items()}
+        found += [(Factor(form, constants),) for constants in starts_of(form, sample)]
     return [product for product in dict.fromkeys(found) if tokens.admits(product)]

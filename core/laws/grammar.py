@@ -13,12 +13,13 @@ each term dearer, which allows for the size of the search.
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from hode.core.expression.tree import Call, Expr, Name, Number, call, names, substitute, weight_name
 from hode.core.laws.motifs import MOTIFS, Motif
-from hode.core.laws.terms import Shape
+from hode.core.laws.own_motifs import own_forms
+from hode.core.laws.terms import Shape, arguments_of
 from hode.core.model.system import TIME, Vocabulary
 
 MEAN_TERMS = 1.5  # of the Poisson prior
@@ -43,7 +44,7 @@ class Grammar(NamedTuple):
     def of(cls, arguments: Iterable[str], vocabulary: Vocabulary) -> "Grammar":
         """Return the grammar of an unknown."""
         count = len(vocabulary.likely(arguments))
-        return cls(max(count, 1), vocabulary.autonomous, vocabulary.own_motifs)
+        return cls(max(count, 1), vocabulary.autonomous, own_forms(vocabulary))
 
     def cost(self, shape: Shape) -> float:
         """Return the negative log prior of a term's shape."""
@@ -69,7 +70,9 @@ def _product_cost(grammar: Grammar, factors: Counter[Expr]) -> float:
         degree, listed = factors.total(), min(factors.total(), len(_DEGREE_SHARES) - 1)
         share = _DEGREE_SHARES[listed] / 3 ** (degree - listed)
         choices = math.comb(grammar.arguments + degree - 1, degree)
-        return math.log(choices / share) + _TIME_COST * (grammar.autonomous and Name(TIME) in factors)
+        return math.log(choices / share) + _TIME_COST * (
+            grammar.autonomous and Name(TIME) in factors
+        )
     return min(
         cost + _product_cost(grammar, factors - used)
         for used, cost in _derivations(grammar, function)
@@ -128,10 +131,3 @@ def _factors(product: Expr) -> Iterator[Expr]:
         case _:
             slots = (name for name in names(product) if name.startswith("#"))
             yield substitute(product, {s: Name(weight_name(i)) for i, s in enumerate(slots)})
-
-
-@cache
-def arguments_of(shape: Shape) -> tuple[str, ...]:
-    """Return the arguments in a term, without its constants."""
-    found = (name for form in shape for name in names(form) if not name.startswith("#"))
-    return tuple(dict.fromkeys(found))

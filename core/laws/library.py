@@ -11,12 +11,12 @@ import numpy as np
 from hode.core.errors import ComputationError
 from hode.core.expression.tree import Call, Expr, Name, Number, weight_name
 from hode.core.laws.argument_range import ArgumentRange
-from hode.core.laws.constraints import has_form, has_operators
-from hode.core.laws.grammar import Grammar, arguments_of
+from hode.core.laws.constraints import has_operators, keeps_rules
+from hode.core.laws.grammar import Grammar
 from hode.core.laws.monomials import monomials
 from hode.core.laws.motifs import MOTIFS
 from hode.core.laws.own_motifs import starts_of
-from hode.core.laws.terms import Factor, Shape, Term, term
+from hode.core.laws.terms import Factor, Shape, Term, arguments_of, term
 from hode.core.model.system import TIME, Vocabulary
 
 QUADRATIC, POLYNOMIAL, EVERYTHING = range(3)  # nested tiers, each of which is searched by itself
@@ -108,7 +108,7 @@ class Productions:
             power <= (1 if name in self._binary else self.vocabulary.power)
             for name, power in powers.items()
             if "polynomial" in self.vocabulary.families or len(one.shape) == powers.total()
-        ) and has_form(self.vocabulary, one.expression(), self.arguments)
+        ) and keeps_rules(self.vocabulary, one, self.arguments)
 
     def _motifs(self) -> Iterator[list[Instance]]:
         """Yield the `motifs`, with the user's own last."""
@@ -123,7 +123,7 @@ class Productions:
                     rarity = self.grammar._replace(arguments=1).motif_cost(motif, filling)
                     each = motif.instances(filling, ranges)
                     yield [self._instance(factors, rarity, motif.alone) for factors in each]
-        for form in vocabulary.own_motifs:
+        for form in self.grammar.own_motifs:
             if set(arguments_of((form,))) <= set(arguments):
                 yield [self._instance((Factor(form, x),)) for x in starts_of(form, arguments)]
 
@@ -142,7 +142,9 @@ class Productions:
             tier = QUADRATIC if degree <= 2 else POLYNOMIAL if degree == 3 else EVERYTHING
             for names in monomials(self.plain if degree <= 2 else likely, degree):
                 if all(names.count(n) <= (1 if n in self._binary else power) for n in names):
-                    entries.append(_Entry(names, nothing, tier if {*names} <= {*likely} else EVERYTHING))
+                    entries.append(
+                        _Entry(names, nothing, tier if {*names} <= {*likely} else EVERYTHING)
+                    )
         usual = [group for group in self.motifs if group[0].alone and group[0].rarity < _RARE]
         multipliers = [(), *((name,) for name in likely)]
         entries += [_Entry(names, group, EVERYTHING) for group in usual for names in multipliers]
@@ -185,7 +187,7 @@ class Productions:
 
         def vanishes() -> bool:
             whole = Term(1.0, (*(Factor(Name(name)) for name in names), *first))
-            return has_form(self.vocabulary, whole.expression(), self.arguments)
+            return keeps_rules(self.vocabulary, whole, self.arguments)
 
         if self.vocabulary.zeros and not vanishes():
             names = self.vocabulary.completed(names)
@@ -194,7 +196,9 @@ class Productions:
         monomial = tuple(Factor(Name(name)) for name in names)
         scale = Term(1.0, monomial).values(self.arguments)
         for instance in entry.instances:
-            rows |= self._row(term(monomial + instance.factors), instance.values * scale, entry.tier)
+            rows |= self._row(
+                term(monomial + instance.factors), instance.values * scale, entry.tier
+            )
         return rows
 
 

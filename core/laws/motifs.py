@@ -50,7 +50,9 @@ class Motif:
         trees = []
         for tree in map(parse, self.formulas):
             constants = (name for name in names(tree) if name not in (*_HOLES, TIME))
-            trees.append(substitute(tree, {c: Name(weight_name(i)) for i, c in enumerate(constants)}))
+            trees.append(
+                substitute(tree, {c: Name(weight_name(i)) for i, c in enumerate(constants)})
+            )
         return trees
 
     @cached_property

@@ -9,7 +9,16 @@ import numpy as np
 
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tidy import total
-from hode.core.expression.tree import Expr, Name, Number, call, chain, substitute, weight_name
+from hode.core.expression.tree import (
+    Expr,
+    Name,
+    Number,
+    call,
+    chain,
+    names,
+    substitute,
+    weight_name,
+)
 
 
 class Factor(NamedTuple):
@@ -101,6 +110,13 @@ def law(terms: Iterable[Term]) -> Law:
 def structure(candidate: Candidate) -> Structure:
     """Return the shapes of a candidate's terms, law by law."""
     return tuple(tuple(t.shape for t in one) for one in candidate)
+
+
+@cache
+def arguments_of(shape: Shape) -> tuple[str, ...]:
+    """Return the arguments in a term, without its constants."""
+    found = (name for form in shape for name in names(form) if not name.startswith("#"))
+    return tuple(dict.fromkeys(found))
 
 
 def all_terms(candidate: Candidate) -> list[Term]:

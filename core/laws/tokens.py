@@ -1,5 +1,6 @@
 """The tokens that terms are made of, and the rules that terms obey."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -12,7 +13,10 @@ import numpy as np
 from hode.core.config.discovery import Discovery
 from hode.core.data.field import Field
 from hode.core.expression.tree import Expr, Name, call, weight_name
+from hode.core.laws.argument_range import ArgumentRange
+from hode.core.laws.motifs import MOTIFS
 from hode.core.laws.terms import Factor, Shape, term
+from hode.core.model.system import FAMILIES
 
 Product = tuple[Factor, ...]  # a term without its coefficient; a power repeats its factor
 Item = TypeVar("Item")
@@ -160,43 +164,37 @@ class Tokens(ABC):
         """Yield the forms of each allowed family of functions, and record their `ranges`."""
         discovery = self.discovery
         families = discovery.vocabulary.families
-        values = {name: field.arrays[name] for name in (*discovery.variables, *discovery.external)}
-        values = {name: x for name, x in values.items() if np.ptp(x) > 0}
-        positive = [name for name, x in values.items() if x.min() > 0]
+        ranges = {
+            n: ArgumentRange(n, field.arrays) for n in (*discovery.variables, *discovery.external)
+        }
+        varying = [name for name, extent in ranges.items() if extent.varies]
 
-        def ranged(form: Expr, low: float, high: float) -> Expr:
-            self.ranges[form] = float(low), float(high)
-            return form
+        def of_motifs(family: str) -> Iterator[Expr]:
+            for motif, name in itertools.product(MOTIFS, varying):
+                if (
+                    motif.token
+                    and motif.family == family
+                    and (each := motif.instances((name,), ranges))
+                ):
+                    forms, constants = zip(*(factor for [factor] in each), strict=True)
+                    if constants[0]:
+                        self.ranges[forms[0]] = min(constants)[0], max(constants)[0]
+                    yield forms[0]
 
         def waves() -> Iterator[Expr]:
-            for op in ("sin", "cos"):
-                for axis, points in field.axes.items():
-                    slowest = math.pi / np.ptp(points)
-                    fastest = slowest * max(2 * len(points) / _POINTS_PER_PERIOD, 4)
-                    limits = discovery.evolution.frequencies or (slowest, fastest)
-                    yield ranged(call(op, call("*", _PARAMETER, Name(axis))), *limits)
-                if self.waves_of_variables:
-                    yield from (call(op, Name(n)) for n, x in values.items() if np.ptp(x) > 0.3)
+            for op, (axis, points) in itertools.product(("sin", "cos"), field.axes.items()):
+                slowest = math.pi / np.ptp(points)
+                fastest = slowest * max(2 * len(points) / _POINTS_PER_PERIOD, 4)
+                form = call(op, call("*", _PARAMETER, Name(axis)))
+                self.ranges[form] = discovery.evolution.frequencies or (
+                    float(slowest),
+                    float(fastest),
+                )
+                yield form
+            yield from of_motifs("trigonometric") if self.waves_of_variables else ()
 
-        def exponentials() -> Iterator[Expr]:
-            for name, x in values.items():
-                limit = 6 / np.abs(x).max()
-                yield ranged(call("exp", call("*", _PARAMETER, Name(name))), -limit, limit)
-            yield from (call("log", Name(name)) for name in positive)
-
-        def ratios() -> Iterator[Expr]:
-            for name in positive:
-                top, form = values[name].max(), call("/", 1, call("+", _PARAMETER, Name(name)))
-                yield from (ranged(form, 0.01 * top, 3 * top), call("/", 1, Name(name)))
-
-        makers = {
-            "trigonometric": waves(),
-            "exponential": exponentials(),
-            "rational": ratios(),
-            "roots": (call("sqrt" if name in positive else "abs", Name(name)) for name in values),
-            "coordinates": map(Name, field.axes),
-        }
-        yield from (iter(forms) for family, forms in makers.items() if family in families)
+        special = {"trigonometric": waves(), "coordinates": map(Name, field.axes)}
+        yield from (special.get(name) or of_motifs(name) for name in FAMILIES if name in families)
 
 
 class ExplicitTokens(Tokens):

@@ -5,7 +5,7 @@ own. But in `k*x/(20 + x)` that would set the 20 free, and elsewhere it would un
 stands twice. Such a candidate stays one term, in the form in which it was typed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class TypedLaw:
         self.tree, self._arguments = _with_real_powers(tree, arguments), list(arguments)
         self._multiplied_out = self._expands_exactly()
         if not self._multiplied_out:
-            self.tree = self._with_scale()
+            self.tree = _with_scale(self.tree, self._arguments)
 
     @property
     def constants(self) -> list[str]:
@@ -47,10 +47,6 @@ class TypedLaw:
         factor = Factor(form, tuple(given.values()))
         return (Term(1.0, (factor,), True) if scale is None else Term(scale, (factor,)),)
 
-    def _generic(self) -> np.ndarray:
-        """Return values of the constants among which nothing cancels by chance."""
-        return np.random.default_rng(0).uniform(1.1, 1.9, len(self.constants))
-
     def _expanded(self, values: np.ndarray) -> Law:
         """Return the terms, with coefficients of 1 and -1 held; none if it is no sum of terms."""
         numbers = dict(zip(self.constants, map(Number, values.tolist()), strict=True))
@@ -59,7 +55,7 @@ class TypedLaw:
 
     def _expands_exactly(self) -> bool:
         """Whether the constants can move every number of the expanded law independently."""
-        values = self._generic()
+        values = _generic(len(self.constants))
         laws = [self._expanded(x) for x in (values, *(values + _STEP * np.eye(len(values))))]
         if not laws[0] or len({structure((law,)) for law in laws}) > 1:
             return False
@@ -69,24 +65,38 @@ class TypedLaw:
         changes = (np.array(moved) / base - 1) / _STEP
         return bool(np.linalg.matrix_rank(changes, _DEPENDENT) == len(base))
 
-    def _with_scale(self) -> Expr:
-        """Return the tree with a leading factor in place of a constant that only sets its scale."""
-        rng, values = np.random.default_rng(0), self._generic()
-        sample = {name: rng.uniform(0.2, 1, 20 + 2 * len(values)) for name in self._arguments}
 
-        def at(values: np.ndarray) -> np.ndarray:
-            scope = sample | dict(zip(self.constants, values, strict=True))
-            return np.nan_to_num(np.atleast_1d(evaluate(self.tree, scope)), posinf=0, neginf=0)
+def without_scale(tree: Expr, arguments: Sequence[str]) -> Expr:
+    """Return the tree as the form of a factor, whose coefficient then sets the scale."""
+    bare = tidy(substitute(_with_scale(tree, arguments), {_SCALE: Number(1.0)}))
+    constants = (name for name in names(bare) if name not in arguments)
+    return substitute(bare, {name: Name(weight_name(k)) for k, name in enumerate(constants)})
 
-        whole, steps = at(values), _STEP * np.diag(values)
-        if not (len(values) and whole.any()):
-            return self.tree
-        slopes = np.array([(at(values + step) - whole) / _STEP for step in steps]).T
-        powers = np.linalg.lstsq(slopes, whole)[0]
-        if np.linalg.norm(slopes @ powers - whole) > _DEPENDENT * np.linalg.norm(whole):
-            return self.tree
-        replaced = self.constants[np.argmax(np.abs(powers).round(2))]
-        return call("*", Name(_SCALE), substitute(self.tree, {replaced: Number(1.0)}))
+
+def _generic(count: int) -> np.ndarray:
+    """Return values of so many constants, among which nothing cancels by chance."""
+    return np.random.default_rng(0).uniform(1.1, 1.9, count)
+
+
+def _with_scale(tree: Expr, arguments: Sequence[str]) -> Expr:
+    """Return the tree with a leading factor in place of a constant that only sets its scale."""
+    constants = [name for name in names(tree) if name not in arguments]
+    rng, values = np.random.default_rng(0), _generic(len(constants))
+    sample = {name: rng.uniform(0.2, 1, 20 + 2 * len(values)) for name in arguments}
+
+    def at(values: np.ndarray) -> np.ndarray:
+        scope = sample | dict(zip(constants, values, strict=True))
+        return np.nan_to_num(np.atleast_1d(evaluate(tree, scope)), posinf=0, neginf=0)
+
+    whole, steps = at(values), _STEP * np.diag(values)
+    if not (len(values) and whole.any()):
+        return tree
+    slopes = np.array([(at(values + step) - whole) / _STEP for step in steps]).T
+    powers = np.linalg.lstsq(slopes, whole)[0]
+    if np.linalg.norm(slopes @ powers - whole) > _DEPENDENT * np.linalg.norm(whole):
+        return tree
+    replaced = constants[np.argmax(np.abs(powers).round(2))]
+    return call("*", Name(_SCALE), substitute(tree, {replaced: Number(1.0)}))
 
 
 def _with_real_powers(node: Expr, arguments: Arguments) -> Expr:

@@ -34,6 +34,7 @@ def _prepare(problem: Problem, candidates: Candidates) -> Problem:
     The data's own clock stays where the user has written the time into a token or a candidate.
     """
     typed = [*problem.model.tokens.values(), *(x for trees in candidates.values() for x in trees)]
+    typed += [form for one in problem.model.unknowns for form in one.vocabulary.own_motifs]
     own_clock = any(TIME in names(tree) for tree in typed)
     return replace(
         screened(problem), origin=0.0 if own_clock else float(problem.record.starts.min())
@@ -98,6 +99,7 @@ DEFAULT = Method(
     train=_train,
     drop_poor_members=True,
     distiller=NetworkDistiller,
+    finds_interpolation=True,
     tokens=ExplicitTokens,
     report_odes=_report_odes,
     report_pdes=_report_pdes,

@@ -12,6 +12,7 @@ from hode.core.expression.tree import names
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Law
 from hode.core.laws.tokens import named
+from hode.core.methods.interpolation import best_interpolation, with_interpolation
 from hode.core.methods.method import Method, OdeDiscovery
 from hode.core.methods.ode_search import search_odes
 from hode.core.methods.smoothing_proposers import smoothing_proposers
@@ -37,6 +38,12 @@ def discover_odes(
 ) -> Conclusion:
     """Return the conclusion of a search for every equation of a table's variables."""
     problem = method.prepare(problem, candidates)
+    kinds = (
+        best_interpolation(discovery, problem, derivatives, tasks)
+        if method.finds_interpolation
+        else {}
+    )
+    problem = with_interpolation(problem, derivatives, kinds)
     series = SmoothedSeries(discovery, method.thin(problem))
     runs = _evolve(method, series, derivatives, seed, tasks)
     proposers = smoothing_proposers(series, _laws(discovery, problem, runs), seed, tasks)
@@ -44,7 +51,11 @@ def discover_odes(
     scorer, ranking = search_odes(
         scorer, proposers, candidates, discovery.rounds, discovery.time_limit
     )
-    return method.report_odes(OdeDiscovery(series, runs, scorer, ranking, seed))
+    conclusion = method.report_odes(OdeDiscovery(series, runs, scorer, ranking, seed))
+    notes = (
+        f"The data fit best with {name} interpolated as '{kind}'." for name, kind in kinds.items()
+    )
+    return conclusion.with_findings(interpolation=kinds, notes=(*conclusion.findings.notes, *notes))
 
 
 def _evolve(

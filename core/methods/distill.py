@@ -37,7 +37,7 @@ def distill(
         return fit_parameters(problem, ensemble, settings.seed, tasks)
     coarse, rounds, seed = ensemble.problem, settings.rounds, settings.seed
     members = {index: of_member(coarse, member) for index, member in ensemble.members.items()}
-    rates = LearnedRates(coarse, members, ensemble.noise, settings.pysr, rounds, seed, tasks)
+    rates = LearnedRates(coarse, members, ensemble.misses, settings.pysr, rounds, seed, tasks)
     distiller = method.distiller(rates)
     proposers = distiller.proposers
 

@@ -40,7 +40,7 @@ class LearnedRates:
 
     problem: Problem  # that they were trained on
     members: Mapping[int, Reference]
-    noise: np.ndarray  # each quantity's noise size, as the networks estimate it
+    misses: np.ndarray  # the RMS residual of each quantity
     pysr: Engine | None  # in place of the native engine
     rounds: int
     seed: int
@@ -84,6 +84,7 @@ class Method(NamedTuple):
     train: Trainer  # one member, from its settings, the seed, its index, and any lead
     drop_poor_members: bool
     distiller: type[Distiller]
+    finds_interpolation: bool  # of external variables, or else takes it from their samples alone
     tokens: type[Tokens]  # of the evolution
     report_odes: Callable[[OdeDiscovery], Conclusion]
     report_pdes: Callable[[Discovery, FieldRanking, Sequence[Evolved]], Findings]

@@ -40,7 +40,7 @@ class NetworkDistiller:
     def conclude(self, outcome: SearchOutcome) -> Conclusion:
         """Report the winner, and hold it against how closely the networks fit."""
         (problem, ranking), rates = outcome(), self.rates
-        verdict = judge(problem, ranking, rates.noise)
+        verdict = judge(problem, ranking, rates.misses)
         return conclude(problem, ranking, verdict, rates.seed, rates.tasks)
 
     @cached_property

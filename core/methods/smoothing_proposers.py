@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from hode.core.inference.problem import Problem
 from hode.core.inference.stiffness import is_stiff
+from hode.core.laws.constraints import obeys
 from hode.core.laws.terms import Law, count_numbers
+from hode.core.model.system import Unknown
 from hode.core.propose import operon
+from hode.core.propose.law_search import searched
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.rational import ratios
 from hode.core.propose.reference import Reference, combine
-from hode.core.propose.smoothed_series import SmoothedSeries
-from hode.core.propose.law_search import searched
 from hode.core.propose.regression import Regression, tune
+from hode.core.propose.smoothed_series import SmoothedSeries
 from hode.core.propose.sparse_laws import tuned_laws
 from hode.core.search.refit import prepare
 from hode.core.search.search import Proposers
@@ -25,8 +27,9 @@ _OF_EACH_LENGTH = 2
 
 
 class _Job(NamedTuple):
-    """The regression for one equation, its evolved laws, and how many laws to propose."""
+    """One equation, its regression, its evolved laws, and how many laws to propose."""
 
+    unknown: Unknown
     regression: Regression
     evolved: Sequence[Law]
     most: int
@@ -39,22 +42,27 @@ def smoothing_proposers(
 
     `evolved` has the evolution's laws for each equation.
     """
+    unknowns = series.problem.model.unknowns
 
     def propose(reference: Reference, jobs: list[_Job], number: int = 0) -> list[Proposal]:
         return combine(reference, tasks("Proposing", partial(_proposals, seed + number), jobs))
 
     def first(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
-        pairs = zip(series.regressions(), evolved, strict=True)
-        proposals = propose(series.reference, [_Job(r, laws, _PROPOSALS) for r, laws in pairs])
+        each = zip(unknowns, series.regressions(), evolved, strict=True)
+        proposals = propose(series.reference, [_Job(*one, _PROPOSALS) for one in each])
         if series.doubtful:
             exact = SmoothedSeries(series.discovery, series.problem, exact=True)
-            jobs = [_Job(regression, (), _FEW_PROPOSALS) for regression in exact.regressions()]
+            jobs = [
+                _Job(*one, (), _FEW_PROPOSALS)
+                for one in zip(unknowns, exact.regressions(), strict=True)
+            ]
             proposals = propose(exact.reference, jobs) + proposals
         return _with_solver(series.problem, proposals)
 
     def along_closest(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
         closest = scorer.closest()
-        return propose(closest, [_Job(r, (), _PROPOSALS) for r in series.along(closest)], number)
+        each = zip(unknowns, series.along(closest), strict=True)
+        return propose(closest, [_Job(*one, (), _PROPOSALS) for one in each], number)
 
     return Proposers([first], when_stalled=along_closest)
 
@@ -80,6 +88,7 @@ def _proposals(seed: int, job: _Job) -> list[Law]:
             laws += operon.evolve(plain, regression.values, operators, seed)
     tuned = (tune(regression, one) for one in laws if one)
     distinct = searched(regression, [*filter(None, tuned), *tuned_laws(regression)])
+    distinct = [one for one in distinct if obeys(job.unknown, one, regression.arguments)]
     by_length: dict[int, list[Law]] = {}
     for one in distinct:
         by_length.setdefault(count_numbers(one), []).append(one)

@@ -12,6 +12,7 @@ PAPER = Method(
     train=train_with_adam,
     drop_poor_members=False,
     distiller=MeanDistiller,
+    finds_interpolation=False,
     tokens=FreeTokens,
     report_odes=odes_from_front,
     report_pdes=pdes_from_front,

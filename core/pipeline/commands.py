@@ -13,7 +13,13 @@ from hode.core.inference.problem import Problem
 from hode.core.pipeline.executor import Executor
 from hode.core.pipeline.fit_outputs import fit_outputs, plot_of_data, plots_of_networks
 from hode.core.pipeline.fitted import Fitted, stored_fit
-from hode.core.pipeline.inputs import FieldInputs, Inputs, TableInputs, inputs_of_run
+from hode.core.pipeline.inputs import (
+    FieldInputs,
+    Inputs,
+    TableInputs,
+    inputs_of_run,
+    with_interpolation,
+)
 from hode.core.pipeline.outputs import Outputs
 from hode.core.pipeline.pysr.engine import PySR
 from hode.core.pipeline.simulation import simulated_table
@@ -74,6 +80,9 @@ def _fit(command: str, inputs: TableInputs, pysr: PySR, executor: Executor) -> O
         from hode.core.pipeline.discovery import discover_in_table
 
         conclusion = discover_in_table(study, fitted.problem, dataset, executor)
+        if kinds := conclusion.findings.interpolation:
+            dataset = with_interpolation(inputs, kinds).dataset
+            fitted = Fitted(Problem.of(study.model, dataset.train), None, None)
         fitted = _concluded(study, dataset, fitted, conclusion, executor)
         data = with_networks(study, dataset, fitted, forecast, executor)
     else:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from frozendict import frozendict
 
-from hode.core.config.document import Document
+from hode.core.config.document import Document, Key
 from hode.core.config.load import DATA_FOLDER, HELD_OUT_FOLDER, Study, load_study, without_time
 from hode.core.data import grids
 from hode.core.data.arrays import is_array_file
@@ -19,7 +19,7 @@ from hode.core.data.field import Field, FieldDataset
 from hode.core.data.selection import Contents
 from hode.core.errors import suggestion
 from hode.core.expression.text import to_text
-from hode.core.expression.tree import COMPARISONS, FUNCTIONS, Call, walk
+from hode.core.expression.tree import FUNCTIONS, Call, Expr, walk
 from hode.core.findings.fit import Findings
 from hode.core.laws.canonical import with_plain_constants
 from hode.core.model.system import OPERATORS
@@ -93,6 +93,7 @@ def read_inputs(request: Request) -> Inputs:
     """Return a checked study with its data."""
     study = load_study(request.document, request.overrides, request.stored, request.implied)
     _check_candidates(study)
+    _check_tokens(study)
     inputs = _with_data(study, request.in_memory)
     _check_drawn(inputs)
     return inputs
@@ -112,10 +113,29 @@ def inputs_of_run(run: StoredRun, findings: Findings) -> Inputs:
     if inputs.table is None:
         rows = np.loadtxt(run.read(SIMULATED_TABLE).splitlines()[1:], delimiter=",", ndmin=2)
         return replace(inputs, dataset=from_arrays(study, rows[:, 0], rows[:, 1:]))
+    inputs = with_interpolation(inputs, findings.interpolation)
     if findings.experiments:
         order = [experiment.name for experiment in findings.experiments]
         return replace(inputs, dataset=inputs.dataset.in_order(order))
     return inputs
+
+
+def with_interpolation(inputs: TableInputs, kinds: Mapping[str, str]) -> TableInputs:
+    """Return the inputs with the interpolation that `discover` found for its external variables."""
+    if not kinds or inputs.table is None:
+        return inputs
+
+    def stating(study: Study) -> Study:
+        assert study.discovery is not None
+        stated = (*study.discovery.interpolation, *kinds.items())
+        discovery = replace(study.discovery, interpolation=stated)
+        return replace(
+            study, discovery=discovery, held_out=study.held_out and stating(study.held_out)
+        )
+
+    study = stating(inputs.study)
+    dataset = from_table(study, inputs.table, inputs.held_out or inputs.table)
+    return replace(inputs, study=study, dataset=dataset)
 
 
 def data_content(study: Study, in_memory: Mapping[str, bytes]) -> Contents:
@@ -164,14 +184,30 @@ def _check_candidates(study: Study) -> None:
     for name, trees in study.source.candidates.items():
         key = ("discover", "candidates") if discovery else ("model", "unknown", name, "candidates")
         for tree in trees:
-            calls = (node.op for node in walk(tree) if isinstance(node, Call))
-            named = (op for op in calls if op in (*FUNCTIONS, *COMPARISONS))
-            if other := next((op for op in named if op not in OPERATORS), None):
-                raise error(key, f"{to_text(tree)} cannot be fitted: a law may not hold {other}")
+            _check_operators(study, key, tree, to_text(tree))
             field = discovery if study.config.data.space else None
             if field and not with_plain_constants(tree, field.variables_in(tree)):
                 cause = "it is zero, or has a variable in an exponent"
                 raise error(key, f"{to_text(tree)} cannot be fitted: {cause}")
+
+
+def _check_tokens(study: Study) -> None:
+    """Check that each of the user's tokens with free constants can be fitted."""
+    of_keys = {("model", "unknown", one.name): one.vocabulary for one in study.model.unknowns}
+    for key, words in (
+        {("discover",): study.discovery.vocabulary} if study.discovery else of_keys
+    ).items():
+        for motif in words.own_motifs:
+            _check_operators(study, (*key, "tokens"), motif, "a token with free constants")
+
+
+def _check_operators(study: Study, key: Key, tree: Expr, label: str) -> None:
+    """Check that a tree holds only the functions that a law may."""
+    for node in walk(tree):
+        if isinstance(node, Call) and node.op in FUNCTIONS and node.op not in OPERATORS:
+            raise study.document.error(
+                key, f"{label} cannot be fitted: a law may not hold {node.op}"
+            )
 
 
 def _check_drawn(inputs: Inputs) -> None:

@@ -13,9 +13,8 @@ import numpy as np
 
 from hode.core.expression.tree import Name
 from hode.core.laws.edits import Stem, brackets, stems, widened
-from hode.core.laws.grammar import arguments_of
 from hode.core.laws.library import Productions, is_redundant
-from hode.core.laws.terms import Factor, Law, Term, law, term
+from hode.core.laws.terms import Factor, Law, Term, arguments_of, law, term
 from hode.core.propose.regression import Regression
 
 _SLOPES = 2  # of a motif, by its first constants
@@ -91,7 +90,9 @@ class EditScreening:
             lengths = regression.fitness(squares + floor) + cost - saved[:, None]
             for kind in range(1 + _SLOPES):
                 of_kind = np.where(constants == kind, lengths, np.inf).ravel()
-                best = np.argpartition(of_kind, min(_LOOKED_AT * most, len(of_kind) - 1))[: _LOOKED_AT * most]
+                best = np.argpartition(of_kind, min(_LOOKED_AT * most, len(of_kind) - 1))[
+                    : _LOOKED_AT * most
+                ]
                 best, found = best[np.argsort(of_kind[best], kind="stable")], {}
                 for row, j in (divmod(i, len(place)) for i in best[np.isfinite(of_kind[best])]):
                     if len(found) == most:
@@ -113,7 +114,9 @@ class EditScreening:
             for new in widened(one, self._plain, regression.arguments):
                 change = regression.compared(regression.at_points(new) - regression.at_points(one))
                 beyond, along = change - span @ (change @ span), change @ free
-                squares = target @ target - (along @ target) ** 2 / (beyond @ beyond + along @ along)
+                squares = target @ target - (along @ target) ** 2 / (
+                    beyond @ beyond + along @ along
+                )
                 if np.isfinite(squares) and self._allows(new, parent, (i,)):
                     found.append(Edit(_replaced(parent, (i,), new), max(float(squares), 0.0)))
         return sorted(found, key=lambda edit: edit.squares)
@@ -125,6 +128,7 @@ class EditScreening:
         repeats = len(new.numbers) == 1 and any(new.shape == one.shape for one in parent)
         return not (repeats or is_redundant(new.shape)) and self._productions.allows(new)
 
+    @np.errstate(all="ignore")
     def _times_pieces(self, stem: Stem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the pieces that go with a stem, what each product costs, and its unit columns.
 
@@ -133,7 +137,9 @@ class EditScreening:
         regression, plain = self._regression, all(isinstance(f.form, Name) for f in stem)
         usable = self._alone if plain else np.ones(len(self._pieces), bool)
         places = np.flatnonzero(usable & (self._timeless | (plain and len(stem) < 2)))
-        columns = regression.compared(self._values[:, places] * regression.at_points(Term(1.0, stem)))
+        columns = regression.compared(
+            self._values[:, places] * regression.at_points(Term(1.0, stem))
+        )
         norms = np.linalg.norm(columns, axis=2, keepdims=True)
         columns = np.nan_to_num(columns / norms, posinf=0, neginf=0)
         extra = regression.cost(Term(1.0, stem)) - regression.cost(Term(1.0, ()))

@@ -12,9 +12,9 @@ from hode.core.laws.canonical import expand
 from hode.core.laws.terms import Law, count_numbers
 from hode.core.propose import native
 from hode.core.propose.front import Engine, Front, Target
+from hode.core.propose.law_search import searched
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference, combine, targets
-from hode.core.propose.law_search import searched
 from hode.core.propose.regression import Regression
 from hode.core.propose.sparse_laws import tuned_laws
 from hode.core.tasks import Tasks

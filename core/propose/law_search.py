@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hode.core.laws.grammar import arguments_of
 from hode.core.laws.library import Productions
-from hode.core.laws.terms import Law, Shape, count_numbers
+from hode.core.laws.terms import Law, Shape, arguments_of, count_numbers
 from hode.core.propose.edit_screening import EditScreening
 from hode.core.propose.regression import Regression, tune
 
@@ -68,7 +67,7 @@ def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
             return False
         return edit.cost < elaborate or bool(np.any(lengths(edit) < shortest + _MARGIN))
 
-    for seed in ((), *seeds):
+    for seed in ((), *filter(regression.keeps_rules, seeds)):
         keep(seed)
     screening = EditScreening(regression, _productions(regression, ranked()))
     edited: set[tuple[Shape, ...]] = set()

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from hode.core.expression.tree import walk
-from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
 from hode.core.laws.grammar import Grammar
+from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, build_library
 from hode.core.laws.terms import Law, expression, law, law_values, term
 from hode.core.propose import operon
 from hode.core.propose.front import Front, FrontEntry, Target, pareto

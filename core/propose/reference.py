@@ -1,6 +1,7 @@
 """What is regressed on: a trajectory, with the values that its unknowns take along it."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +33,17 @@ def targets(problem: Problem, reference: Reference, rows_only: bool = False) -> 
 
 
 def combine(reference: Reference, ranked: Sequence[Sequence[Law]]) -> list[Proposal]:
-    """Return proposals that combine the ranked laws of the unknowns.
+    """Return proposals that combine the ranked laws of the unknowns, in the order of their ranks.
 
     Each law goes with the best for the other unknowns, and laws of equal rank go with each other.
     """
     if not all(ranked):
         return []
     best = tuple(laws[0] for laws in ranked)
-    candidates = [(*best[:k], one, *best[k + 1 :]) for k, laws in enumerate(ranked) for one in laws]
-    candidates += zip(*ranked, strict=False)
+    candidates = []
+    for laws in zip_longest(*ranked):
+        candidates += [laws] if None not in laws else []
+        candidates += [
+            (*best[:k], one, *best[k + 1 :]) for k, one in enumerate(laws) if one is not None
+        ]
     return [Proposal(candidate, reference.fit) for candidate in candidates]

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from hode.core.expression.tree import Call, Expr, Name, walk, with_subtrees
+from hode.core.laws.constraints import keeps_rules
 from hode.core.laws.grammar import Grammar
 from hode.core.laws.terms import Factor, Law, Term, law
 from hode.core.model.system import Vocabulary
@@ -63,7 +64,9 @@ class Regression:
             scope = self.arguments
             for name, inside in signs.items():
                 level = Factor(inside, factor.constants).values(self.arguments)
-                scope = scope | {name: np.clip(level / (np.abs(np.gradient(level)) + 1e-300), -1, 1)}
+                scope = scope | {
+                    name: np.clip(level / (np.abs(np.gradient(level)) + 1e-300), -1, 1)
+                }
             values *= Factor(form, factor.constants).values(scope)
         return values
 
@@ -72,6 +75,10 @@ class Regression:
         """Return the sum of squares that a law leaves; infinite where it is undefined."""
         residuals = self.rows @ (self.values - sum(map(self.at_points, one)))
         return float(np.nan_to_num(residuals @ residuals, nan=np.inf, posinf=np.inf))
+
+    def keeps_rules(self, one: Law) -> bool:
+        """Whether each term of a law has the stated operators and zeros."""
+        return all(keeps_rules(self.vocabulary, term, self.arguments) for term in one)
 
     def fitness(self, squares: Any) -> Any:
         """Return the length in nats of describing residuals with this sum of squares."""

@@ -18,8 +18,8 @@ from hode.core.model.variance import growth_of_residuals
 from hode.core.propose.evolution.regression import Features
 from hode.core.propose.front import Target
 from hode.core.propose.reference import Reference, targets
-from hode.core.propose.token_values import TokenValues
 from hode.core.propose.regression import Regression
+from hode.core.propose.token_values import TokenValues
 from hode.core.smoothing.splines import SmoothCurve, exact_curve, smooth_curve
 
 DerivativeSeries = Mapping[
@@ -149,7 +149,9 @@ class SmoothedSeries:
                 errors = maximum_filter1d(errors, 9) + _EXACT * size
                 errors += 1e-2 * np.median(errors) + 1e-3 * errors.mean()
             regression = self._regression(target, errors, noisy)
-            own_error = 0.0 if noisy else _OF_ROUGH / (np.sqrt(np.mean(regression.target**2)) or 1.0)
+            own_error = (
+                0.0 if noisy else _OF_ROUGH / (np.sqrt(np.mean(regression.target**2)) or 1.0)
+            )
             found.append(replace(regression, floor=max(own_error, _EXACT)))
         return found
 

@@ -191,7 +191,11 @@ class CrossValidation:
                 cost += each * len(spatial[1]) + math.log(len(calculus.space))
                 form = Name(spatial[0])
             shape.append(form)
-        return cost + _NUMBER_COST + Grammar(max(len(self.tokens.plain), 1)).cost(tuple(shape))
+        return (
+            cost
+            + _NUMBER_COST
+            + Grammar.of(self.tokens.plain, self.tokens.discovery.vocabulary).cost(tuple(shape))
+        )
 
     def _subsets(self, lead: Product, products: Sequence[Product]) -> Iterator[list[Product]]:
         """Yield the empty set, and then the best subsets of `products` for a lead."""

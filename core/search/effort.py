@@ -6,6 +6,9 @@ from hode.core.inference.problem import Problem
 
 _AFFORDABLE = 500  # nodes, up to which a search makes its whole effort
 _LEAST_SHARE = 0.2
+# Unknowns, up to which it does. A refit's work grows with their cube, so beyond these the effort
+# falls with their square, and one move then mends all equations at once.
+_FEW_UNKNOWNS = 4
 
 
 class Effort(NamedTuple):
@@ -17,6 +20,9 @@ class Effort(NamedTuple):
     refits: int = 50  # of those, refitted in full
     first_refits: int = 80  # the same, of the first proposals
     carried_over: int = 40  # to another noise model
+    proposals: int = 300  # that are screened, from all sources
+    sizes: int = 60  # of candidates, the best of which are refitted for the Pareto front
+    finalists: int = 30  # distinct leaders that are solved adaptively
 
     @classmethod
     def on(cls, problem: Problem) -> "Effort":
@@ -24,5 +30,11 @@ class Effort(NamedTuple):
 
         On a long record each refit costs more, and the predictions that choose them are sharper.
         """
-        share = min(max(_AFFORDABLE / len(problem.mesh.time), _LEAST_SHARE), 1.0)
-        return cls(*(round(share * most) for most in cls()))
+        by_size = min(_FEW_UNKNOWNS / max(len(problem.model.unknowns), 1), 1.0) ** 2
+        by_length = min(max(_AFFORDABLE / len(problem.mesh.time), _LEAST_SHARE), 1.0)
+        shares = [by_size * by_length] * 6 + [by_size] * 3
+        limits = zip(cls(), _LEAST, shares, strict=True)
+        return cls(*(max(round(share * most), least) for most, least, share in limits))
+
+
+_LEAST = Effort(1, 6, 2, 4, 3, 3, 6, 2, 4)

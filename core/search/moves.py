@@ -18,10 +18,9 @@ from hode.core.inference.multiple_shooting import Round
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.response import response
 from hode.core.inference.schur_complement import SchurComplement
-from hode.core.laws.grammar import arguments_of
 from hode.core.laws.informed_prior import InformedPrior, informed_prior
 from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library, Productions
-from hode.core.laws.terms import Candidate, Shape, Term, all_terms, count_numbers, law
+from hode.core.laws.terms import Candidate, Shape, Term, all_terms, arguments_of, count_numbers, law
 from hode.core.model import equations
 from hode.core.model.system import Unknown, Vocabulary
 from hode.core.propose.proposal import Proposal
@@ -38,6 +37,7 @@ _NUMBER_COST, _LIKE_PARENT = 2.0, 0.7
 # (tier, largest subset, beam width, subsets kept of each size)
 _LOCAL = ((POLYNOMIAL, 2, 20, 3), (EVERYTHING, 2, 20, 2))
 _ANEW = ((QUADRATIC, 7, 120, 12), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 3))
+_JOINTLY_ANEW = 4  # laws, whose terms together may be as few as the first of those allows
 # A response is a number for each term, unknown and measurement. So many take 320 MB.
 _MOST_RESPONSES, _FEWEST_TERMS = 40_000_000, 100
 _SLIGHT = 0.1  # of a law's size
@@ -76,13 +76,30 @@ def neighbours(
         moves += regression.replace([(k, i)], [k], _LOCAL)
     for k in unknowns if anew else ():
         moves += regression.replace([place for place in places if place[0] == k], [k], _ANEW)
-    if anew and len(unknowns) > 1:
+    if anew and 1 < len(unknowns) <= _JOINTLY_ANEW:
         moves += regression.replace(places, unknowns, _ANEW[:1])
     for candidate, rise in without_a_constant(problem, parent, variance_inflation):
         change = rise + regression.cost(candidate) - regression.parent_cost
         if change < limit:
             moves.append(Move(Proposal(candidate, parent.fit), change, False, False))
-    return moves
+    return [*moves, *_all_at_once(parent, moves)]
+
+
+def _all_at_once(parent: Refit, moves: Sequence[Move]) -> Iterator[Move]:
+    """Yield the move that makes the best change to each law together, if several gain."""
+    best: dict[int, Move] = {}
+    for move in sorted(moves, key=lambda move: move.change):
+        pairs = enumerate(zip(move.proposal.structure, parent.structure, strict=True))
+        changed = [k for k, (new, old) in pairs if new != old]
+        if len(changed) == 1 and move.change < 0:
+            best.setdefault(changed[0], move)
+    if len(best) > 1:
+        laws = (
+            best[k].proposal.candidate[k] if k in best else one
+            for k, one in enumerate(parent.candidate)
+        )
+        change = sum(move.change for move in best.values())
+        yield Move(Proposal(tuple(laws), parent.fit), change, True, False)
 
 
 class _Terms(NamedTuple):
@@ -120,7 +137,12 @@ class _Regression:
     """
 
     def __init__(
-        self, problem: Problem, parent: Refit, variance_inflation: float, limit: float, proposed: Sequence[Sequence[Term]]
+        self,
+        problem: Problem,
+        parent: Refit,
+        variance_inflation: float,
+        limit: float,
+        proposed: Sequence[Sequence[Term]],
     ) -> None:
         """Only essential moves are made where the predicted change is `limit` or more."""
         self.problem, self.parent, self.known = problem, parent, informed_prior(problem.model)

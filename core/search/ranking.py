@@ -13,13 +13,13 @@ from hode.core.expression.tree import Expr, substitute
 from hode.core.inference.problem import Problem
 from hode.core.inference.solution import CheckedSolution, verify
 from hode.core.laws.terms import Candidate, Structure, all_terms, count_numbers, spell
+from hode.core.search.effort import Effort
 from hode.core.search.equivalence import Equivalence
 from hode.core.search.misfit import Diagnosis
 from hode.core.search.refit import POLISH, Refit, prepare, refit
 from hode.core.tasks import Tasks
 
 MOST_ALTERNATIVES = 20
-_FINALISTS = 30  # distinct leaders that are solved adaptively
 _NEGLIGIBLE = 12.0  # nats behind the leader
 HOPELESS = 60.0  # nats behind it: too far for a closer fit to make up
 _ELABORATE = 6  # numbers in one law
@@ -105,7 +105,7 @@ def _successes(outcomes: list[Finalist | str]) -> list[Finalist]:
 
 
 def _distinct(
-    ranked: list[Refit], equivalence: Equivalence, variance_inflation: float
+    ranked: list[Refit], equivalence: Equivalence, variance_inflation: float, most: int
 ) -> tuple[list[Refit], set[Refit]]:
     """Drop candidates that are equivalent to a better one.
 
@@ -116,9 +116,9 @@ def _distinct(
     for rival in ranked:
         score = rival.evidence.score(variance_inflation)
         behind = score - ranked[0].evidence.score(variance_inflation)
-        if len(distinct) >= _FINALISTS and behind > _NEGLIGIBLE:
+        if len(distinct) >= most and behind > _NEGLIGIBLE:
             break
-        leaders = distinct[:_FINALISTS]
+        leaders = distinct[:most]
         same = (b for b in leaders if equivalence.adds_nothing(rival, b, variance_inflation))
         if better := next(same, None):
             standing_in.add(better)
@@ -138,23 +138,23 @@ def rank(
 
     `ranked` is the search's own order. A candidate that cannot be solved stands for no other.
     """
-    equivalence, left = Equivalence(problem, ranked[0]), ranked
+    equivalence, left, most = Equivalence(problem, ranked[0]), ranked, Effort.on(problem).finalists
     outcomes: dict[Refit, Finalist | str] = {}
     while True:
-        distinct, standing_in = _distinct(left, equivalence, variance_inflation)
-        new = [one for one in distinct[:_FINALISTS] if one not in outcomes]
+        distinct, standing_in = _distinct(left, equivalence, variance_inflation, most)
+        new = [one for one in distinct[:most] if one not in outcomes]
         outcomes |= zip(new, _outcomes(problem, left, new, tasks), strict=True)
         if not (failed := {one for one in standing_in if isinstance(outcomes[one], str)}):
             break
         left = [one for one in left if one not in failed]
-    behind = [one for one in left if one.structure in entered and one not in distinct[:_FINALISTS]]
-    finalists = _successes([outcomes[one] for one in distinct[:_FINALISTS]])
+    behind = [one for one in left if one.structure in entered and one not in distinct[:most]]
+    finalists = _successes([outcomes[one] for one in distinct[:most]])
     finalists.sort(key=lambda finalist: finalist.refit.evidence.score(variance_inflation))
     winner = finalists[0].refit
     # The many candidates behind the finalists can together hold much of the weight.
-    everyone = [*(finalist.refit for finalist in finalists), *distinct[_FINALISTS:]]
+    everyone = [*(finalist.refit for finalist in finalists), *distinct[most:]]
     weights = softmax([-one.evidence.score(variance_inflation) for one in everyone])
-    further = dict(zip(distinct[_FINALISTS:], weights[len(finalists) :], strict=True))
+    further = dict(zip(distinct[most:], weights[len(finalists) :], strict=True))
     shares = weights[: len(finalists)].tolist()
     for one, outcome in zip(behind, _outcomes(problem, left, behind, tasks), strict=True):
         if isinstance(outcome, Finalist):  # with no weight if a better candidate stands for it

@@ -11,9 +11,9 @@ from hode.core.inference import scales
 from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Fit, Problem
-from hode.core.laws.constraints import admits, clipped, has_form, is_restricted
+from hode.core.laws.constraints import clipped, is_restricted, obeys
 from hode.core.laws.hill import is_reversed
-from hode.core.laws.terms import Candidate, all_terms, count_numbers, expression
+from hode.core.laws.terms import Candidate, all_terms, count_numbers
 from hode.core.model.parameters import Parameters
 from hode.core.model.system import OPERATORS
 from hode.core.propose.proposal import Proposal
@@ -176,11 +176,7 @@ def _allowed(problem: Problem, proposal: Proposal, signed: bool) -> bool:
     if not (restricted := [(unknown, law) for unknown, law in pairs if is_restricted(unknown)]):
         return True
     arguments = problem.arguments_along(proposal.fit)
-    return all(
-        all(has_form(unknown.vocabulary, term.expression(), arguments) for term in law)
-        and (not signed or admits(unknown, expression(law), arguments))
-        for unknown, law in restricted
-    )
+    return all(obeys(unknown, law, arguments, signed) for unknown, law in restricted)
 
 
 def noise_after(problem: Problem, fit: Fit, found: Linearised) -> np.ndarray:

@@ -44,7 +44,7 @@ class Shortlist(NamedTuple):
                 limit -= leader.drift / inflation
             screened = [one for one in screened if lower_bound(one) < limit]
         screened.sort(key=lambda one: one.evidence.score(inflation))
-        return list(dict.fromkeys([*screened[:most], *best_of_each_size(screened)]))
+        return list(dict.fromkeys([*screened[:most], *best_of_each_size(screened, self.effort)]))
 
     def contenders(self, screened: list[Refit]) -> list[Refit]:
         """Return the candidates that may gain weight, or a place on the Pareto front.
@@ -66,8 +66,10 @@ class Shortlist(NamedTuple):
             closest = min((cost for size, cost in fitted if size <= _size(one)), default=np.inf)
             return one.evidence.data_cost - excess(one) < closest - _CLOSER
 
-        listed = screened[: max(MOST_ALTERNATIVES - len(self.ranked), 0)]
-        front = filter(is_on_front, best_of_each_size(screened))
+        listed = screened[
+            : max(min(MOST_ALTERNATIVES, self.effort.finalists) - len(self.ranked), 0)
+        ]
+        front = filter(is_on_front, best_of_each_size(screened, self.effort))
         return list(dict.fromkeys([*listed, *filter(is_near, screened), *front]))
 
     def beside(self, exact: Refit, best: Refit, screened: list[Refit]) -> list[Refit]:
@@ -83,7 +85,7 @@ class Shortlist(NamedTuple):
         rivals = [
             r for r in screened if r.evidence.neg_log_likelihood < limit and not extends(r, exact)
         ]
-        return list(dict.fromkeys([*rivals, *short]))
+        return list(dict.fromkeys([*rivals, *short[: self.effort.sizes]]))
 
 
 def extends(proposal: Proposal, base: Proposal) -> bool:
@@ -93,12 +95,12 @@ def extends(proposal: Proposal, base: Proposal) -> bool:
     return proposal.structure != base.structure and all(contains)
 
 
-def best_of_each_size(ranked: Sequence[Refit]) -> list[Refit]:
-    """Return the first two candidates with each count of terms."""
+def best_of_each_size(ranked: Sequence[Refit], effort: Effort) -> list[Refit]:
+    """Return the first two candidates with each count of terms, as far as the effort goes."""
     by_size: dict[int, list[Refit]] = {}
     for one in ranked:
         by_size.setdefault(_size(one), []).append(one)
-    return [one for group in by_size.values() for one in group[:2]]
+    return [one for group in by_size.values() for one in group[:2]][: effort.sizes]
 
 
 def _size(proposal: Proposal) -> int:

@@ -117,7 +117,9 @@ class TrajectoryScorer:
         """Return the leaders, the best two of each size, and the user's candidates."""
         ranked = self.ranked()
         entered = [one for one in ranked if one.structure in self.entered]
-        return list(dict.fromkeys([*ranked[:count], *best_of_each_size(ranked), *entered]))
+        return list(
+            dict.fromkeys([*ranked[:count], *best_of_each_size(ranked, self._effort), *entered])
+        )
 
     @property
     def variance_inflation(self) -> float:
@@ -162,7 +164,6 @@ class TrajectoryScorer:
         """Screen the proposals with loose gaps, and refit the promising ones in full."""
         by_variant = {proposal.variant: proposal for proposal in reversed(list(proposals))}
         fresh = list(by_variant.values())[::-1]
-        self._count(fresh)
         self._proposed.add(fresh)
         self.entered |= {one.structure: one for one in fresh if one.entered}
         entered = [
@@ -170,7 +171,8 @@ class TrajectoryScorer:
             for one in fresh
             if one.structure in self.entered and (one.entered or one.structure not in self.refits)
         ]
-        fresh = [one for one in fresh if one not in entered]
+        fresh = [one for one in fresh if one not in entered][: self._effort.proposals]
+        self._count([*entered, *fresh])
         most_full = self._effort.refits if self.refits else self._effort.first_refits
         screen = partial(refit, self.problem, SCREEN, tape_size=self.tape_size)
         screened = self.tasks(f"{label}: screening", screen, fresh)
@@ -314,6 +316,7 @@ class TrajectoryScorer:
             limit = exact.evidence.score() + REACH
             waiting = [r for r in waiting if r.evidence.score() < limit and not extends(r, exact)]
         closest = min(waiting, key=lambda r: r.evidence.neg_log_likelihood, default=None)
+        closest = closest if self._effort.parents > 1 else None
         return list(dict.fromkeys([*waiting[: self._effort.parents], *filter(None, [closest])]))
 
     def _shortlist(self) -> Shortlist:

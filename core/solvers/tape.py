@@ -114,4 +114,6 @@ def _lower(node: Expr) -> Expr:
         case Call("max" | "min" as op, (operand, Number(0.0))):
             half = call("*", 0.5 if op == "max" else -0.5, call("abs", operand))
             return call("+", call("*", 0.5, operand), half)
+        case Call("max" | "min" as op, (left, right)):
+            return call("+", right, call(op, call("-", left, right), 0))
     return node

@@ -21,6 +21,12 @@ NOISE_HELP = (
     "`lognormal` that of the logarithms. `proportional` grows with the value, and `combined` adds "
     "a constant variance to that. Or `{quantity: kind}`."
 )
+Sign = Literal["negative", "positive"]
+Interpolation = Literal["held", "linear", "cubic", "spline"]
+OPERATORS_HELP = (
+    "Besides sums, products and whole powers: "
+    "any of `/ ** sin cos exp log sqrt tanh abs sign min max`"
+)
 
 
 class Estimated(Section):
@@ -39,17 +45,15 @@ class UnknownSection(Section):
     """A term to be learned: what it may depend on, and what is known about it."""
 
     of: Names = key("The states, definitions, inputs, columns or `t` that it may depend on")
-    never: Literal["negative", "positive"] | None = key("The sign that it cannot have", None)
+    never: Sign | None = key("The sign that it cannot have", None)
     zero_when: Names = key("It is zero wherever one of these is", [])
     tokens: Names | None = key(
-        "The families of tokens in its law, and expressions of your own. Default: every family.",
+        "The families of tokens in its law, and expressions of your own, whose undeclared names "
+        "are fitted. Default: every family.",
         None,
         max_length=50,
     )
-    operators: Names | None = key(
-        "Besides sums, products and whole powers: any of `/ ** sin cos exp log sqrt tanh abs`",
-        None,
-    )
+    operators: Names | None = key(OPERATORS_HELP, None)
     power: int | None = key(
         "The highest power of one argument in the library. Default: 4.", None, ge=1, le=6
     )
@@ -101,8 +105,8 @@ class ModelSection(Section):
     start: Moment | None = key(
         "The time or date of `initial`. Default: each experiment's first row.", None
     )
-    inputs: Either[Names, dict[str, Literal["held", "linear", "cubic"]]] = key(
-        "Columns that drive the system, as a list or as `{name: held, linear or cubic}`", []
+    inputs: Either[Names, dict[str, Interpolation]] = key(
+        "Columns that drive the system, as a list or as `{name: held, linear, cubic or spline}`", []
     )
     doses: Several[DoseSection] = key("A list of boluses and infusions", [], max_length=MOST_STATES)
     observe: Either[Names, dict[str, Formula]] = key(

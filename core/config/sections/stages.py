@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from hode.core.config.sections.base import Either, Moment, Names, Section, Several, Share, key
-from hode.core.config.sections.model import NOISE_HELP, Noise
+from hode.core.config.sections.model import NOISE_HELP, OPERATORS_HELP, Interpolation, Noise, Sign
 
 MOST_ORDER = 8  # of a derivative in space
 Order = Annotated[int, Field(ge=1, le=4)]
@@ -84,7 +84,18 @@ class DiscoverSection(Section):
         ge=1,
         le=MOST_ORDER,
     )
-    tokens: Names | None = key("Families, and expressions of your own", None, max_length=50)
+    tokens: Names | None = key(
+        "Families, and expressions of your own. Undeclared names in them are fitted.",
+        None,
+        max_length=50,
+    )
+    never: Either[Sign, dict[str, Sign]] | None = key(
+        "The sign that the rates of ODEs cannot have, or `{variable: sign}`", None
+    )
+    zero_when: Either[Names, dict[str, Names]] = key(
+        "The rates of ODEs are zero wherever one of these is. Or `{variable: names}`.", []
+    )
+    operators: Names | None = key(OPERATORS_HELP, None)
     candidates: dict[str, Names] = key(
         "`{variable: right-hand sides of your own}`, to rank with the rest", {}
     )
@@ -98,6 +109,10 @@ class DiscoverSection(Section):
     )
     external: Names = key(
         "Columns or arrays that may drive the system, and get no equation", [], max_length=20
+    )
+    interpolation: Either[Interpolation, dict[str, Interpolation]] | None = key(
+        "Of the external variables of ODEs, or `{name: kind}`. Default: the one that fits best.",
+        None,
     )
     measured: Names = key("Derivatives that the data hold, such as `[u_t]`", [])
     derivatives: Literal["weak", "finite-differences", "polynomial"] | None = key(
