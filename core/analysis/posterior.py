@@ -23,7 +23,8 @@ _ROUNDS = (Round(30, 8, 0.1), Round(1e4, 8, 0.05))
 # With so many times the prior's information in every direction there is no ridge, and a draw lies
 # so near the finalist that one round from there finds it.
 _PINNED, _NEARBY = 25.0, Round(1e4, 16, 0.05)
-_NORMAL = 2500.0  # with so many it is normal, which spares the slow refits of single shooting
+# With so many it is normal: a few steps find it, and single shooting is spared its slow refits.
+_NORMAL, _LINEAR = 2500.0, Round(1e4, 4, 0.05)
 _TOWARDS_BOUND = 0.8  # the share of the way to a bound that a draw's start may go
 _SLIP = 4.0  # of a merit, which counts twice the negative log-likelihood
 _EXACT = 2.0  # times the noise floor
@@ -76,7 +77,7 @@ def _draw(
     shooting = shooting._replace(prior=prior, target=shaken, kicks=rng.normal(size=fit.nodes.shape))
     fit = fit._replace(noise=noise)
     if pinned > _PINNED:
-        drawn, found, _ = shooting.run(fit, _NEARBY)
+        drawn, found, _ = shooting.run(fit, _LINEAR if pinned > _NORMAL else _NEARBY)
         refitted = drawn if np.isfinite(found.merit) else None
     else:
         # Damped steps would hardly move along a ridge, so they start where the prior takes them.

@@ -1,7 +1,7 @@
 """A regression on a rate, and the tuning of a law's numbers to it by variable projection."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
@@ -12,6 +12,7 @@ from scipy import sparse
 from hode.core.expression.tree import Call, Expr, Name, walk, with_subtrees
 from hode.core.laws.constraints import keeps_rules
 from hode.core.laws.grammar import Grammar
+from hode.core.laws.library import Library, build_library
 from hode.core.laws.terms import Factor, Law, Term, law
 from hode.core.model.system import Vocabulary
 
@@ -32,6 +33,7 @@ class Regression:
     independent: float  # how many rows they are worth
     floor: float  # the share of the target that a law cannot be expected to fit
     vocabulary: Vocabulary
+    libraries: dict[Vocabulary, Library] = field(default_factory=dict)  # shared by equal arguments
 
     @cached_property
     def target(self) -> np.ndarray:
@@ -47,6 +49,14 @@ class Regression:
     def _grammar(self) -> Grammar:
         """The grammar of the law."""
         return Grammar.of(self.arguments, self.vocabulary)
+
+    @property
+    def library(self) -> Library:
+        """The library at the points."""
+        if self.vocabulary not in self.libraries:
+            built = build_library(self.arguments, len(self.values), self.vocabulary)
+            self.libraries[self.vocabulary] = built
+        return self.libraries[self.vocabulary]
 
     def compared(self, values: np.ndarray) -> np.ndarray:
         """Return values whose last axis is the points, with the rows in its place."""

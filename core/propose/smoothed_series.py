@@ -153,14 +153,13 @@ class SmoothedSeries:
                 0.0 if noisy else _OF_ROUGH / (np.sqrt(np.mean(regression.target**2)) or 1.0)
             )
             found.append(replace(regression, floor=max(own_error, _EXACT)))
-        return found
+        return _sharing_libraries(found)
 
     def along(self, reference: Reference) -> list[Regression]:
         """Return the weak-form regression for each rate of a fitted system."""
         ones = np.ones(len(self.points.time))
-        return [
-            self._regression(target, ones, False) for target in targets(self.problem, reference)
-        ]
+        wanted = targets(self.problem, reference)
+        return _sharing_libraries([self._regression(target, ones, False) for target in wanted])
 
     def _regression(self, target: Target, errors: np.ndarray, noisy: bool) -> Regression:
         """Return the weak-form regression on a target, weighted by its `errors`."""
@@ -234,6 +233,11 @@ class SmoothedSeries:
             times = np.clip(points.time[within], sampled[0], sampled[-1])
             parts.append((curve.rough if rough else curve.spline)(times, order))
         return np.concatenate(parts)
+
+
+def _sharing_libraries(regressions: list[Regression]) -> list[Regression]:
+    """Return the regressions with one store of libraries, since all have the same arguments."""
+    return [replace(one, libraries=regressions[0].libraries) for one in regressions]
 
 
 def _runs(experiment: np.ndarray) -> Iterator[tuple[int, slice]]:

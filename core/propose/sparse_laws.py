@@ -11,7 +11,7 @@ from itertools import combinations, groupby, islice, pairwise, repeat
 
 import numpy as np
 
-from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library, build_library
+from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library
 from hode.core.laws.terms import Law, Shape, law
 from hode.core.propose.regression import Regression, tune
 from hode.core.propose.subsets import SubsetSearch, best_subsets
@@ -28,7 +28,7 @@ Picks = tuple[int, ...]  # terms of a library: some monomials, and last a functi
 
 def tuned_laws(regression: Regression) -> list[Law]:
     """Return promising sparse laws from the token library, each with its numbers tuned."""
-    library = build_library(regression.arguments, len(regression.values), regression.vocabulary)
+    library = regression.library
     columns, target = (regression.rows @ library.values.T).T, regression.target
     costs = np.array(list(map(regression.cost, library.terms)))
     laws = []

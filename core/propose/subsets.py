@@ -10,6 +10,7 @@ Kind = TypeVar("Kind", bound=Hashable)
 _TINY = 1e-150  # a norm whose square is still a number
 _INDEPENDENT = 1e-13  # the least share of a column's square that the chosen ones must leave
 _CHOICES_PER_SLOT = 4  # extensions looked at for each place in the beam; most are repeats
+_FEW_COLUMNS = 600  # a rotation of more costs as much as all the searches that it would speed up
 _SAMPLED = 8  # scores for each choice, from which a bound on the choices is taken
 
 
@@ -70,7 +71,7 @@ class Regressors(NamedTuple):
 
     def compressed(self) -> "Regressors":
         """Return the same regressors, rotated into fewer rows if there are few of them."""
-        if 2 * (len(self.span) + len(self.norms)) > self.span.shape[1]:
+        if 2 * (len(self.span) + len(self.norms)) > min(self.span.shape[1], 2 * _FEW_COLUMNS):
             return self
         root = np.transpose(np.linalg.qr(np.vstack([self.span, *self.blocks]).T, mode="r"))
         return self._replace(blocks=(root[len(self.span) :],), span=root[: len(self.span)])

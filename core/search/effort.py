@@ -22,6 +22,8 @@ class Effort(NamedTuple):
     carried_over: int = 40  # to another noise model
     proposals: int = 300  # that are screened, from all sources
     sizes: int = 60  # of candidates, the best of which are refitted for the Pareto front
+    first_batch: int = 8  # refitted before the rest, which are then held against their best
+    rivals: int = 1  # 0 where neither the closest fit nor a mere rival is worth expanding
     finalists: int = 30  # distinct leaders that are solved adaptively
 
     @classmethod
@@ -32,9 +34,9 @@ class Effort(NamedTuple):
         """
         by_size = min(_FEW_UNKNOWNS / max(len(problem.model.unknowns), 1), 1.0) ** 2
         by_length = min(max(_AFFORDABLE / len(problem.mesh.time), _LEAST_SHARE), 1.0)
-        shares = [by_size * by_length] * 6 + [by_size] * 3
+        shares = [by_size * by_length] * 6 + [by_size] * 5
         limits = zip(cls(), _LEAST, shares, strict=True)
         return cls(*(max(round(share * most), least) for most, least, share in limits))
 
 
-_LEAST = Effort(1, 6, 2, 4, 3, 3, 6, 2, 4)
+_LEAST = Effort(1, 6, 2, 4, 3, 3, 6, 2, 1, 0, 4)

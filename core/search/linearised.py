@@ -63,6 +63,13 @@ class LinearisedFit:
         return self._rescored[structure]
 
     @np.errstate(all="ignore")
+    def as_it_stands(self, structure: NoiseStructure, quantity: int) -> float:
+        """Return one quantity's share of the score without process noise, if no number moved."""
+        residuals = self._closed_table[0][self.quantity == quantity, :1]
+        rows, determinant = self._reweighted(structure, quantity, residuals)
+        return float(len(rows) / 2 * np.log(np.sum(rows**2)) + determinant)
+
+    @np.errstate(all="ignore")
     def innovations(self, structure: NoiseStructure) -> np.ndarray:
         """Return the innovations at the best numbers, whose quantities are `quantity`."""
         found, table = self.under(structure), self._whitened(structure, self._columns)[0]

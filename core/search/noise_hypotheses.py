@@ -192,7 +192,9 @@ def _each_its_own(
     for j in range(len(common.quantities)) if len(common.quantities) > 1 else ():
         before, after = best.quantities[:j], best.quantities[j + 1 :]
         others = (NoiseStructure((*before, option[j], *after)) for option in options)
-        other = min(others, key=lambda one: _score(fit, one))
+        limit = fit.as_it_stands(best, j) - _OWN_COST / 4  # a refit seldom gains the rest
+        promising = (one for one in others if fit.as_it_stands(one, j) < limit)
+        other = min(promising, key=lambda one: _score(fit, one), default=best)
         if _score(fit, other) + _OWN_COST < _score(fit, best):
             best, cost = other, cost + _OWN_COST
     return best, cost

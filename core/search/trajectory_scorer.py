@@ -29,7 +29,6 @@ from hode.core.tasks import Tasks, in_turn
 SHORT_LAW = 3  # numbers
 
 _ALL_ROUNDS = (*SCREEN, *SEARCH)
-_FIRST_BATCH = 8  # refitted before the rest, which an exact fit among them would make needless
 _EXACT = 1.01  # times the noise floor
 _SLIGHT_REACH = 4.0  # as `REACH`, for a candidate that only adds small terms to another
 _PROGRESS = 1.0  # nats: a round that gains less has found nothing new
@@ -138,7 +137,7 @@ class TrajectoryScorer:
         """Whether all candidates that come near the leader only add terms to it."""
         leader, others = self.leader, self.ranked()[1:]
         near = (r for r in others if r.evidence.score() < leader.evidence.score() + REACH)
-        return all(extends(rival, leader) for rival in near)
+        return not self._effort.rivals or all(extends(rival, leader) for rival in near)
 
     @property
     def doubtful(self) -> bool:
@@ -181,7 +180,7 @@ class TrajectoryScorer:
                 self.too_long.add(proposal.structure)
                 self._waiting.append(proposal)
         promising = self._shortlist().promising([r for r in screened if r], most_full)
-        first, rest = promising[:_FIRST_BATCH], promising[_FIRST_BATCH:]
+        first, rest = promising[: self._effort.first_batch], promising[self._effort.first_batch :]
         full = self._keep(self.tasks(f"{label}: refitting", self._refitter(), first))
         if rest and (exact := self.exact):
             rest = self._shortlist().beside(exact, first[0], rest)
@@ -315,9 +314,8 @@ class TrajectoryScorer:
         if exact := self.exact:
             limit = exact.evidence.score() + REACH
             waiting = [r for r in waiting if r.evidence.score() < limit and not extends(r, exact)]
-        closest = min(waiting, key=lambda r: r.evidence.neg_log_likelihood, default=None)
-        closest = closest if self._effort.parents > 1 else None
-        return list(dict.fromkeys([*waiting[: self._effort.parents], *filter(None, [closest])]))
+        closest = sorted(waiting, key=lambda r: r.evidence.neg_log_likelihood)
+        return list(dict.fromkeys([*waiting[: self._effort.parents], *closest[: self._effort.rivals]]))
 
     def _shortlist(self) -> Shortlist:
         """Return the choice of screened candidates, as the refits so far set its bar."""
