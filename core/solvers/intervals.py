@@ -13,6 +13,7 @@ from hode.core.solvers.hybrid import Pace, VectorField
 INTERVALS_PER_CALL = 128  # a fixed shape, so that all records share a compilation
 _OVERFLOW = 1e100
 _BURST = 500  # steps in one call of Diffrax
+_PATIENCE = 10  # bursts in one interval, which cross dozens of switches, before the tolerance gives
 _GIVING = 10.0  # the factor by which the tolerance may change after a burst
 _IMPLICIT_COST = 5  # of a step, in explicit ones
 _SMALLEST_STEP = 1e-13  # of an interval's length; ends a blow-up early
@@ -54,6 +55,7 @@ class _Walk(NamedTuple):
     step: Array
     spare: Array  # steps
     tolerance: Array
+    bursts: Array  # that this interval has taken
     reached: IntervalEnds
 
 
@@ -82,8 +84,8 @@ def integrate_intervals(
 
     `carried` is the state and the step size that the last interval left. Within an interval, time
     runs from 0 to 1. The tolerance is the first of `tolerances`, and gives way as far as the second
-    while intervals take more than a burst of steps, or too short a step. Switches are then blurred
-    by as much, which brings one that would trip ever faster to rest.
+    where an interval takes too many steps, or too short a one. Switches are then blurred by as
+    much, which brings one that would trip ever faster to rest.
     """
     import diffrax  # slow to import, and needed only to compile
 
@@ -143,13 +145,16 @@ def integrate_intervals(
         here = IntervalEnds(path, share, jnp.where(alive, last, state), finished, spare <= 0)
         taken = solution.stats["num_accepted_steps"]
         covered = (share - walk.share) * interval.length
+        patient = burst_over & (walk.bursts < _PATIENCE) & (walk.tolerance == tolerances[0])
+        factor = jnp.where(paused & ~patient, _GIVING, 1 / _GIVING)
         return _Walk(
             walk.interval + ~paused,
             jnp.where(paused, share, 0.0),
             jnp.where(finished | paused, jnp.where(share > 0, last * sizes, walk.state), jnp.nan),
             jnp.where(taken > 1, 1.3 * covered / taken, jnp.maximum(walk.step, covered)),
             spare,
-            jnp.clip(walk.tolerance * jnp.where(paused, _GIVING, 1 / _GIVING), *tolerances),
+            jnp.clip(walk.tolerance * factor, *tolerances),
+            jnp.where(paused, walk.bursts + 1, 0),
             jax.tree.map(lambda x, new: x.at[walk.interval].set(new), walk.reached, here),
         )
 
@@ -157,6 +162,6 @@ def integrate_intervals(
     path = jnp.zeros((INTERVALS_PER_CALL, len(intervals.saves), n))
     shares, states = jnp.zeros(INTERVALS_PER_CALL), jnp.zeros((INTERVALS_PER_CALL, n))
     unreached = IntervalEnds(path, shares, states, flags, flags)
-    first = _Walk(0, 0.0, *carried, steps, tolerances[0], unreached)
+    first = _Walk(0, 0.0, *carried, steps, tolerances[0], 0, unreached)
     end = jax.lax.while_loop(lambda walk: walk.interval < count, burst, first)
     return (end.state, end.step), end.reached
