@@ -43,7 +43,7 @@ def derived_values(
 def _scope(problem: Problem, fit: Fit) -> dict[str, np.ndarray]:
     """Return each estimate and covariate in every experiment."""
     model, at = problem.model, problem.conditions(fit).at(problem.mesh.restart)
-    scope = dict(zip(model.exogenous, at.exogenous, strict=True))
+    scope = dict(zip(model.signals, at.exogenous, strict=True))
     return scope | dict(zip((e.name for e in model.estimated), at.estimates, strict=True))
 
 

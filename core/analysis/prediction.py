@@ -60,7 +60,7 @@ def predicted(problem: Problem, variant: Variant, solution: Solution) -> Traject
         for index, states in enumerate(before.states.T):
             pairs = zip(model.states, states, strict=True)
             restarts[index, start] = np.array([variant.resets.get(s, x) for s, x in pairs])
-    path, at = integrate(points, restarts), equations.conditions(model, points, parameters)
+    path, at = integrate(points, restarts), points.conditions(model, parameters)
     scope = equations.named_values(model, at, path.states)
     series = dict(zip(model.states, path.states, strict=True))
     for name, formula in (*model.observed, *variant.derived):
@@ -93,9 +93,7 @@ def beyond_the_data(
         return
     nodes = solution.at(problem, problem.nodes).states
     fitted = equations.arguments(problem.model, problem.conditions(solution.fit), nodes)
-    at = equations.conditions(
-        model, variant.points, parameters_in(problem, variant, solution.fit.parameters)
-    )
+    at = variant.points.conditions(model, parameters_in(problem, variant, solution.fit.parameters))
     reached = equations.arguments(model, at, np.array([prediction.series[s] for s in model.states]))
     for name, known, values in zip(problem.model.argument_names, fitted, reached, strict=True):
         known, values = known[np.isfinite(known)], values[np.isfinite(values)]

@@ -64,5 +64,7 @@ def resolve_dose(
     at = tuple(formula("at", t, (), 0.0) if NAME.fullmatch(t) else t for t in section.at or ())
     offsets = tuple((section.every or 0.0) * k for k in range(section.count or 1))
     duration = formula("duration", section.duration, (), 0.0)
-    dose = Dose(section.state, tidy(call("*", *sizes)))
+    lag = formula("lag", section.lag, free, 0.0)
+    scope.add_lag((*key, "lag"), lag)
+    dose = Dose(section.state, tidy(call("*", *sizes)), lag)
     return dose, Schedule(key, section.column, at, offsets, duration)

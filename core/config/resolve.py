@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from hode.core.config.document import Document, Key
 from hode.core.config.doses import Schedule, resolve_dose
+from hode.core.config.lags import with_lags_bounded
 from hode.core.config.noise import resolve_noise
 from hode.core.config.schema import Config
 from hode.core.config.scope import Scope, one_for_each_state
@@ -89,6 +90,7 @@ def resolve_model(
         doses=tuple(dose for dose, _ in doses),
         solver=config.solver,
     )
+    model = with_lags_bounded(scope, model, config.method)
     if to_fit:
         _check_reach(document, model, scope)
         _check_start(document, model)
@@ -120,11 +122,12 @@ def resolve_model(
 def with_covariates(scope: Scope, resolved: ResolvedModel) -> ResolvedModel:
     """Return a model with the columns that its expressions use as its covariates."""
     model, schedules = resolved.model, resolved.schedules
-    named = *model.observed, *model.arguments, *model.doses, *resolved.derived
+    named = *model.observed, *model.arguments, *resolved.derived
     formulas: Iterable[Expr] = (
         *model.equations,
         *model.initial,
         *(formula for _, formula in named),
+        *(formula for dose in model.doses for formula in (dose.factor, dose.lag)),
         *(formula for schedule in schedules for formula in schedule.formulas),
     )
     used = {name for formula in formulas for name in names(formula)}
@@ -220,8 +223,8 @@ def _check_reach(document: Document, model: Model, scope: Scope) -> None:
     """
     by_state = zip(model.states, model.equations, model.initial, strict=True)
     uses = {state: names(equation) + names(initial) for state, equation, initial in by_state}
-    for state, factor in model.doses:
-        uses[state] += names(factor)
+    for state, factor, lag in model.doses:
+        uses[state] += names(factor) + names(lag)
     formulas = dict(model.arguments)
     uses |= {u.name: [n for a in u.arguments for n in names(formulas[a])] for u in model.unknowns}
     reached = {name for quantity in model.observed for name in names(quantity.formula)}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hode.core.config.document import Document, Key
 from hode.core.config.doses import resolve_dose
 from hode.core.config.files import locate
+from hode.core.config.lags import negative_lag
 from hode.core.config.load import Study
 from hode.core.config.resolve import ResolvedModel, resolve_model, with_covariates
 from hode.core.config.resolve_discovery import with_initial
@@ -16,7 +17,7 @@ from hode.core.config.sections.data import ValidationSection
 from hode.core.config.sections.model import Estimated
 from hode.core.config.sections.scenario import ScenarioSection
 from hode.core.errors import suggestion
-from hode.core.expression.tree import Expr, Number, substitute
+from hode.core.expression.tree import Expr, Name, Number, substitute, with_subtrees
 from hode.core.model.system import Dose, Model, Quantity
 
 _MOVED: dict[Key, Key] = {
@@ -75,6 +76,9 @@ def resolve_scenario(fitted: Study, document: Document) -> Scenario:
             hint = suggestion(name, [*declared, *exogenous])
             cause = f"it is no parameter, covariate or input. {hint}"
             raise document.error(("parameters", name), cause)
+    for delay in source.model.delays:
+        if cause_of_lag := negative_lag(delay.lag, values):
+            raise document.error(("parameters",) if values else ("doses",), cause_of_lag)
     keys = {name: value for name, value in section.data if value is not None}
     own = locate(document, ("data", "file"), document.path.parent, section.data.file)
     unsplit = {"train": None} if own else {}  # the fitted table's window still excuses its flaws
@@ -103,9 +107,10 @@ def _resets(document: Document, model: Model, section: ScenarioSection) -> dict[
 def with_constants(source: ResolvedModel, values: Mapping[str, float]) -> ResolvedModel:
     """Return a model in which some covariates or inputs are these numbers, and need no column."""
     model, numbers = source.model, {name: Number(value) for name, value in values.items()}
+    steady: dict[Expr, Expr] = {d.node: Name(d.signal) for d in model.delays if d.signal in values}
 
     def put(expr: Expr) -> Expr:
-        return substitute(expr, numbers)
+        return substitute(with_subtrees(expr, steady), numbers)
 
     def each(quantities: tuple[Quantity, ...]) -> tuple[Quantity, ...]:
         return tuple(Quantity(name, put(formula)) for name, formula in quantities)
@@ -116,7 +121,7 @@ def with_constants(source: ResolvedModel, values: Mapping[str, float]) -> Resolv
         initial=tuple(map(put, model.initial)),
         observed=each(model.observed),
         arguments=each(model.arguments),
-        doses=tuple(Dose(state, put(factor)) for state, factor in model.doses),
+        doses=tuple(Dose(state, put(factor), put(lag)) for state, factor, lag in model.doses),
         covariates=tuple(name for name in model.covariates if name not in values),
         inputs=tuple(name for name in model.inputs if name not in values),
     )

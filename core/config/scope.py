@@ -1,6 +1,7 @@
 """The names that a config section declares, and the expressions written in them."""
 
 import math
+import re
 from collections.abc import Collection, Iterable
 from itertools import islice
 
@@ -10,10 +11,15 @@ from hode.core.errors import suggestion
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.parse import MAX_DEPTH, NAME, ExpressionError, parse
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import Call, Expr, Name, Number, names, substitute, walk
+from hode.core.expression.tree import Call, Expr, Name, Number, delays_in, names, substitute, walk
 from hode.core.model.system import TIME
 
 MAX_NODES = 20_000  # of one expression, with its definitions written out
+_DELAYED = re.compile(rf"({NAME.pattern})\s*\(\s*{TIME}\s*[-−]")
+_INSTEAD = {
+    "a state": "a chain of further states, each of which follows the one before, comes close",
+    "a definition": "delay the inputs within it",
+}
 
 
 class Scope:
@@ -27,6 +33,7 @@ class Scope:
         self.document, self._with_columns = document, with_columns
         self.columns: dict[str, Key] = {}  # with the place of the first use
         self.kinds: dict[str, str] = {}
+        self.lags: dict[Expr, Key] = {}  # likewise
         self.calculus: DerivativeNames | None = None  # gives a meaning to the names of derivatives
         self._aliases: dict[str, tuple[Key, str]] = {}
         self._written_out: dict[str, Expr] = {}
@@ -50,9 +57,11 @@ class Scope:
     def read(self, key: Key, text: str) -> Expr:
         """Return the tidy expression in `text`, with its aliases written out."""
         try:
-            expr = parse(text)
+            expr = parse(text, self._signals(text))
         except ExpressionError as error:
             raise self.document.error(key, str(error)) from None
+        for delay in delays_in([expr]):
+            self._check_delayed(key, names(delay)[0])
         expr = substitute(expr, {name: self._meaning(key, name) for name in names(expr)})
         if next(islice(walk(expr), MAX_NODES, None), None) is not None or _depth(expr) > MAX_DEPTH:
             cause = f"written out, it exceeds {MAX_NODES:,} operations or {MAX_DEPTH} levels"
@@ -60,7 +69,18 @@ class Scope:
         expr = tidy(expr)
         if any(isinstance(n, Number) and not math.isfinite(n.value) for n in walk(expr)):
             raise self.document.error(key, f"a constant part of '{text}' is infinite or undefined")
+        for delay in delays_in([expr]):
+            self.add_lag(key, delay.args[1])
         return expr
+
+    def add_lag(self, key: Key, lag: Expr) -> None:
+        """Check that a lag is constant in time, and record its place."""
+        for name in names(lag):
+            if name not in self.columns and self.kinds.get(name) != "a parameter":
+                kind = self.kinds.get(name, "the time")
+                cause = f"a lag may use only parameters and columns, but '{name}' is {kind}"
+                raise self.document.error(key, cause)
+        self.lags.setdefault(lag, key)
 
     def restricted(self, key: Key, text: str, allowed: Collection[str], rule: str) -> Expr:
         """Return an expression that may use only `allowed` names and columns.
@@ -80,6 +100,20 @@ class Scope:
         if used := names(expr):
             raise self.document.error(key, f"expected a constant, but '{used[0]}' is not declared")
         return float(evaluate(expr, {}))
+
+    def _signals(self, text: str) -> list[str]:
+        """Return the names that a text may delay: the inputs, and any others that it tries to."""
+        delayed = _DELAYED.findall(text)
+        return [name for name, kind in self.kinds.items() if kind == "an input" or name in delayed]
+
+    def _check_delayed(self, key: Key, name: str) -> None:
+        """Check that a name can be delayed."""
+        if TIME in self.kinds:
+            raise self.document.error(key, f"a delay needs the time, but t is {self.kinds[TIME]}")
+        if (kind := self.kinds[name]) != "an input":
+            hint = _INSTEAD.get(kind, f"a product is written {name}*(...)")
+            cause = f"only an input can be delayed, but '{name}' is {kind}; {hint}"
+            raise self.document.error(key, cause)
 
     def _meaning(self, key: Key, name: str) -> Expr:
         """Return what a name stands for. Record a new column, or refuse an undeclared name."""

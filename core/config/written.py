@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 from frozendict import frozendict
@@ -26,6 +27,7 @@ class WrittenModel:
     tokens: Mapping[str, Expr]  # by the names that laws use for them
     definitions: Mapping[str, Expr] = field(default_factory=dict)  # and parameters with a formula
     dose_factors: Sequence[Expr] = ()
+    dose_lags: Sequence[Expr] = ()
 
     @classmethod
     def of_model(cls, model: Model) -> "WrittenModel":
@@ -37,6 +39,7 @@ class WrittenModel:
     @classmethod
     def of_section(cls, section: ModelSection, model: Model, scope: Scope) -> "WrittenModel":
         """Return the written form of the section that `model` was resolved from, in `scope`."""
+        read = partial(parse, signals=model.inputs)
         constants = {n: parse(x) for n, x in section.parameters.items() if isinstance(x, str)}
         formulas = section.definitions | section.derived
         observe = section.observe
@@ -47,20 +50,21 @@ class WrittenModel:
             for entry in section.unknown.values()
             for text in getattr(entry, "tokens", None) or ()
         )
-        tokens = {token_name(scope.read((), t)): parse(t) for t in listed if t not in FAMILIES}
+        tokens = {token_name(scope.read((), t)): read(t) for t in listed if t not in FAMILIES}
 
         def initial(state: str) -> Expr:
             value = section.initial[state]
             return parse(value) if isinstance(value, str) else Name(initial_name(state))
 
         return cls(
-            {state: parse(text) for state, text in section.equations.items()},
+            {state: read(text) for state, text in section.equations.items()},
             {state: initial(state) for state in model.states},
-            {name: parse(text) for name, text in observe.items()},
+            {name: read(text) for name, text in observe.items()},
             {name: tokens.get(name, formula) for name, formula in model.tokens.items()},
             {n: tree for n, tree in constants.items() if names(tree)}
-            | {n: parse(t) for n, t in formulas.items()},
+            | {n: read(t) for n, t in formulas.items()},
             [tidy(call("*", parse(d.amount or "1"), parse(d.scale or "1"))) for d in section.doses],
+            [parse(dose.lag or "0") for dose in section.doses],
         )
 
     def laws(self, model: Model, laws: Sequence[Expr]) -> dict[str, Expr]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.config.doses import Schedule
+from hode.core.config.lags import negative_lag
 from hode.core.config.load import Study
 from hode.core.data import numbers, signal
 from hode.core.data.clock import ROUNDING
@@ -16,6 +17,7 @@ from hode.core.data.signal import Signal
 from hode.core.data.table import LABEL, groups_of
 from hode.core.errors import InputError
 from hode.core.expression.evaluate import evaluate
+from hode.core.expression.tree import names
 
 MAX_EXPERIMENTS = 10_000
 
@@ -98,6 +100,7 @@ class _Reader:
         start = min(start, start_by)
         covariates = {name: self._covariate(name) for name in model.covariates}
         exogenous = [signal.held(first, np.array([value])) for value in covariates.values()]
+        self._check_lags(covariates)
         known_until = {}
         for name in model.inputs:
             one, known_until[name] = self._input(name)
@@ -139,6 +142,15 @@ class _Reader:
                 cause += "; if it tells experiments apart, set data.experiment"
             raise self._error(row, name, cause)
         return float(values[filled[0]])
+
+    def _check_lags(self, covariates: dict[str, float]) -> None:
+        """Check that no covariate makes a lag negative at the guesses."""
+        study = self.study
+        values = covariates | {estimate.name: estimate.guess for estimate in study.model.estimated}
+        for delay in study.model.delays:
+            columns = [name for name in names(delay.lag) if name in covariates]
+            if columns and (cause := negative_lag(delay.lag, values)):
+                raise study.document.error(key_of(study, columns[0]), cause + self.within)
 
     def _series(self, name: str, averaged: bool = True) -> Samples:
         """Return a name's samples. Values at one time are `averaged`, or else must agree."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from hode.core.data.delays import lags_in, with_lags
 from hode.core.data.record import Experiment
-from hode.core.model.parameters import Array
+from hode.core.model import equations
+from hode.core.model.parameters import Array, Parameters
+from hode.core.model.system import Model
 
 Restart = tuple[int, float]  # an experiment, and the time from which it has a new trajectory
 
@@ -54,9 +57,10 @@ class Points:
     experiment: np.ndarray
     time: np.ndarray
     _plans: dict[tuple, IntegrationPlan] = field(default_factory=dict)
+    _delayed: dict[tuple, "Points"] = field(default_factory=dict)  # for the latest lags only
 
     def __reduce__(self) -> tuple:
-        """Return what to pickle, which leaves out the cached plans."""
+        """Return what to pickle, which leaves out what is cached."""
         return Points, (self.experiments, self.experiment, self.time)
 
     @classmethod
@@ -69,6 +73,21 @@ class Points:
     def exogenous(self) -> np.ndarray:
         """The exogenous values that hold from each point on, as (exogenous, points)."""
         return np.hstack([self.experiments[e].cubics(times)[0] for e, times in self._each()])
+
+    def delayed(self, model: Model, parameters: Parameters) -> "Points":
+        """Return the points in experiments whose inputs and doses have their lags."""
+        if not model.delays:
+            return self
+        lags = lags_in(model, self.experiments, parameters)
+        if (points := self._delayed.get(key := (model.delays, lags.tobytes()))) is None:
+            experiments = tuple(map(partial(with_lags, model), self.experiments, lags.T))
+            self._delayed.clear()
+            points = self._delayed[key] = Points(experiments, self.experiment, self.time)
+        return points
+
+    def conditions(self, model: Model, parameters: Parameters) -> equations.Conditions:
+        """Return the conditions at the points."""
+        return equations.conditions(model, self.delayed(model, parameters), parameters)
 
     def integration_plan(self, width: int, restarts: tuple[Restart, ...] = ()) -> IntegrationPlan:
         """Return the plan with at most `width` distinct times in an interval. It is cached."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.data.noise_estimate import estimate_noise
+from hode.core.model.equations import cubics_after
 
 _SMOOTH = 1e-3  # of its spread: the noise estimate up to which an input is a spline, which can ring
 _STEPPED = 0.5  # of its samples equal the one before, where an input is taken to be held
@@ -22,10 +23,7 @@ class Signal(NamedTuple):
         The shape is (4, times).
         """
         index = np.maximum(np.searchsorted(self.times, times, side="right") - 1, 0)
-        (a, b, c, d), s = self.pieces[:, index], np.maximum(times - self.times[index], 0)
-        return np.array(
-            [a + s * (b + s * (c + s * d)), b + s * (2 * c + 3 * s * d), c + 3 * s * d, d]
-        )
+        return cubics_after(self.pieces[:, index], np.maximum(times - self.times[index], 0))
 
 
 def held(times: np.ndarray, values: np.ndarray) -> Signal:

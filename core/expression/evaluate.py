@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hode.core.expression.tree import Call, Expr, Name
+from hode.core.expression.tree import DELAY, Call, Expr, Name, delayed_name
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -57,5 +57,7 @@ def _value(node: Expr, values: Mapping[str, Any], xp: ModuleType) -> Any:
     As a recursive closure, this would hold large `values` until the next garbage collection.
     """
     if isinstance(node, Call):
+        if node.op == DELAY:
+            return values[delayed_name(node)]
         return apply(node.op, [_value(arg, values, xp) for arg in node.args], xp)
     return values[node.name] if isinstance(node, Name) else node.value

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from hode.core.expression.tree import Call, Expr, Name, Number
+from hode.core.expression.tree import DELAY, TIME, Call, Expr, Name, Number
 
 _SUM, _SIGNED, _PRODUCT, _POWER, _ATOM = range(5)
 _LETTERS = """
@@ -89,6 +89,9 @@ def _render(expr: Expr, digits: int) -> tuple[str, int]:
         case Call(op, (left, right)) if op in _RELATIONS:  # in Iverson's brackets
             relation = f"{to_latex(left, digits)} {_RELATIONS[op]} {to_latex(right, digits)}"
             return rf"\left[{relation}\right]", _ATOM
+        case Call(op, (signal, lag)) if op == DELAY:
+            earlier = to_latex(Call("-", (Name(TIME), lag)), digits)
+            return rf"{to_latex(signal, digits)}\left({earlier}\right)", _POWER
         case Call("neg", (negated,)):
             return f"-{_operand(negated, _PRODUCT, digits)}", _SIGNED
     inside = ", ".join([to_latex(arg, digits) for arg in expr.args])

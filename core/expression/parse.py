@@ -4,10 +4,26 @@ import ast
 import math
 import re
 import warnings
+from collections.abc import Collection
 from itertools import pairwise
 
 from hode.core.errors import suggestion
-from hode.core.expression.tree import BINARY_FUNCTIONS, FUNCTIONS, Call, Expr, Name, Number, chain
+from hode.core.expression.tidy import tidy
+from hode.core.expression.tree import (
+    BINARY_FUNCTIONS,
+    DELAY,
+    FUNCTIONS,
+    TIME,
+    Call,
+    Expr,
+    Name,
+    Number,
+    call,
+    chain,
+    names,
+    substitute,
+    walk,
+)
 
 # Far above any equation written by hand, and within Python's recursion limit.
 MAX_LENGTH = 10_000
@@ -29,19 +45,22 @@ class ExpressionError(ValueError):
     """The text is not an expression. The message gives the cause."""
 
 
-def parse(text: str) -> Expr:
-    """Return the tree of a user's expression, or raise `ExpressionError`."""
+def parse(text: str, signals: Collection[str] = ()) -> Expr:
+    """Return the tree of a user's expression, or raise `ExpressionError`.
+
+    The `signals` may be delayed, as in `u(t - lag)`.
+    """
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"the expression is longer than {MAX_LENGTH} characters")
-    return _parse(text, MAX_DEPTH)
+    return _parse(text, MAX_DEPTH, signals)
 
 
 def read_back(text: str) -> Expr:
     """Parse an equation of a stored run, which may exceed the limits on input."""
-    return _parse(text, 2 * MAX_DEPTH)
+    return _parse(text, 2 * MAX_DEPTH, NAME.findall(text))
 
 
-def _parse(text: str, levels: int) -> Expr:
+def _parse(text: str, levels: int, signals: Collection[str]) -> Expr:
     """Return the tree of an expression that is nested at most `levels` deep."""
     source, leaves = _disguise(text.translate(_TYPOGRAPHY))
     if not source:
@@ -57,7 +76,7 @@ def _parse(text: str, levels: int) -> Expr:
         raise ExpressionError(f"'{text}' has an operator or operand missing") from None
     except (RecursionError, MemoryError):
         raise _too_deep() from None
-    return _convert(tree.body, leaves, levels)
+    return _convert(tree.body, leaves, levels, signals)
 
 
 def _disguise(text: str) -> tuple[str, dict[str, Expr]]:
@@ -97,13 +116,15 @@ def _opens(token: re.Match[str]) -> bool:
     return token.lastgroup != "op" or token[0] == "("
 
 
-def _convert(node: ast.expr, leaves: dict[str, Expr], levels: int) -> Expr:
+def _convert(
+    node: ast.expr, leaves: dict[str, Expr], levels: int, signals: Collection[str]
+) -> Expr:
     """Return a node of Python's syntax tree as an expression, refusing all other syntax."""
     if levels < 0:
         raise _too_deep()
 
     def below(*nodes: ast.expr) -> tuple[Expr, ...]:
-        return tuple([_convert(child, leaves, levels - 1) for child in nodes])
+        return tuple([_convert(child, leaves, levels - 1, signals) for child in nodes])
 
     match node:
         case ast.Name(id=key):
@@ -121,6 +142,8 @@ def _convert(node: ast.expr, leaves: dict[str, Expr], levels: int) -> Expr:
         case ast.UnaryOp(ast.UAdd(), operand):
             return below(operand)[0]
         case ast.Call(ast.Name(id=key), args, []) if isinstance(function := leaves[key], Name):
+            if function.name in signals and function.name not in FUNCTIONS:
+                return _delayed(function, below(*args))
             return _function(function.name, below(*args))
         case ast.Call():
             raise ExpressionError("an operator is missing before '('; a product is written a*(b)")
@@ -133,6 +156,8 @@ def _function(name: str, args: tuple[Expr, ...]) -> Expr:
     """Return the call of a known function, with the number of its arguments checked."""
     if name not in FUNCTIONS:
         hint = "Did you mean 'log'?" if name == "ln" else suggestion(name, FUNCTIONS)
+        if len(args) == 1 and TIME in names(args[0]):
+            hint += " Only a name under model.inputs can be delayed."
         raise ExpressionError(
             f"'{name}' is not a function. {hint} "
             f"(An unknown is written without arguments, and a product as {name}*(...).)"
@@ -144,6 +169,30 @@ def _function(name: str, args: tuple[Expr, ...]) -> Expr:
     if len(args) != 1:
         raise ExpressionError(f"{name} takes one argument")
     return Call(name, args)
+
+
+def _delayed(signal: Name, args: tuple[Expr, ...]) -> Expr:
+    """Return a signal at an earlier time, whose one argument must be the time less a lag."""
+    match args:
+        case [Call("-", (Name(time), lag))] if time == TIME and TIME not in names(lag):
+            return Call(DELAY, (signal, lag))
+        case [earlier] if list(walk(earlier)).count(Name(TIME)) == 1 and _is_summand(earlier):
+            lag = tidy(call("neg", substitute(earlier, {TIME: Number(0.0)})))
+            return tidy(Call(DELAY, (signal, lag)))
+    raise ExpressionError(
+        f"a delayed input is written {signal.name}(t - lag), with a lag that does not change in "
+        f"time, and a product {signal.name}*(...)"
+    )
+
+
+def _is_summand(expr: Expr) -> bool:
+    """Whether the time itself is one of the things that an expression adds."""
+    match expr:
+        case Call("+", operands):
+            return any(map(_is_summand, operands))
+        case Call("-", (left, _)):
+            return _is_summand(left)
+    return expr == Name(TIME)
 
 
 def _too_deep() -> ExpressionError:

@@ -1,7 +1,17 @@
 """Expression tree to text that `parse` reads back."""
 
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import COMPARISONS, Call, Expr, Name, Number, walk, with_subtrees
+from hode.core.expression.tree import (
+    COMPARISONS,
+    DELAY,
+    TIME,
+    Call,
+    Expr,
+    Name,
+    Number,
+    walk,
+    with_subtrees,
+)
 
 DIGITS = 5  # that people are shown
 
@@ -51,6 +61,8 @@ def _render(expr: Expr, digits: int | None) -> tuple[str, int]:
             return f"{operand(base, _ATOM)}**{operand(exponent, _ATOM)}", _POWER
         case Call(op, (left, right)) if op in COMPARISONS:
             return f"{operand(left, _SUM)} {op} {operand(right, _SUM)}", _COMPARISON
+        case Call(op, (signal, lag)) if op == DELAY:
+            return f"{operand(signal, _ATOM)}({TIME} - {operand(lag, _PRODUCT)})", _ATOM
         case Call("neg", (negated,)):
             return f"-{operand(negated, _POWER)}", _SIGNED
     return f"{expr.op}({', '.join([operand(arg, _COMPARISON) for arg in expr.args])})", _ATOM

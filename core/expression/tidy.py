@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.tree import Call, Expr, Number, call, chain
+from hode.core.expression.tree import DELAY, Call, Expr, Number, call, chain
 
 _ONE = Number(1.0)
 
@@ -14,6 +14,8 @@ def tidy(expr: Expr) -> Expr:
     if not isinstance(expr, Call):
         return expr
     node = Call(expr.op, tuple([tidy(arg) for arg in expr.args]))
+    if node.op == DELAY:
+        return node.args[0] if node.args[1] == Number(0.0) else node
     if all(isinstance(arg, Number) for arg in node.args):
         return Number(float(evaluate(node, {})))
     if node.op == "**" and node.args[1] == _ONE:

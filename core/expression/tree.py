@@ -10,6 +10,8 @@ UNARY_FUNCTIONS = ("sin", "cos", "tan", "tanh", "sinh", "cosh", "exp", "log", "s
 BINARY_FUNCTIONS = ("min", "max")
 FUNCTIONS = UNARY_FUNCTIONS + BINARY_FUNCTIONS
 COMPARISONS = ("<", "<=", ">", ">=")  # 1 where true, else 0
+TIME = "t"
+DELAY = "delay"  # of a signal, by a lag: it is written u(t - lag)
 
 
 class Number(NamedTuple):
@@ -25,7 +27,7 @@ class Name(NamedTuple):
 
 
 class Call(NamedTuple):
-    """One of `+ - * / **`, `neg`, `COMPARISONS` or `FUNCTIONS`, applied to its arguments."""
+    """One of `+ - * / **`, `neg`, `DELAY`, `COMPARISONS` or `FUNCTIONS`, with its arguments."""
 
     op: str
     args: tuple[Expr, ...]
@@ -71,6 +73,17 @@ def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
 def weight_name(index: int) -> str:
     """Return the name of a slot for a fitted number. No declared name can equal it."""
     return f"#{index}"
+
+
+def delayed_name(delay: Call) -> str:
+    """Return the name under which a delayed signal's values are given."""
+    return repr(delay)
+
+
+def delays_in(exprs: Iterable[Expr]) -> list[Call]:
+    """Return the distinct delayed signals in some expressions."""
+    nodes = (node for expr in exprs for node in walk(expr) if isinstance(node, Call))
+    return list(dict.fromkeys(node for node in nodes if node.op == DELAY))
 
 
 def with_subtrees(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:

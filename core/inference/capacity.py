@@ -4,9 +4,15 @@ import numpy as np
 
 from hode.core.inference.kalman import Gains
 from hode.core.inference.levenberg_marquardt import Linearised, minimise
-from hode.core.inference.linearisation import BLOCK, Objective
+from hode.core.inference.linearisation import BLOCK, Delays, Objective
 from hode.core.inference.problem import Fit, Problem
-from hode.core.solvers.hybrid import LawFunction, common_capacity, node_formulas, vector_field
+from hode.core.solvers.hybrid import (
+    LawFunction,
+    common_capacity,
+    delay_formulas,
+    node_formulas,
+    vector_field,
+)
 
 # Most records fit into so many nodes, and so share their compiled code. Every call clears the whole
 # room, which must therefore not hold many more numbers than this.
@@ -39,8 +45,12 @@ def minimised(
         **{name: by_node(getattr(objective, name)) for name in at_nodes},
         **{name: by_number(getattr(objective, name)) for name in of_numbers},
     )
+    delays = None
+    if model.delays:
+        since = np.where(mesh.restart, mesh.time, np.roll(mesh.time, 1))
+        delays = Delays(problem.histories, delay_formulas(model, room), since)
     programs = vector_field(model, law, True), node_formulas(model, room)
-    data = *programs, mesh._replace(target=by_node(target)), np.uint32(count), objective
+    data = *programs, mesh._replace(target=by_node(target)), np.uint32(count), objective, delays
     # Without per-experiment values, any number of experiments shares one program.
     each = start.per_experiment.shape if model.per_experiment else (0, 1)
     best, kept, steps = minimise(

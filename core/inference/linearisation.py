@@ -4,7 +4,7 @@ The nodes are worked through in blocks, whose arrays stay in the processor's cac
 data, so that records of any length up to a capacity share one compilation.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,12 @@ from hode.core.inference.mesh import Mesh
 from hode.core.model.equations import Conditions
 from hode.core.model.noise import NoiseModel, linked
 from hode.core.model.parameters import Array
+from hode.core.solvers.histories import Histories
 from hode.core.solvers.hybrid import VectorField
 from hode.core.solvers.program import Program
+
+if TYPE_CHECKING:
+    from hode.core.solvers.fixed_step import Flow
 
 BLOCK = 16  # nodes
 
@@ -46,6 +50,14 @@ class Objective(NamedTuple):
         return jnp.sum(self.precision * (flat - self.centre) ** 2)
 
 
+class Delays(NamedTuple):
+    """What a fit needs for delayed inputs and doses."""
+
+    histories: Histories
+    formulas: Program  # as from `delay_formulas`
+    since: Array  # (nodes,): the time of the node before
+
+
 class Task(NamedTuple):
     """All that stays fixed during a minimisation. Arrays over the nodes have their capacity.
 
@@ -61,6 +73,7 @@ class Task(NamedTuple):
     mesh: Mesh
     count: Array  # of the nodes
     objective: Objective
+    delays: Delays | None
 
     def parts(self, flat: Array) -> tuple[Array, Array]:
         """Split flat parameters into the common ones and the per-experiment ones."""
@@ -103,6 +116,8 @@ def linearise(
         field=task.field.with_numbers(common, jnp),
         formulas=task.formulas.with_numbers(common, jnp),
     )
+    if delays := task.delays:
+        delays = delays._replace(formulas=delays.formulas.with_numbers(common, jnp))
     before, sizes = jnp.roll(nodes, 1, axis=1), jnp.zeros(len(nodes))
     if task.implicit:
         sizes = jnp.abs(nodes).mean(axis=1, where=jnp.arange(nodes.shape[1]) < task.count)
@@ -118,7 +133,8 @@ def linearise(
         noise, slack, kicks = map(cut, (objective.noise, objective.slack, objective.kicks))
         real = start + jnp.arange(BLOCK) < task.count
         mesh = mesh._replace(measured=mesh.measured & real)
-        here = _Block(mesh, real, each[:, mesh.experiment], cut(before), cut(nodes), sizes)
+        late = delays and delays._replace(since=cut(delays.since))
+        here = _Block(mesh, real, each[:, mesh.experiment], cut(before), cut(nodes), sizes, late)
         system = _state_space(task, here, noise, slack, kicks)
         gaps, residuals = system.forcing[..., 0], system.residuals[..., 0]
         if len(objective.share):
@@ -159,23 +175,46 @@ class _Block(NamedTuple):
     before: Array  # the states at the node before
     nodes: Array
     sizes: Array  # (states,): the mean ones
+    delays: Delays | None
+
+
+def _flow(task: Task, block: _Block) -> tuple["Flow", Array, Array]:
+    """Return the flow to each node, the signals there, and the slopes of the delayed ones."""
+    # Diffrax is needed only to compile.
+    from hode.core.solvers.delayed_steps import Lanes, advance_delayed
+    from hode.core.solvers.fixed_step import MeshIntervals, advance
+
+    mesh, _, own, before, nodes, sizes, delays = block
+    start = Conditions(mesh.time - mesh.length, mesh.exogenous, own)
+    intervals = MeshIntervals(start, mesh.length, mesh.cubics, sizes)
+    before = jnp.where(mesh.restart, nodes, before)
+    steps = task.implicit, task.field, intervals, before, task.objective.substeps
+    if delays is None:
+        return advance(*steps), mesh.exogenous, mesh.exogenous[:0]
+    count, n = len(delays.histories.is_dose), len(nodes)
+    unused = jnp.zeros((count, BLOCK))
+    formulas = delays.formulas.run(mesh.time[None], mesh.exogenous, unused, own, nodes)
+    lags, jumps = jnp.split(_without_states(formulas, n), [count])
+    lanes = Lanes(
+        mesh.experiment, delays.since, mesh.time, lags, jumps.reshape(count, n, -1, BLOCK)
+    )
+    flow, cubics = advance_delayed(*steps, delays.histories, lanes)
+    return flow, jnp.concatenate([mesh.exogenous, cubics[0]]), cubics[1]
+
+
+def _without_states(formulas: Array, states: int) -> Array:
+    """Return the values of linearised formulas, with their slopes by the parameters alone."""
+    return jnp.concatenate([formulas[:, :1], formulas[:, 1 + states :]], axis=1)
 
 
 def _state_space(task: Task, block: _Block, noise: Array, slack: Array, kicks: Array) -> StateSpace:
     """Return the linear system for the corrections to a block of nodes."""
-    # Diffrax is needed only to compile.
-    from hode.core.solvers.fixed_step import MeshIntervals, advance
-
-    mesh, real, own, before, nodes, sizes = block
+    mesh, real, own, nodes = block.mesh, block.real, block.own, block.nodes
     (n, m), restart, measured = (len(nodes), len(noise)), mesh.restart, mesh.measured
-    start = Conditions(mesh.time - mesh.length, mesh.exogenous, own)
-    intervals = MeshIntervals(start, mesh.length, mesh.cubics, sizes)
-    before = jnp.where(restart, nodes, before)
-    flow = advance(task.implicit, task.field, intervals, before, task.objective.substeps)
-    formulas = task.formulas.run(mesh.time[None], mesh.exogenous, own, nodes, mesh.boluses)
+    flow, signals, slopes = _flow(task, block)
+    formulas = task.formulas.run(mesh.time[None], signals, own, nodes, mesh.boluses, slopes)
     by_states = formulas[:m, 1 : 1 + n]
-    columns = jnp.concatenate([formulas[:, :1], formulas[:, 1 + n :]], axis=1)
-    observed, initial, jumps = jnp.split(columns, [m, m + n])
+    observed, initial, jumps = jnp.split(_without_states(formulas, n), [m, m + n])
 
     carried = jnp.concatenate([flow.end[:, None], flow.by_parameters], axis=1)
     reached = jnp.where(restart, initial, carried + jumps if len(jumps) else carried)

@@ -21,6 +21,7 @@ from hode.core.model.observation import ObservationModel
 from hode.core.model.parameters import Parameters, ParameterSpace
 from hode.core.model.system import TIME, Model
 from hode.core.solvers.compiled import padded
+from hode.core.solvers.histories import Histories
 
 # Residuals below this share of a quantity's spread count as no better than it. Without a floor,
 # extra terms would win on noise-free data by fitting the rounding errors of the solvers.
@@ -96,10 +97,7 @@ class Problem:
         space = ParameterSpace(model.shared, model.per_experiment, model.states, names)
         if all(estimate.guess or estimate.state for estimate in model.estimated):
             return space
-        at, nodes = (
-            equations.conditions(model, self.mesh, space.guesses),
-            self._first_nodes(space.guesses),
-        )
+        at, nodes = self.nodes.conditions(model, space.guesses), self._first_nodes(space.guesses)
         sizes = scales.sizes_at_zero(model, at, nodes, self.time_scale, self.spread)
         return replace(space, sizes_at_zero=sizes)
 
@@ -110,8 +108,15 @@ class Problem:
 
     @cached_property
     def mesh(self) -> Mesh:
-        """The mesh of multiple shooting."""
-        return build_mesh(self.transformed, self.time_scale)
+        """The mesh of multiple shooting. It has no delayed boluses, which come between nodes."""
+        mesh = build_mesh(self.transformed, self.time_scale)
+        mesh.boluses[[dose.delayed for dose in self.model.doses]] = 0
+        return mesh
+
+    @cached_property
+    def histories(self) -> Histories:
+        """The histories of the model's delays."""
+        return Histories.of(self.model, self.record.experiments)
 
     @cached_property
     def padded_mesh(self) -> Callable[[int], Mesh]:
@@ -178,9 +183,9 @@ class Problem:
         fit = Fit(parameters, nodes, self.spread, nodes[:, 0], implicit=model.solver == "implicit")
         return fit._replace(sizes=self.scales_along(fit).states)
 
-    def conditions(self, fit: Fit, places: Any = None) -> Conditions:
-        """Return the conditions at `places`, by default the nodes."""
-        return equations.conditions(self.model, places or self.mesh, fit.parameters)
+    def conditions(self, fit: Fit, points: Points | None = None) -> Conditions:
+        """Return the conditions at `points`, by default the nodes."""
+        return (points or self.nodes).conditions(self.model, fit.parameters)
 
     def typical_sizes(self, fit: Fit, law: Any = ()) -> Parameters:
         """Return the size of each fitted number, given those of the `law`."""
@@ -208,7 +213,7 @@ class Problem:
 
     def _first_nodes(self, parameters: Parameters) -> np.ndarray:
         """Return the measured states as interpolated, and the hidden ones at their start."""
-        at = equations.conditions(self.model, self.mesh, parameters)
+        at = self.nodes.conditions(self.model, parameters)
         return self._with_data(equations.initial_state(self.model, at), self.model.measured_states)
 
     def _with_data(self, nodes: np.ndarray, quantities: Mapping[int, int]) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hode.core.data.noise_estimate import estimate_noise
 from hode.core.data.record import Record
+from hode.core.expression.tree import Name
 from hode.core.model import equations
 from hode.core.model.equations import Conditions
 from hode.core.model.noise import linked
@@ -115,6 +116,7 @@ def sizes_at_zero(
 
     It is the least power of ten at which the parameter moves a state by its size, at the start or
     within `time`, or an observed quantity by its spread. It is 1 if it does nothing by itself.
+    A lag has the size of `time`.
     """
     sizes = scales_along(model, at, states, time)
     states = np.where(states.any(axis=1, keepdims=True), states, sizes.states[:, None])
@@ -131,8 +133,11 @@ def sizes_at_zero(
         moved = at.estimates + value * np.eye(len(at.estimates))[index, :, None]
         return bool(np.any(np.mean((effects(moved) - effects(at.estimates)) ** 2, axis=1) > 0.1))
 
+    lags = {delay.lag for delay in model.delays}
     return {
-        estimate.name: next((float(size) for size in _DECADES if matters(index, size)), 1.0)
+        estimate.name: time
+        if Name(estimate.name) in lags
+        else next((float(size) for size in _DECADES if matters(index, size)), 1.0)
         for index, estimate in enumerate(model.estimated)
         if not (estimate.guess or estimate.state)
     }

@@ -23,7 +23,7 @@ class Conditions(NamedTuple):
     """
 
     t: Array  # (points,)
-    exogenous: Array  # (model.exogenous, points)
+    exogenous: Array  # (model.signals, points)
     estimates: Array  # (model.estimated, points)
 
     def at(self, index: Any) -> "Conditions":
@@ -44,10 +44,19 @@ def slopes_after(cubics: Array, elapsed: Array) -> Array:
     return cubics[1] + elapsed * (2 * cubics[2] + 3 * elapsed * cubics[3])
 
 
+def cubics_after(cubics: Array, elapsed: Array, xp: ModuleType = np) -> Array:
+    """Return the same cubics, in powers of the time since `elapsed`."""
+    (a, b, c, d), s = cubics, elapsed
+    return xp.stack([a + s * (b + s * (c + s * d)), slopes_after(cubics, s), c + 3 * s * d, d])
+
+
 def conditions(
     model: Model, places: Any, parameters: Parameters, xp: ModuleType = np
 ) -> Conditions:
-    """Return the conditions at `places`, which has `experiment`, `time` and `exogenous`."""
+    """Return the conditions at `places`, which has `experiment`, `time` and `exogenous`.
+
+    That must hold any delayed signals too, as it does in `Points.conditions`.
+    """
     shared = parameters.shared
     estimates = xp.broadcast_to(shared[:, None], (len(shared), len(places.time)))
     if model.per_experiment:
@@ -60,7 +69,7 @@ def named_values(
 ) -> dict[str, Array]:
     """Return the row of each name that an expression may use."""
     groups = [
-        (model.exogenous, at.exogenous),
+        (model.signals, at.exogenous),
         ([estimate.name for estimate in model.estimated], at.estimates),
         (model.states[: len(states)], states),
         ([unknown.name for unknown in model.unknowns[: len(unknowns)]], unknowns),

@@ -6,11 +6,21 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from hode.core.expression.switches import has_switches
-from hode.core.expression.tree import Expr, Name, Number, call, chain
+from hode.core.expression.tree import (
+    DELAY,
+    Call,
+    Expr,
+    Name,
+    Number,
+    call,
+    chain,
+    delayed_name,
+    delays_in,
+)
+from hode.core.expression.tree import TIME as TIME
 from hode.core.model.noise import NoiseModel
 from hode.core.model.parameters import Estimate
 
-TIME = "t"
 FAMILIES = (
     "polynomial",
     "trigonometric",
@@ -64,11 +74,36 @@ class Quantity(NamedTuple):
 class Dose(NamedTuple):
     """An addition to a state, by bolus or infusion.
 
-    Each experiment has its own times and sizes, which `factor` multiplies.
+    Each experiment has its own times and sizes. `lag` adds to the one, and `factor` multiplies the
+    other.
     """
 
     state: str
     factor: Expr
+    lag: Expr = Number(0.0)
+
+    @property
+    def delayed(self) -> bool:
+        """Whether it has a lag."""
+        return self.lag != Number(0.0)
+
+
+class Delay(NamedTuple):
+    """An input or a dose that takes effect later. The lag is in estimates and covariates."""
+
+    signal: str  # of `Model.exogenous`
+    lag: Expr
+    dose: int | None = None  # whose infusions the signal holds, and whose boluses come as late
+
+    @property
+    def node(self) -> Call:
+        """The delayed signal as it stands in expressions."""
+        return call(DELAY, Name(self.signal), self.lag)
+
+    @property
+    def name(self) -> str:
+        """The name of the delayed signal."""
+        return delayed_name(self.node)
 
 
 def initial_name(state: str) -> str:
@@ -114,15 +149,30 @@ class Model:
         """The names of the signals that the data supply: covariates, inputs, infusion rates."""
         return *self.covariates, *self.inputs, *map(infusion_name, range(len(self.doses)))
 
+    @cached_property
+    def delays(self) -> tuple[Delay, ...]:
+        """The delayed inputs, and then the delayed doses."""
+        formulas = (formula for _, formula in (*self.observed, *self.arguments))
+        pairs = (node.args for node in delays_in([*self.equations, *formulas]))
+        inputs = [Delay(signal.name, lag) for signal, lag in pairs if isinstance(signal, Name)]
+        doses = [Delay(infusion_name(k), d.lag, k) for k, d in enumerate(self.doses) if d.delayed]
+        return *inputs, *doses
+
+    @cached_property
+    def signals(self) -> tuple[str, ...]:
+        """The names of the exogenous signals, and then of the delayed ones."""
+        return *self.exogenous, *(delay.name for delay in self.delays)
+
     @property
     def rates(self) -> tuple[Expr, ...]:
         """The equations, with any infusions added."""
-        return self._with_doses(self.equations, infusion_name)
+        late = {delay.dose: delay.node for delay in self.delays}
+        return self._with_doses(self.equations, lambda k: late.get(k, Name(infusion_name(k))))
 
     @property
     def jumps(self) -> tuple[Expr, ...]:
         """What boluses add to each state, in the names of `bolus_name`."""
-        return self._with_doses((Number(0.0),) * len(self.states), bolus_name)
+        return self._with_doses((Number(0.0),) * len(self.states), lambda k: Name(bolus_name(k)))
 
     @cached_property
     def switched(self) -> bool:
@@ -156,9 +206,9 @@ class Model:
         """The states that are not measured directly."""
         return tuple(s for i, s in enumerate(self.states) if i not in self.measured_states)
 
-    def _with_doses(self, sums: tuple[Expr, ...], size: Callable[[int], str]) -> tuple[Expr, ...]:
+    def _with_doses(self, sums: tuple[Expr, ...], size: Callable[[int], Expr]) -> tuple[Expr, ...]:
         """Return a sum for each state, with the doses that it receives added."""
-        doses = [(d.state, call("*", d.factor, Name(size(i)))) for i, d in enumerate(self.doses)]
+        doses = [(d.state, call("*", d.factor, size(i))) for i, d in enumerate(self.doses)]
         return tuple(
             chain("+", [start, *(amount for into, amount in doses if into == state)])
             for state, start in zip(self.states, sums, strict=True)

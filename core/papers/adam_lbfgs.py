@@ -91,9 +91,9 @@ def train_by_recipe(problem: Problem, recipe: Recipe, seed: int, index: int) -> 
 def data_of(problem: Problem, weights: int) -> _Data:
     """Return what the loss needs, for a network with so many weights.
 
-    An experiment without doses or breaks in its inputs is one integration interval.
+    An experiment without doses or breaks in its inputs is one integration interval. Lags are fixed.
     """
-    record, rows = problem.record, problem.rows
+    record, rows = problem.record, problem.rows.delayed(problem.model, problem.space.guesses)
     lower, upper = problem.space.bounds(weights)
     plan = rows.integration_plan(int(np.bincount(record.experiment).max()))
     width = int((plan.times < plan.end[:, None]).sum(axis=1).max()) + 1

@@ -72,7 +72,8 @@ def solve(
 ) -> Integration:
     """Return the trajectory at the points, from the initial values and anew from any `starts`."""
     starts, rates = starts or {}, vector_field(model, law, False).with_numbers(parameters.common)
-    plan = points.integration_plan(1 if solver.implicit else _SAVED, tuple(starts))
+    width = 1 if solver.implicit else _SAVED
+    plan = points.delayed(model, parameters).integration_plan(width, tuple(starts))
     initial = equations.initial_state(model, equations.conditions(model, plan.origins, parameters))
     for k, place in enumerate(zip(plan.origins.experiment, plan.origins.time, strict=True)):
         initial[:, k] = starts.get(place, initial[:, k])
@@ -96,7 +97,7 @@ def solve(
             stuck = scaled * solver.sizes if reached.exhausted[k] else None
     states = np.concatenate(saved)[plan.slot].T
     states[:, ~np.isfinite(states).all(axis=0)] = np.nan
-    at_points = equations.conditions(model, points, parameters)
+    at_points = points.conditions(model, parameters)
     unknowns = unknowns_at(model, law, parameters.law, at_points, states)
     unknowns[:, np.isnan(states[0])] = np.nan
     return Integration(points.time, states, unknowns, failure, stuck)

@@ -27,6 +27,7 @@ class Assembler:
         self._start = [0.0] * numbers
         self._registers: dict[Instruction | float, int] = {}
         self._code: dict[int, Instruction] = {}  # by the target
+        self._held: set[int] = set()
         self._forgotten: set[int] = set()
         self._zero, self._one, self._minus = map(self.literal, (0.0, 1.0, -1.0))
 
@@ -63,6 +64,11 @@ class Assembler:
             total = self._emit("*", a, b, total)
         return total
 
+    def held(self, register: int) -> int:
+        """Return the register of a copy that has no slopes."""
+        self._held.add(copy := self._emit("max", register, register))
+        return copy
+
     def keep_only(self, outputs: Sequence[int]) -> None:
         """Forget the instructions that these registers do not need."""
         needed = set(outputs)
@@ -78,7 +84,7 @@ class Assembler:
         code, rows = list(self._code.items())[::-1], []
         varying = set(by)
         for target, (_, *operands) in reversed(code):
-            if not varying.isdisjoint(operands):
+            if not (varying.isdisjoint(operands) or target in self._held):
                 varying.add(target)
         for output in outputs:
             adjoints = {output: self._one}

@@ -68,7 +68,7 @@ def advance(
 
     Refining needs no new compilation.
     """
-    (n, count), h = start.shape, intervals.length / substeps
+    h = intervals.length / substeps
 
     def substep(index: Array, flow: Flow) -> Flow:
         def at_stage(share: Array, states: Array) -> Slopes:
@@ -84,9 +84,14 @@ def advance(
         by_parameters = product(by_start, flow.by_parameters) + added
         return Flow(end, product(by_start, flow.by_start), by_parameters)
 
+    return jax.lax.fori_loop(0, substeps, substep, still(field, start))
+
+
+def still(field: VectorField, start: Array) -> Flow:
+    """Return the flow across no time."""
+    n, count = start.shape
     identity = jnp.broadcast_to(jnp.eye(n)[..., None], (n, n, count))
-    still = Flow(start, identity, jnp.zeros((n, field.parameters, count)))
-    return jax.lax.fori_loop(0, substeps, substep, still)
+    return Flow(start, identity, jnp.zeros((n, field.parameters, count)))
 
 
 def _by_parameters(by_slope: Array, stages: Slopes, own: int) -> Array:

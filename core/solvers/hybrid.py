@@ -3,26 +3,22 @@
 They are data to compiled code, which therefore depends only on a model's sizes.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import ModuleType
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from frozendict import frozendict
 
-from hode.core.expression.switches import has_switches
-from hode.core.expression.tree import Expr, Name, Number, substitute, weight_name
+from hode.core.expression.tree import Expr, Number, substitute
 from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Array
-from hode.core.model.system import TIME, Model, bolus_name
-from hode.core.solvers.assembler import Assembler
+from hode.core.model.system import Model, bolus_name
 from hode.core.solvers.linear import product
 from hode.core.solvers.network import Network
 from hode.core.solvers.program import Program
-from hode.core.solvers.switches import REACH, STEP, blur_name, with_switches_spread
 from hode.core.solvers.tape import Tape
+from hode.core.solvers.writer import Writer, pace_names, slope_name
 
 LawFunction = Network | Tape  # what stands in for the unknowns
 
@@ -47,7 +43,7 @@ class Pace(NamedTuple):
 
     step: Array  # (points,): the time in which a surface that holds draws the states onto itself
     reach: Array  # (points,): how long before and after its crossing a surface is felt
-    slopes: Array  # (exogenous, points): the rates of change of the signals
+    slopes: Array  # (signals, points): their rates of change
     blur: Array  # (states, points): how far from a surface it is felt in any case
 
 
@@ -136,20 +132,36 @@ def vector_field(model: Model, law: LawFunction, linearised: bool) -> VectorFiel
 def node_formulas(model: Model, numbers: int) -> Program:
     """Return the program for the observed quantities, initial values and jumps at some nodes.
 
-    Its inputs are the conditions, states and boluses, and its columns those of a linearised field.
+    Its inputs are the conditions, the states, the boluses and the slopes of the delayed signals.
+    Its columns are those of a linearised field.
     """
-    writer = _Writer(model, numbers, map(bolus_name, range(len(model.doses))))
+    slopes = (slope_name(delay.name) for delay in model.delays)
+    writer = Writer(model, numbers, [*map(bolus_name, range(len(model.doses))), *slopes])
     observed = [formula for _, formula in model.observed]
     formulas = [*observed, *model.initial, *(model.jumps if model.doses else ())]
+    return writer.program(writer.exact(formulas), True)
+
+
+@lru_cache(64)
+def delay_formulas(model: Model, numbers: int) -> Program:
+    """Return the program for each delay's lag, and then for what its bolus of 1 adds to each state.
+
+    Its inputs are the conditions and the states, and its columns those of a linearised field.
+    """
+    writer, formulas = Writer(model, numbers), [delay.lag for delay in model.delays]
+    for delay in model.delays:
+        dose = None if delay.dose is None else model.doses[delay.dose]
+        formulas += [dose.factor if dose and dose.state == s else Number(0.0) for s in model.states]
     return writer.program(writer.exact(formulas), True)
 
 
 @lru_cache(4096)
 def _with_laws(model: Model, laws: tuple[Expr, ...], numbers: int, linearised: bool) -> Program:
     """Return the program for the rates, with these laws for the unknowns."""
-    writer = _Writer(model, numbers, _paces(model))
+    writer = Writer(model, numbers, pace_names(model))
     value, scope = writer.assembler.value, writer.scope
-    inner = scope | {name: value(formula, scope) for name, formula in model.arguments}
+    arguments = writer.exact(formula for _, formula in model.arguments)
+    inner = scope | dict(zip(model.argument_names, arguments, strict=True))
     scope |= {u.name: value(law, inner) for u, law in zip(model.unknowns, laws, strict=True)}
     return writer.program(writer.exact(model.rates), linearised)
 
@@ -159,7 +171,7 @@ def _with_switched_laws(
     model: Model, laws: tuple[Expr, ...], numbers: int, linearised: bool
 ) -> Program:
     """Return the same with the laws written out, since a switch needs the rates on both sides."""
-    arguments, writer = dict(model.arguments), _Writer(model, numbers, _paces(model))
+    arguments, writer = dict(model.arguments), Writer(model, numbers, pace_names(model))
     pairs = zip(model.unknowns, laws, strict=True)
     learned = {unknown.name: substitute(law, arguments) for unknown, law in pairs}
     rates = [substitute(rate, learned) for rate in model.rates]
@@ -175,61 +187,10 @@ def _around_network(
     A switch in an argument comes before the unknowns, and knows only their `sizes`.
     """
     unknowns, numbers = [unknown.name for unknown in model.unknowns], len(model.shared)
-    after = _Writer(model, numbers, [*_paces(model), *unknowns])
-    before = _Writer(model, numbers, _paces(model))
+    after = Writer(model, numbers, [*pace_names(model), *unknowns])
+    before = Writer(model, numbers, pace_names(model))
     leeway, formulas = dict(zip(unknowns, sizes, strict=False)), [x for _, x in model.arguments]
     return (
         after.program(after.spread(model.rates, model.rates), linearised, unknowns),
         before.program(before.spread(formulas, model.rates, leeway), linearised),
     )
-
-
-def _paces(model: Model) -> list[str]:
-    """Return the names of the rows of a `Pace`."""
-    return [STEP, REACH, *map(_slope_name, model.exogenous), *map(blur_name, model.states)]
-
-
-def _slope_name(signal: str) -> str:
-    """Return the name of a signal's rate of change."""
-    return f"slope({signal})"
-
-
-class _Writer:
-    """An assembler, with the registers of a model's names."""
-
-    def __init__(self, model: Model, numbers: int, further_inputs: Iterable[str] = ()) -> None:
-        own = [estimate.name for estimate in model.per_experiment]
-        inputs = [TIME, *model.exogenous, *own, *model.states, *further_inputs]
-        self.model, self.assembler = model, Assembler(numbers, len(inputs))
-        self.scope = dict(zip(inputs, self.assembler.inputs, strict=True))
-        self.scope |= {estimate.name: place for place, estimate in enumerate(model.shared)}
-        self.scope |= {weight_name(i): x for i, x in enumerate(range(len(model.shared), numbers))}
-        states, each = ([self.scope[name] for name in names] for names in (model.states, own))
-        self._by = [*states, *self.assembler.numbers, *each]
-
-    def exact(self, formulas: Iterable[Expr]) -> list[int]:
-        """Return the registers of some formulas."""
-        return [self.assembler.value(formula, self.scope) for formula in formulas]
-
-    def spread(
-        self,
-        formulas: Sequence[Expr],
-        rates: Sequence[Expr],
-        leeway: Mapping[str, float] = frozendict(),
-    ) -> list[int]:
-        """Return the registers of some formulas, with their switches spread along these rates."""
-        if not has_switches(formulas):
-            return self.exact(formulas)
-        motion: dict[str, Expr] = {TIME: Number(1.0)}
-        motion |= {name: Name(_slope_name(name)) for name in self.model.inputs}
-        motion |= dict(zip(self.model.states, rates, strict=True))
-        return with_switches_spread(self.assembler, self.scope, formulas, motion, leeway)
-
-    def program(
-        self, outputs: Sequence[int], linearised: bool, also_by: Iterable[str] = ()
-    ) -> Program:
-        """Return the program for some registers, and if `linearised` for their slopes."""
-        if not linearised:
-            return self.assembler.program(outputs)
-        by = [*self._by, *(self.scope[name] for name in also_by)]
-        return self.assembler.program(self.assembler.linearised(outputs, by))

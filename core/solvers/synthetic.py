@@ -36,7 +36,7 @@ def solve_truth(truth: Truth, times: np.ndarray) -> Integration:
 
 def true_observed(truth: Truth, path: Integration) -> np.ndarray:
     """Return the observed quantities along a trajectory, without noise."""
-    at = equations.conditions(truth.model, _points(truth, path.times), Parameters())
+    at = _points(truth, path.times).conditions(truth.model, Parameters())
     return equations.observe(truth.model, at, path.states)
 
 

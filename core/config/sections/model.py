@@ -74,6 +74,7 @@ class DoseSection(Section):
     duration: Formula | None = key(
         "Of an infusion. Without it, or at 0, the dose is a bolus.", None
     )
+    lag: Formula | None = key("It starts this much later, in parameters and columns", None)
     scale: Formula | None = key("Multiplies the amount, as in `F` or `1/V`", None)
 
 
