@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.inference.capacity import minimised
+from hode.core.inference.kinks import at_kinks
 from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.linearisation import Objective
 from hode.core.inference.problem import ADAPTIVE, Fit, Problem
@@ -15,6 +16,7 @@ from hode.core.solvers.hybrid import LawFunction
 
 MOST_SUBSTEPS = 64
 _SUSPECT = 16  # explicit substeps at which stiffness may be the cause
+_MOST_KINKS = 4  # times that a round goes on from a kink, each of which may lead to another
 _INSTANT = 1e-4  # in time scales: the slack of an interval of length zero
 _STEP_ERROR = 0.1  # the sum of squares, in units of the noise, that the fixed steps may be off by
 
@@ -47,8 +49,24 @@ class Shooting(NamedTuple):
     def run(self, fit: Fit, plan: Round) -> tuple[Fit, Linearised, int]:
         """Return the fit after one round, its last linearisation and the number of steps tried.
 
-        The round is Levenberg-Marquardt at fixed noise sizes.
+        The round is Levenberg-Marquardt at fixed noise sizes. Where it ends with a lag at a kink,
+        it goes on with that lag held, and if that gains, with it free again.
         """
+        fit, found, steps = self._minimised(fit, plan)
+        for _ in range(_MOST_KINKS if self.problem.model.delays and plan.iterations else 0):
+            if not (held := at_kinks(self.problem, fit.parameters)).flat.any():
+                break
+            frozen = held.map(np.logical_or, self.frozen) if self.frozen else held
+            moved, closer, more = self._replace(frozen=frozen)._minimised(fit, plan)
+            slight = plan.tolerance * found.merit / self.problem.record.counts.sum()
+            if not closer.merit < found.merit - slight:
+                break
+            fit, found, further = self._minimised(moved, plan)
+            steps += more + further
+        return fit, found, steps
+
+    def _minimised(self, fit: Fit, plan: Round) -> tuple[Fit, Linearised, int]:
+        """Return what `run` does, from one minimisation."""
         problem, limits = self.problem, (plan.iterations, float(plan.tolerance))
         objective = self._objective(fit, plan.tightness)
         target = problem.mesh.target if self.target is None else self.target
@@ -64,10 +82,15 @@ class Shooting(NamedTuple):
     def resolved(self, fit: Fit, plan: Round, most: int = MOST_SUBSTEPS) -> tuple[Fit, Linearised]:
         """Return the fit and linearisation of `run`, at a step size that resolves them.
 
-        It halves the steps and runs again while that changes the residuals.
+        It halves the steps and runs again while that changes the residuals. Across a switch, their
+        error only halves with them, so a parameter fit that needs the most turns to adaptive ones.
         """
+        model = self.problem.model
         while True:
             fit, found, _ = self.run(fit, plan)
+            if fit.substeps >= MOST_SUBSTEPS and model.switched and not model.unknowns:
+                adaptive, exact, _ = self.run(fit._replace(substeps=ADAPTIVE), plan)
+                return (adaptive, exact) if np.isfinite(exact.merit) else (fit, found)
             if fit.substeps >= most or fit.substeps == ADAPTIVE:
                 return fit, found
             finer = fit._replace(substeps=2 * fit.substeps)

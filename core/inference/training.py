@@ -27,6 +27,7 @@ from hode.core.inference.continuation import (
 from hode.core.inference.member import Member, most_likely, perturbed_guesses
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import ADAPTIVE, Fit, Problem
+from hode.core.inference.scan import placing, scanned
 from hode.core.inference.stiffness import (
     rough_path,
     with_hidden_solved,
@@ -44,6 +45,7 @@ _HIDDEN_LOOSENESS = 0.003  # of the gaps of unobserved states, relative to the o
 _ROWS_THAT_COUNT = 10  # a network only proposes, so more rows call for no finer steps
 _EXPLAINED = 4.0  # times the noise estimate, which correlated noise makes too small
 _MOST_NOISE = 0.15  # of the spread: between sparse rows, that estimate takes motion for noise
+_MOST_SCANS = 3  # one estimate may find its place only once another has
 _COLLAPSED = 0.1  # of its guess
 _COLLAPSED_SUBSTEPS = 4  # the most, for an attempt in which a hidden initial value collapsed
 
@@ -86,7 +88,32 @@ def train(
             errors.append(error)
     if not members:
         raise errors[0]
-    return most_likely(problem, members)[0]
+    best = most_likely(problem, members)[0]
+    if placing(problem.model) and not (index and (lead or _explains(problem, best))):
+        return _after_scans(attempts[-1], best, settings.iterations)
+    return best
+
+
+def _after_scans(attempt: Attempt, member: Member, iterations: int) -> Member:
+    """Return the member, trained anew wherever a scan finds better thresholds, times or lags."""
+    shooting = attempt.shooting._replace(law=member.checked.solution.law)
+    problem, prior, placed = shooting.problem, shooting.prior, placing(shooting.problem.model)
+    assert prior is not None
+    others = problem.space.filled(lambda e: e not in placed, np.ones(len(shooting.scale)))
+    free = prior._replace(precision=prior.precision.map(np.multiply, others))
+    for _ in range(_MOST_SCANS):
+        if (start := scanned(shooting._replace(prior=free), member.fit)) is None:
+            break
+        moved = prior._replace(centre=others.map(np.where, prior.centre, start.parameters))
+        again = attempt._replace(shooting=shooting._replace(prior=moved), fit=start)
+        try:
+            other = run_rounds(again, iterations)
+        except ComputationError:
+            break
+        if other.neg_log_likelihood(problem) >= member.neg_log_likelihood(problem):
+            break
+        member = other
+    return member
 
 
 def _explains(problem: Problem, member: Member) -> bool:

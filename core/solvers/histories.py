@@ -40,6 +40,12 @@ class Histories(NamedTuple):
         is_dose = np.array([delay.dose is not None for delay in model.delays])
         return cls(table[0], table[1:5], table[5], first, last, is_dose)
 
+    def jumps(self, delay: int, experiment: int) -> np.ndarray:
+        """Return the times of a history's boluses and steps. An interpolated input has none."""
+        own = slice(self.first[delay, experiment], self.last[delay, experiment])
+        steps = (np.diff(self.pieces[0, own]) != 0) & ~self.pieces[1:, own].any()
+        return self.times[own][1:][steps | (self.boluses[own][1:] != 0)]
+
 
 def _room(count: int, least: int) -> int:
     """Return the power of two that holds so many entries."""

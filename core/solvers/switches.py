@@ -47,6 +47,8 @@ _ACTIVE = [
 ]
 _TIE = parse("1 - sign(abs(g) + abs(p) + abs(m))")  # g is 0 and stays so, which tells < from <=
 _WIDENED = parse("p - abs(moved - still)"), parse("m + abs(moved - still)")
+# A relay that acts only on d2g/dt2 trips ever faster. This width keeps that slower than the steps.
+_BENT = parse("blur + 0.5*reach**2*abs(dp - dm)")
 _MAGNITUDE = parse("abs(x)")
 _INTERPOLATED = parse("(up + down)/2 + s*((up - down)/2) + tie*(on - (up + down)/2)")
 
@@ -96,21 +98,29 @@ def _near_surface(
 ) -> dict[str, int]:
     """Return the registers that the formulas for one switch start from."""
     value, (zero, up, down) = assembler.value, map(assembler.literal, (0.0, 1.0, -1.0))
-    [[_, *gradient]] = assembler.linearised([g], [scope[name] for name in motion]).tolist()
-    slopes = {name: slope for name, slope in zip(motion, gradient, strict=True) if slope != zero}
+    sides = [{side: sign, _tie_name(side): zero} for sign in (up, down)]
 
-    def change(anew: Mapping[str, int]) -> int:
-        """Return the register of dg/dt, with some names set anew."""
+    def gradient(register: int) -> dict[str, int]:
+        [[_, *slopes]] = assembler.linearised([register], [scope[name] for name in motion]).tolist()
+        return {name: slope for name, slope in zip(motion, slopes, strict=True) if slope != zero}
+
+    def change(slopes: Mapping[str, int], anew: Mapping[str, int]) -> int:
+        """Return the register of a rate of change, with some names set anew."""
         return assembler.dot((x, value(motion[n], {**scope, **anew})) for n, x in slopes.items())
 
-    p, m = (change({side: sign, _tie_name(side): zero}) for sign in (up, down))
+    slopes = gradient(g)
+    p, m = (change(slopes, one) for one in sides)
     for name, size in leeway.items():
-        still, moved = change({}), change({name: assembler.literal(size)})
+        still, moved = change(slopes, {}), change(slopes, {name: assembler.literal(size)})
         if moved != still:
             p, m = (value(x, {"p": p, "m": m, "moved": moved, "still": still}) for x in _WIDENED)
     blurs = ((x, scope[blur_name(n)]) for n, x in slopes.items() if blur_name(n) in scope)
     blur = assembler.dot((value(_MAGNITUDE, {"x": x}), size) for x, size in blurs)
-    return {"g": g, "p": p, "m": m, "step": scope[STEP], "reach": scope[REACH], "blur": blur}
+    local = {"g": g, "p": p, "m": m, "step": scope[STEP], "reach": scope[REACH], "blur": blur}
+    if p == m:
+        local["dp"], local["dm"] = (change(gradient(p), one) for one in sides)
+        local["blur"] = blur if local["dp"] == local["dm"] else value(_BENT, local)
+    return local
 
 
 def _mixed(sides: Collection[str], expr: Expr) -> Expr:
