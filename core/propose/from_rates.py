@@ -14,7 +14,7 @@ from hode.core.propose import native
 from hode.core.propose.front import Engine, Front, Target
 from hode.core.propose.law_search import searched
 from hode.core.propose.proposal import Proposal
-from hode.core.propose.reference import Reference, combine, targets
+from hode.core.propose.reference import Reference, accuracy, combine, targets
 from hode.core.propose.regression import Regression
 from hode.core.propose.sparse_laws import tuned_laws
 from hode.core.tasks import Tasks
@@ -43,11 +43,11 @@ def free_form(problem: Problem, tasks: Tasks, reference: Reference, seed: int) -
     return _combine(problem, reference, laws)
 
 
-def on_fitted_rates(target: Target) -> Regression:
+def on_fitted_rates(target: Target, floor: float = NOISE_FLOOR) -> Regression:
     """Return the regression on a rate that fitted equations give, and so has no noise."""
     arguments, values, vocabulary = target
     rows = sparse.eye_array(len(values), format="csr")[:: 1 + len(values) // _MOST_ROWS]
-    return Regression(arguments, values, rows, _INDEPENDENT, NOISE_FLOOR, vocabulary)
+    return Regression(arguments, values, rows, _INDEPENDENT, floor, vocabulary)
 
 
 def with_tuned_constants(problem: Problem, reference: Reference) -> list[Proposal]:
@@ -56,7 +56,8 @@ def with_tuned_constants(problem: Problem, reference: Reference) -> list[Proposa
     Tuning needs rates more accurate than a network's.
     """
     ranked = []
-    for regression in map(on_fitted_rates, targets(problem, reference)):
+    for target in targets(problem, reference):
+        regression = on_fitted_rates(target, accuracy(problem, reference))
         laws = searched(regression, tuned_laws(regression))
         # These rates come from an approximation, which long laws follow better than the truth.
         by_length = [[one for one in laws if count_numbers(one) == n] for n in range(_SHORT + 1)]

@@ -24,6 +24,7 @@ _PROGRESS = 1.0  # nats
 # one more law is edited in vain, if the residuals are small enough to tell: so many decades below
 # the target for the full patience, and one decade for none.
 _PLAIN_LAW, _PRECISE = 20.0, 4.0
+_AFFORDABLE = 500  # points, beyond which the patience falls in proportion
 _MOST_EDITED = 45
 _MOST_NUMBERS = 14
 _MOST_STARTS = 2  # of one shape
@@ -76,7 +77,7 @@ def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
     for floor in islice(cycle(floors), _MOST_EDITED):
         before, waiting = shortest[0], (one for one in ranked(floor) if _shapes(one) not in edited)
         best = found[_shapes(ranked()[0])]
-        patience = _patience(best, found[()])
+        patience = _patience(regression, best)
         if idle > patience or (parent := next(waiting, None)) is None:
             break
         edited.add(_shapes(parent))
@@ -90,10 +91,12 @@ def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
     return ranked()
 
 
-def _patience(best: _Scored, nothing: _Scored) -> int:
-    """Return how many laws may be edited without progress, given the best and the empty law."""
-    decades = np.log10((nothing.squares + 1e-300) / (best.squares + 1e-300)) / 2
-    return int(max(best.cost - _PLAIN_LAW, 0) * np.interp(decades, [1, _PRECISE], [0, 1]))
+def _patience(regression: Regression, best: _Scored) -> int:
+    """Return how many laws may be edited without progress, given the best so far."""
+    gain = regression.fitness(regression.squares(())) - regression.fitness(best.squares)
+    precise = np.interp(gain / regression.independent / np.log(10), [1, _PRECISE], [0, 1])
+    affordable = min(_AFFORDABLE / len(regression.values), 1.0)
+    return int(max(best.cost - _PLAIN_LAW, 0) * precise * affordable)
 
 
 def _productions(regression: Regression, ranked: list[Law]) -> Productions:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.data.points import locate
-from hode.core.inference.problem import Fit, Problem
+from hode.core.inference.problem import NOISE_FLOOR, Fit, Problem
 from hode.core.laws.terms import Law
 from hode.core.propose.front import Target
 from hode.core.propose.proposal import Proposal
+
+_OF_NOISE = 0.03  # many measurements fix a rate more closely than one
 
 
 class Reference(NamedTuple):
@@ -18,6 +20,11 @@ class Reference(NamedTuple):
 
     fit: Fit
     unknowns: np.ndarray  # (unknowns, nodes)
+
+
+def accuracy(problem: Problem, reference: Reference) -> float:
+    """Return the relative error below which following a fit's rates says nothing of the data."""
+    return max(_OF_NOISE * problem.noise_level(reference.fit), NOISE_FLOOR)
 
 
 def targets(problem: Problem, reference: Reference, rows_only: bool = False) -> list[Target]:

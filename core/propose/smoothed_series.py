@@ -17,7 +17,7 @@ from hode.core.model.system import TIME
 from hode.core.model.variance import growth_of_residuals
 from hode.core.propose.evolution.regression import Features
 from hode.core.propose.front import Target
-from hode.core.propose.reference import Reference, targets
+from hode.core.propose.reference import Reference, accuracy, targets
 from hode.core.propose.regression import Regression
 from hode.core.propose.token_values import TokenValues
 from hode.core.smoothing.splines import SmoothCurve, exact_curve, smooth_curve
@@ -159,7 +159,8 @@ class SmoothedSeries:
         """Return the weak-form regression for each rate of a fitted system."""
         ones = np.ones(len(self.points.time))
         wanted = targets(self.problem, reference)
-        return _sharing_libraries([self._regression(target, ones, False) for target in wanted])
+        each, floor = (self._regression(one, ones, False) for one in wanted), accuracy(self.problem, reference)
+        return _sharing_libraries([replace(one, floor=floor) for one in each])
 
     def _regression(self, target: Target, errors: np.ndarray, noisy: bool) -> Regression:
         """Return the weak-form regression on a target, weighted by its `errors`."""

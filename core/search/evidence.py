@@ -25,6 +25,9 @@ _NEGATIVE_COST = 3.0
 _NEGATIVE = 0.02  # of a state's largest value
 _SIGNIFICANT = 2.5  # standard errors, for an autocorrelation
 _LEAST_INDEPENDENT = 25  # measurements, however smooth the residuals are
+# Misfits as shares of the spread, and how many measurements they are worth. A term of ten nats must
+# so halve an error of 0.3%, and take a fifth off one of 10%.
+_MISFITS, _WORTH_OF_MISFITS = (0.003, 0.1), (13.0, 50.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,12 +162,16 @@ def _turns_negative(problem: Problem, fit: Fit) -> bool:
 def _variance_inflation(problem: Problem, fit: Fit, residuals: np.ndarray) -> float:
     """Return (1 + r)/(1 - r) for an autocorrelation r that chance does not explain, or else 1.
 
-    Residuals at the noise floor count as white.
+    Residuals at the noise floor count as white. Where laws are learned, r is also about the share
+    of the residuals that is a misfit, which more rows only repeat. So it is worth a fixed number of
+    measurements, and a term must earn its place by its effect on the trajectory.
     """
     counts = problem.record.counts
     series = [row[keep] for row, keep in zip(residuals, problem.mesh.measured, strict=True)]
     above_floor = np.clip(1 - (2 * problem.floor / fit.noise) ** 2, 0, 1)
     r = np.average(above_floor * list(map(autocorrelation, series)), weights=counts)
-    if r <= _SIGNIFICANT / math.sqrt(counts.sum()):
+    if (beyond_chance := r - _SIGNIFICANT / math.sqrt(counts.sum())) <= 0:
         return 1.0
-    return float(np.clip((1 + r) / max(1 - r, 1e-9), 1, max(counts.sum() / _LEAST_INDEPENDENT, 1)))
+    inflation = np.clip((1 + r) / max(1 - r, 1e-9), 1, max(counts.sum() / _LEAST_INDEPENDENT, 1))
+    worth = np.interp(np.log10(problem.noise_level(fit)), np.log10(_MISFITS), _WORTH_OF_MISFITS)
+    return float(max(inflation, beyond_chance * counts.sum() / worth * bool(problem.model.unknowns)))
