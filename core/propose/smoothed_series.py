@@ -159,7 +159,10 @@ class SmoothedSeries:
         """Return the weak-form regression for each rate of a fitted system."""
         ones = np.ones(len(self.points.time))
         wanted = targets(self.problem, reference)
-        each, floor = (self._regression(one, ones, False) for one in wanted), accuracy(self.problem, reference)
+        each, floor = (
+            (self._regression(one, ones, False) for one in wanted),
+            accuracy(self.problem, reference),
+        )
         return _sharing_libraries([replace(one, floor=floor) for one in each])
 
     def _regression(self, target: Target, errors: np.ndarray, noisy: bool) -> Regression:

@@ -28,6 +28,7 @@ _LEAST_INDEPENDENT = 25  # measurements, however smooth the residuals are
 # Misfits as shares of the spread, and how many measurements they are worth. A term of ten nats must
 # so halve an error of 0.3%, and take a fifth off one of 10%.
 _MISFITS, _WORTH_OF_MISFITS = (0.003, 0.1), (13.0, 50.0)
+_LONG_RECORD = 10.0  # rows for each of those, without which a misfit is worth only the least
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +173,8 @@ def _variance_inflation(problem: Problem, fit: Fit, residuals: np.ndarray) -> fl
     r = np.average(above_floor * list(map(autocorrelation, series)), weights=counts)
     if (beyond_chance := r - _SIGNIFICANT / math.sqrt(counts.sum())) <= 0:
         return 1.0
-    inflation = np.clip((1 + r) / max(1 - r, 1e-9), 1, max(counts.sum() / _LEAST_INDEPENDENT, 1))
-    worth = np.interp(np.log10(problem.noise_level(fit)), np.log10(_MISFITS), _WORTH_OF_MISFITS)
-    return float(max(inflation, beyond_chance * counts.sum() / worth * bool(problem.model.unknowns)))
+    count, least, most = counts.sum(), 1.0, counts.sum() / _LEAST_INDEPENDENT
+    if problem.model.unknowns:
+        worth = np.interp(np.log(problem.noise_level(fit)), np.log(_MISFITS), _WORTH_OF_MISFITS)
+        least, most = beyond_chance * count / worth, min(most, max(count / worth, _LONG_RECORD))
+    return float(max(min((1 + r) / max(1 - r, 1e-9), most), least, 1.0))

@@ -315,7 +315,9 @@ class TrajectoryScorer:
             limit = exact.evidence.score() + REACH
             waiting = [r for r in waiting if r.evidence.score() < limit and not extends(r, exact)]
         closest = sorted(waiting, key=lambda r: r.evidence.neg_log_likelihood)
-        return list(dict.fromkeys([*waiting[: self._effort.parents], *closest[: self._effort.rivals]]))
+        return list(
+            dict.fromkeys([*waiting[: self._effort.parents], *closest[: self._effort.rivals]])
+        )
 
     def _shortlist(self) -> Shortlist:
         """Return the choice of screened candidates, as the refits so far set its bar."""
