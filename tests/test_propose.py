@@ -13,8 +13,8 @@ from hode.core.expression.parse import parse
 from hode.core.expression.text import to_text
 from hode.core.inference.response import response
 from hode.core.laws.canonical import expand
+from hode.core.laws.grammar import Grammar
 from hode.core.laws.library import build_library
-from hode.core.laws.prior import shape_cost
 from hode.core.laws.terms import count_numbers
 from hode.core.propose import operon
 from hode.core.propose.rational import ratios
@@ -100,7 +100,7 @@ def test_library_columns_are_the_values_of_their_terms():
 
 
 def test_simpler_terms_cost_less():
-    costs = [shape_cost(monomial(1, *names).shape, 3) for names in ("x", "xy", "xyz", "xxyz")]
+    costs = [Grammar(3).cost(monomial(1, *names).shape) for names in ("x", "xy", "xyz", "xxyz")]
     assert costs == sorted(costs)
 
 

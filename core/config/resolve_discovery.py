@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any
 
 from hode.core.config.calculus import DerivativeNames
 from hode.core.config.discovery import Differentiation, Discovery, EvolutionSettings
@@ -33,8 +33,6 @@ from hode.core.model.system import (
     Vocabulary,
     initial_name,
 )
-
-Setting = TypeVar("Setting")
 
 _FOR_FIELDS = ("polynomial", "trigonometric")
 
@@ -109,9 +107,7 @@ def _require_default_on_a_table(
             raise document.error(("discover", "tokens"), cause)
 
 
-def _by_name(
-    document: Document, key: str, setting: Setting | dict[str, Setting] | None, among: Sequence[str]
-) -> dict[str, Setting]:
+def _by_name(document: Document, key: str, setting: Any, among: Sequence[str]) -> dict[str, Any]:
     """Return a setting that is given for all of some variables, or by name, as a mapping."""
     if not isinstance(setting, dict):
         return {} if setting is None else dict.fromkeys(among, setting)

@@ -1,13 +1,14 @@
 """What the user has stated about an unknown, as tests that its laws must pass."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Call, Expr, Number, call, walk
 from hode.core.laws.own_motifs import own_forms
-from hode.core.laws.terms import Law, Term, expression
+from hode.core.laws.terms import Factor, Law, Term, arguments_of, expression
 from hode.core.model.system import OPERATORS, Unknown, Vocabulary
 
 Arguments = Mapping[str, np.ndarray]
@@ -56,6 +57,24 @@ def keeps_rules(vocabulary: Vocabulary, term: Term, arguments: Arguments) -> boo
     forms = (form for form in term.shape if form not in own_forms(vocabulary))
     allowed = all(has_operators(vocabulary, form) for form in forms)
     return allowed and (not vocabulary.zeros or vanishes(vocabulary, term.expression(), arguments))
+
+
+def has_pole(term: Term, arguments: Arguments) -> bool:
+    """Whether a denominator changes its sign along a trajectory, which no solution survives.
+
+    Fixed steps and sums over points can pass such a pole, and even fit an outlier with it.
+    """
+    below = (
+        Factor(part, constants) for form, constants in term.factors for part in _denominators(form)
+    )
+    return any(np.min(x := part.values(arguments)) < 0 < np.max(x) for part in below)
+
+
+@cache
+def _denominators(form: Expr) -> list[Expr]:
+    """Return the denominators in a form that hold an argument."""
+    below = (node.args[1] for node in walk(form) if isinstance(node, Call) and node.op == "/")
+    return [part for part in below if arguments_of((part,))]
 
 
 def has_sign(unknown: Unknown, expr: Expr, arguments: Arguments) -> bool:

@@ -51,11 +51,15 @@ def widened(one: Term, further: list[str], arguments: Mapping[str, np.ndarray]) 
     """
     for factor in dict.fromkeys(f for f in one.factors if not isinstance(f.form, Name)):
         slot, own = Name(weight_name(len(factor.constants))), arguments_of((factor.form,))
-        summands = [*map(Name, further), *(call("**", Name(name), 2) for name in own)]
+        summands: list[Expr | None] = [
+            None,
+            *map(Name, further),
+            *(call("**", Name(name), 2) for name in own),
+        ]
         for function, place in _insides(factor.form):
             inside = function.args[place]
             size = np.abs(Factor(inside, factor.constants).values(arguments)).mean()
-            for summand in (None, *summands):
+            for summand in summands:
                 added = call("*", slot, summand) if summand else slot
                 unit = np.abs(evaluate(summand, arguments)).mean() if summand else 1.0
                 args = (

@@ -48,9 +48,9 @@ def field_library(tokens: Tokens, field: Field) -> list[Product]:
             low, high = tokens.ranges[form]
             grid = np.arange(low, high * (1 + 1e-9), _WAVE_SPACING / np.ptp(axes[0]))[:_MOST_WAVES]
             found += [(Factor(form, (frequency,)),) for frequency in grid.tolist()]
-    for form in own_forms(discovery.vocabulary):
+    for own in own_forms(discovery.vocabulary):
         every = field.arrays | dict(zip(field.axes, np.ix_(*field.axes.values()), strict=True))
         points = np.random.default_rng(0).integers(field.shape, size=(_SAMPLE, len(field.shape))).T
         sample = {name: np.broadcast_to(x, field.shape)[*points] for name, x in every.items()}
-        found += [(Factor(form, constants),) for constants in starts_of(form, sample)]
+        found += [(Factor(own, constants),) for constants in starts_of(own, sample)]
     return [product for product in dict.fromkeys(found) if tokens.admits(product)]

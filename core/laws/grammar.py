@@ -30,7 +30,7 @@ _OTHER_OPERATOR = 1.0
 _OWN_MOTIF = 150.0  # the user expects it
 _LAST_FUNCTION = -math.log1p(-sum([*(m.per_mille for m in MOTIFS), *_OPERATORS.values()]) / 1000)
 # Any one trajectory is a function of the time, which would so stand in for every law.
-_TIME_COST = 4.0
+_TIME_COST = 5.5
 
 
 class Grammar(NamedTuple):

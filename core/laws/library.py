@@ -11,7 +11,7 @@ import numpy as np
 from hode.core.errors import ComputationError
 from hode.core.expression.tree import Call, Expr, Name, Number, weight_name
 from hode.core.laws.argument_range import ArgumentRange
-from hode.core.laws.constraints import has_operators, keeps_rules
+from hode.core.laws.constraints import has_operators, has_pole, keeps_rules
 from hode.core.laws.grammar import Grammar
 from hode.core.laws.monomials import monomials
 from hode.core.laws.motifs import MOTIFS
@@ -74,7 +74,7 @@ class Productions:
     def motifs(self) -> list[list[Instance]]:
         """The instances of each motif in each choice of arguments, at the starts that suit them."""
         with np.errstate(all="ignore"):
-            groups = [[one for one in group if _is_usable(one.values)] for group in self._motifs()]
+            groups = [list(filter(self._suits, group)) for group in self._motifs()]
         return [group for group in groups if group]
 
     @np.errstate(all="ignore")
@@ -126,6 +126,12 @@ class Productions:
         for form in self.grammar.own_motifs:
             if set(arguments_of((form,))) <= set(arguments):
                 yield [self._instance((Factor(form, x),)) for x in starts_of(form, arguments)]
+
+    def _suits(self, instance: Instance) -> bool:
+        """Whether an instance has values all along the trajectory."""
+        return _is_usable(instance.values) and not has_pole(
+            Term(1.0, instance.factors), self.arguments
+        )
 
     def _instance(
         self, factors: tuple[Factor, ...], rarity: float = 0.0, alone: bool = True
@@ -182,7 +188,7 @@ class Productions:
 
     def _evaluated(self, index: int) -> dict[Term, _Row]:
         """Return an entry's terms with their rows, completed to vanish where the law must."""
-        entry, rows = self._entries[index], {}
+        entry, rows = self._entries[index], dict[Term, _Row]()
         names, first = entry.monomial, entry.instances[0].factors
 
         def vanishes() -> bool:

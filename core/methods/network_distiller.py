@@ -6,14 +6,14 @@ import numpy as np
 
 from hode.core.analysis.conclusion import Conclusion, conclude
 from hode.core.analysis.verdict import judge
-from hode.core.expression.tree import Name
 from hode.core.methods.method import LearnedRates, SearchOutcome
+from hode.core.methods.ode_search import tuned_constants
 from hode.core.propose import from_rates
 from hode.core.propose.from_members import central
 from hode.core.propose.native import NARROW, WIDE
 from hode.core.propose.proposal import Proposal
 from hode.core.search.search import Proposers
-from hode.core.search.trajectory_scorer import SHORT_LAW, TrajectoryScorer
+from hode.core.search.trajectory_scorer import TrajectoryScorer
 
 _NOISE_FREE = 1e-3  # of the spread: what the networks leave of such data
 
@@ -34,7 +34,7 @@ class NetworkDistiller:
             [lambda scorer, number: self._library, self._on_each_member, self._free_form],
             quick=self._if_noise_free,
             when_stalled=self._free_form,
-            last={"Tuned constants": self._tuned_constants},
+            last={"Tuned constants": tuned_constants} if self.rates.rounds else {},
         )
 
     def conclude(self, outcome: SearchOutcome) -> Conclusion:
@@ -65,16 +65,3 @@ class NetworkDistiller:
         if self.rates.pysr:
             return from_rates.from_engine(self.problem, self.rates.pysr, reference, seed)
         return from_rates.free_form(self.problem, self.rates.tasks, reference, seed)
-
-    def _tuned_constants(self, scorer: TrajectoryScorer, number: int) -> list[Proposal]:
-        """Return laws tuned to the closest fit, unless a short polynomial leads beyond doubt.
-
-        From a grid of constants, a refit can stall in a curved valley, as that of a*exp(k*T).
-        """
-        plain = all(
-            len(law) <= SHORT_LAW and all(isinstance(f, Name) for term in law for f in term.shape)
-            for law in scorer.leader.candidate
-        )
-        if self.rates.rounds and (scorer.doubtful or not (plain or scorer.exact)):
-            return from_rates.with_tuned_constants(self.problem, scorer.closest())
-        return []

@@ -3,12 +3,14 @@
 import time
 from dataclasses import replace
 
+from hode.core.expression.tree import Name
 from hode.core.laws.terms import Structure
+from hode.core.propose.from_rates import with_tuned_constants
 from hode.core.propose.from_user import Candidates, entered_proposals
 from hode.core.propose.proposal import Proposal
 from hode.core.search.ranking import Ranking, laws_text
 from hode.core.search.search import Proposers, search
-from hode.core.search.trajectory_scorer import TrajectoryScorer
+from hode.core.search.trajectory_scorer import SHORT_LAW, TrajectoryScorer
 
 _LONG = 10.0  # seconds, after which a search shows its leader
 
@@ -31,6 +33,21 @@ class _Watch:
             )
         self.timed_out = self._limit is not None and elapsed >= self._limit
         return not self.timed_out
+
+
+def tuned_constants(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
+    """Return laws tuned to the closest fit, unless a short polynomial leads beyond doubt.
+
+    Moves know only a grid of constants, and from there a refit can stall in a curved valley, as
+    that of a*exp(k*T).
+    """
+    plain = all(
+        len(law) <= SHORT_LAW and all(isinstance(f, Name) for term in law for f in term.shape)
+        for law in scorer.leader.candidate
+    )
+    if scorer.doubtful or not (plain or scorer.exact):
+        return with_tuned_constants(scorer.problem, scorer.closest())
+    return []
 
 
 def search_odes(

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from hode.core.inference.problem import Problem
 from hode.core.inference.stiffness import is_stiff
 from hode.core.laws.constraints import obeys
-from hode.core.laws.terms import Law, count_numbers
+from hode.core.laws.terms import Law, all_terms, count_numbers
+from hode.core.methods.ode_search import tuned_constants
 from hode.core.model.system import Unknown
 from hode.core.propose import operon
 from hode.core.propose.law_search import searched
@@ -64,7 +65,13 @@ def smoothing_proposers(
         each = zip(unknowns, series.along(closest), strict=True)
         return propose(closest, [_Job(*one, (), _PROPOSALS) for one in each], number)
 
-    return Proposers([first], when_stalled=along_closest)
+    def with_motifs(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
+        # A doubtful leader has had `along_closest`, and a polynomial has no constants to tune.
+        tunable = any(len(term.numbers) > 1 for term in all_terms(scorer.leader.candidate))
+        return tuned_constants(scorer, number) if tunable and not scorer.doubtful else []
+
+    last = {"Tuned constants": with_motifs} if series.discovery.rounds else {}
+    return Proposers([first], when_stalled=along_closest, last=last)
 
 
 def _with_solver(problem: Problem, proposals: list[Proposal]) -> list[Proposal]:

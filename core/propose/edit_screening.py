@@ -93,7 +93,7 @@ class EditScreening:
                 best = np.argpartition(of_kind, min(_LOOKED_AT * most, len(of_kind) - 1))[
                     : _LOOKED_AT * most
                 ]
-                best, found = best[np.argsort(of_kind[best], kind="stable")], {}
+                best, found = best[np.argsort(of_kind[best], kind="stable")], dict[tuple, Edit]()
                 for row, j in (divmod(i, len(place)) for i in best[np.isfinite(of_kind[best])]):
                     if len(found) == most:
                         break

@@ -21,9 +21,9 @@ _NOISES = (0.0, 1e-3, 3e-2, 3e-5)
 _MARGIN = 4.0  # nats behind the best, up to which an edit is tuned
 _PROGRESS = 1.0  # nats
 # A law that takes more nats to describe may only approximate a shorter one. For each further nat,
-# one more law is edited in vain, if the residuals are small enough to tell: so many decades below
-# the target for the full patience, and one decade for none.
-_PLAIN_LAW, _PRECISE = 20.0, 4.0
+# one more law is edited in vain, if the residuals are small enough to tell: the patience grows from
+# nothing to that between so many decades below the target.
+_PLAIN_LAW, _PRECISE = 20.0, (2.0, 4.0)
 _AFFORDABLE = 500  # points, beyond which the patience falls in proportion
 _MOST_EDITED = 45
 _MOST_NUMBERS = 14
@@ -94,7 +94,7 @@ def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
 def _patience(regression: Regression, best: _Scored) -> int:
     """Return how many laws may be edited without progress, given the best so far."""
     gain = regression.fitness(regression.squares(())) - regression.fitness(best.squares)
-    precise = np.interp(gain / regression.independent / np.log(10), [1, _PRECISE], [0, 1])
+    precise = np.interp(gain / regression.independent / np.log(10), _PRECISE, [0, 1])
     affordable = min(_AFFORDABLE / len(regression.values), 1.0)
     return int(max(best.cost - _PLAIN_LAW, 0) * precise * affordable)
 

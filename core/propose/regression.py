@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from hode.core.expression.tree import Call, Expr, Name, walk, with_subtrees
-from hode.core.laws.constraints import keeps_rules
+from hode.core.laws.constraints import has_pole, keeps_rules
 from hode.core.laws.grammar import Grammar
 from hode.core.laws.library import Library, build_library
 from hode.core.laws.terms import Factor, Law, Term, law
@@ -119,7 +119,7 @@ def _with_named_signs(form: Expr) -> tuple[Expr, dict[str, Expr]]:
 
 @np.errstate(all="ignore")
 def tune(regression: Regression, one: Law) -> Law | None:
-    """Return the law with its best numbers, or None if its terms are undefined or collinear.
+    """Return the law with its best numbers, or None if its terms are collinear or have a pole.
 
     The coefficients are solved for at each set of inner constants.
     """
@@ -159,4 +159,6 @@ def tune(regression: Regression, one: Law) -> Law | None:
         limits = {"maxfev": 12 * (1 + len(start)) ** 2, "ftol": 1e-4, "gtol": 1e-15, "xtol": 1e-12}
         best = leastsq(residuals, best, full_output=True, **limits)[0]
     fitted = solved(*(best * sizes).tolist())[0]
+    if any(has_pole(t, regression.arguments) for t, _ in fitted):
+        return None
     return law(t._replace(coefficient=float(weight)) for t, weight in fitted) or None

@@ -37,6 +37,7 @@ _DOUBTFUL = 0.1  # of the spread: residuals that may be motion
 _EXACT = 1e-7  # the least relative error that a rate is believed to have
 _OF_ROUGH = 0.1  # of the difference from its rough twin: the usual error of an exact curve
 _AT_THE_ENDS = 30.0  # times that: there, both curves may be wrong alike
+_OF_NOISE = 0.3  # of a series' relative noise: the least relative error of its smoothed rate
 _NOISY_WINDOW = 0.5  # of the time scale: the half-width of a test function under noise
 
 
@@ -149,9 +150,8 @@ class SmoothedSeries:
                 errors = maximum_filter1d(errors, 9) + _EXACT * size
                 errors += 1e-2 * np.median(errors) + 1e-3 * errors.mean()
             regression = self._regression(target, errors, noisy)
-            own_error = (
-                0.0 if noisy else _OF_ROUGH / (np.sqrt(np.mean(regression.target**2)) or 1.0)
-            )
+            usual = _OF_ROUGH / (np.sqrt(np.mean(regression.target**2)) or 1.0)
+            own_error = _OF_NOISE * self.noise[j] / self.problem.spread[j] if noisy else usual
             found.append(replace(regression, floor=max(own_error, _EXACT)))
         return _sharing_libraries(found)
 

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from hode.core.inference.problem import Problem
-from hode.core.laws.terms import all_terms, count_numbers
+from hode.core.laws.terms import all_terms, arguments_of, count_numbers
 from hode.core.model.noise_structure import NoiseStructure
+from hode.core.model.system import TIME
 from hode.core.model.variance import named_structure
 from hode.core.search.linearised import LinearisedFit
 from hode.core.search.misfit import CLEAR, diagnose, patterns
@@ -37,7 +38,7 @@ class NoiseRevisions(NamedTuple):
             return None
         revised, leaders = problem, _representatives(ranked)
         if self.done < _MOST_REVISIONS:
-            revised = without_outliers(problem, ranked[0])
+            revised = without_outliers(problem, ranked[0] if self.done else _timeless(ranked))
         if revised is not problem:
             refits = (refit(revised, (*SCREEN, *SEARCH), one) for one in leaders)
             leaders = sorted(filter(None, refits), key=lambda one: one.evidence.score())
@@ -85,6 +86,13 @@ class NoiseRevisions(NamedTuple):
                 present if not present.drifts and present.grows == best.grows else best.independent
             )
         return problem if best is present else problem.with_noise(best, level), misfit
+
+
+def _timeless(ranked: Sequence[Refit]) -> Refit:
+    """Return the best candidate without the time, in which another could spell out an outlier."""
+    shapes = ([term.shape for term in all_terms(one.candidate)] for one in ranked)
+    timed = [any(TIME in arguments_of(shape) for shape in each) for each in shapes]
+    return ranked[int(np.argmin(timed))]
 
 
 def _representatives(ranked: Sequence[Refit]) -> list[Refit]:

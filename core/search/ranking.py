@@ -136,7 +136,8 @@ def rank(
 ) -> Ranking:
     """Return the ranking of the distinct candidates, after solving the leaders adaptively.
 
-    `ranked` is the search's own order. A candidate that cannot be solved stands for no other.
+    `ranked` is the search's own order. A candidate that cannot be solved stands for no other, and
+    keeps none from the final: the one that happened to be left would get all the weight.
     """
     equivalence, left, most = Equivalence(problem, ranked[0]), ranked, Effort.on(problem).finalists
     outcomes: dict[Refit, Finalist | str] = {}
@@ -144,7 +145,8 @@ def rank(
         distinct, standing_in = _distinct(left, equivalence, variance_inflation, most)
         new = [one for one in distinct[:most] if one not in outcomes]
         outcomes |= zip(new, _outcomes(problem, left, new, tasks), strict=True)
-        if not (failed := {one for one in standing_in if isinstance(outcomes[one], str)}):
+        failed = {one for one in distinct[:most] if isinstance(outcomes[one], str)}
+        if failed.isdisjoint([*standing_in, distinct[0]]) or len(failed) == len(left):
             break
         left = [one for one in left if one not in failed]
     behind = [one for one in left if one.structure in entered and one not in distinct[:most]]

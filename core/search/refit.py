@@ -11,7 +11,7 @@ from hode.core.inference import scales
 from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Fit, Problem
-from hode.core.laws.constraints import clipped, is_restricted, obeys
+from hode.core.laws.constraints import clipped, has_pole, is_restricted, obeys
 from hode.core.laws.hill import is_reversed
 from hode.core.laws.terms import Candidate, all_terms, count_numbers
 from hode.core.model.parameters import Parameters
@@ -144,9 +144,7 @@ def refit(
     fitted = Proposal(proposal.candidate, fit, entered=proposal.entered).with_numbers(
         fit.parameters.law
     )
-    if any(is_reversed(factor) for t in all_terms(fitted.candidate) for factor in t.factors):
-        return None
-    if not _allowed(problem, fitted, signed=plans is not SCREEN):
+    if _is_degenerate(problem, fitted) or not _allowed(problem, fitted, signed=plans is not SCREEN):
         return None
     natural, shear = natural_sizes(problem, fitted)
     sizes = problem.typical_sizes(fit, natural)
@@ -159,6 +157,15 @@ def refit(
     if not np.isfinite(evidence.score()):
         return None
     return Refit(fitted.candidate, fit, evidence, entered=proposal.entered)
+
+
+def _is_degenerate(problem: Problem, fitted: Proposal) -> bool:
+    """Whether a fit has turned a Hill function round, or moved a pole into the record."""
+    tuned = [term for term in all_terms(fitted.candidate) if len(term.numbers) > 1]
+    if any(is_reversed(factor) for term in tuned for factor in term.factors):
+        return True
+    arguments = problem.arguments_along(fitted.fit) if tuned and not fitted.entered else None
+    return bool(arguments and any(has_pole(term, arguments) for term in tuned))
 
 
 def _allowed(problem: Problem, proposal: Proposal, signed: bool) -> bool:
