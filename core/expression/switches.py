@@ -26,7 +26,7 @@ def switching_functions(exprs: Iterable[Expr]) -> Iterator[Expr]:
     """Yield the switching function of every switch in some expressions."""
     for node in (node for expr in exprs for node in walk(expr)):
         if isinstance(node, Call) and node.op in SWITCHES:
-            yield _switching_function(node)
+            yield switching_function(node)
 
 
 def has_switches(exprs: Iterable[Expr]) -> bool:
@@ -57,7 +57,7 @@ class Surfaces:
         inner = [name for name in names(node) if name in self.functions]
         if 0 < len(inner) <= _MOST_INNER:
             return self._by_cases(node, inner[0])
-        side = self._side(_switching_function(node))
+        side = self._side(switching_function(node))
         return call("sign", side) if node.op == "sign" else call(node.op, side, 0)
 
     def _by_cases(self, switch: Call, inner: str) -> Expr:
@@ -77,7 +77,7 @@ class Surfaces:
         return self._sides[key]
 
 
-def _switching_function(switch: Call) -> Expr:
+def switching_function(switch: Call) -> Expr:
     """Return the expression whose sign decides a switch."""
     return switch.args[0] if switch.op == "sign" else tidy(Call("-", switch.args))
 

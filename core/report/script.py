@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,32 @@ from hode.core.analysis.conclusion import Conclusion, FittedSystem
 from hode.core.config.written import WrittenModel
 from hode.core.data.record import Experiment
 from hode.core.data.signal import Signal
+from hode.core.expression.switches import SWITCHES, switching_function
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import (
+    COMPARISONS,
+    DELAY,
     FUNCTIONS,
     Call,
     Expr,
     Name,
     Number,
+    call,
     chain,
+    delays_in,
     names,
     substitute,
     walk,
+    with_subtrees,
 )
 from hode.core.inference.problem import Problem
 from hode.core.model.system import TIME, Model, infusion_name
+from hode.core.report.script_switches import switches_of
 from hode.core.report.tables import as_cell
 from hode.core.report.templating import fill
 
-_RESERVED = ("states", "values", "alternative", "value_of", "fitted_values", "power", "SYSTEMS")
+_OWN_FUNCTIONS = ("power", "exceeds")
+_RESERVED = ("states", "values", "alternative", "value_of", "fitted_values", "SYSTEMS")
 
 
 def as_script(
@@ -38,14 +46,16 @@ def as_script(
     model, systems = problem.model, [conclusion.reported, *conclusion.alternatives]
     laws = [written.laws(model, system.laws) for system in systems]
     arguments = {
-        u.name: list(dict.fromkeys(name for one in laws for name in names(one[u.name])))
+        u.name: list(dict.fromkeys(n for one in laws for n in names(_named(one[u.name]))))
         for u in model.unknowns
     }
-    code = _Code(written, model, arguments)
+    switches = switches_of(written, problem, conclusion.reported.solution, laws)
+    code = _Code(written, model, arguments, switches.widths)
     outputs = {n: x for n, x in written.observed.items() if n not in model.states}
     outputs |= {name: Name(name) for name in conclusion.findings.derived}
     solver = conclusion.reported.solution.solver(problem)
-    values = {
+    values: dict[str, Any] = {
+        "delayed": None,
         "states": list(model.states),
         "fixed": {n: x for n, x in model.fixed if n not in written.definitions},
         "experiments": [
@@ -58,12 +68,19 @@ def as_script(
         "observed": code.body(outputs.values()),
         "dosed": [dose.state for dose in model.doses],
         "dose_factors": code.body(written.dose_factors),
+        "dose_lags": code.body(written.dose_lags) if any(d.delayed for d in model.doses) else None,
+        "timed": code.body(switches.timed) if switches.timed else None,
+        "ramps": bool(switches.widths),
+        "longest_step": float(f"{min(times[1] - times[0] for times in even):.2g}"),
         "named": bool(problem.record.experiments[0].name),
-        "method": "Radau" if solver.implicit else "DOP853",
+        "method": "Radau" if solver.implicit or switches.widths else "DOP853",
         "tolerance": solver.tolerance,
         "absolute": [float(f"{solver.tolerance * size:.1g}") for size in solver.sizes],
     }
-    functions = sorted(code.functions - {"abs", "min", "max", "sqrt", "power"})
+    if delays := list(code.delays):
+        values["delayed"] = [(to_text(delay), names(delay)[0]) for delay in delays]
+        values["lags"] = code.body(delay.args[1] for delay in delays)
+    functions = sorted(code.functions - {"abs", "min", "max", "sqrt", *_OWN_FUNCTIONS})
     return fill("equations.py.jinja", functions=functions, called=code.functions, **values)
 
 
@@ -71,26 +88,32 @@ class _Code:
     """Writes expressions as Python, with the user's names made safe as variables."""
 
     def __init__(
-        self, written: WrittenModel, model: Model, arguments: dict[str, list[str]]
+        self,
+        written: WrittenModel,
+        model: Model,
+        arguments: dict[str, list[str]],
+        widths: Mapping[Expr, float],
     ) -> None:
         self.written, self.model, self.arguments = written, model, arguments
         self.functions: set[str] = set()  # that the code so far calls
-        self._variables = {TIME: TIME}
+        self.delays: dict[Call, None] = {}  # that it uses
+        self._variables, self._widths = {TIME: TIME}, widths
 
     def variable(self, name: str) -> str:
         """Return the variable for one of the user's names."""
         if name not in self._variables:
-            variable = name.replace("(0)", "_0")
+            variable = re.sub(rf"\({TIME} - .*", "_delayed", name.replace("(0)", "_0"))
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", variable):
                 variable = f"value{len(self._variables)}"
-            while variable in (*_RESERVED, *FUNCTIONS, *keyword.kwlist, *self._variables.values()):
+            taken = *_RESERVED, *FUNCTIONS, *_OWN_FUNCTIONS, *keyword.kwlist
+            while variable in (*taken, *self._variables.values()):
                 variable += "_"
             self._variables[name] = variable
         return self._variables[name]
 
     def expression(self, tree: Expr) -> str:
         """Return an expression."""
-        tree = _with_power_calls(tree)
+        tree = self._with_calls(tree)
         self.functions |= {n.op for n in walk(tree) if isinstance(n, Call) and n.op.isalpha()}
         self.functions.discard("neg")
         return to_text(substitute(tree, {name: Name(self.variable(name)) for name in names(tree)}))
@@ -100,7 +123,8 @@ class _Code:
         results, states = list(results), self.model.states
         calls = {u: chain("+", map(Name, [TIME, *own])) for u, own in self.arguments.items()}
         needed = self.written.needed_for(results, calls)
-        used = dict.fromkeys(n for tree in (*needed.values(), *results) for n in names(tree))
+        trees = map(self._with_calls, (*needed.values(), *results))
+        used = dict.fromkeys(name for tree in trees for name in names(tree))
         statements = []
         if used.keys() & set(states):
             statements.append(f"[{', '.join(map(self.variable, states))}] = states")
@@ -115,15 +139,30 @@ class _Code:
             statements.append(f"{self.variable(name)} = {value}")
         return {"statements": statements, "results": list(map(self.expression, results))}
 
+    def _with_calls(self, tree: Expr) -> Expr:
+        """Return a tree in the script's own functions, with a name for each delayed input.
 
-def _with_power_calls(tree: Expr) -> Expr:
-    """Return a tree in which `power` takes each exponent that may not be whole."""
-    if not isinstance(tree, Call):
-        return tree
-    exponent = tree.args[-1]
-    whole = isinstance(exponent, Number) and float(exponent.value).is_integer()
-    op = "power" if tree.op == "**" and not whole else tree.op
-    return Call(op, tuple(map(_with_power_calls, tree.args)))
+        `power` takes each exponent that may not be whole, and `exceeds` the switches.
+        """
+        if not isinstance(tree, Call):
+            return tree
+        if tree.op == DELAY:
+            self.delays[tree] = None
+            return _named(tree)
+        args = tuple(map(self._with_calls, tree.args))
+        width = self._widths.get(switching_function(tree)) if tree.op in SWITCHES else None
+        if tree.op in COMPARISONS or width:
+            a, b, ramp = args[0], (*args, Number(0.0))[1], [width] if width else []
+            above, below = call("exceeds", a, b, *ramp), call("exceeds", b, a, *ramp)
+            opposites = {">=": call("-", 1, below), "<=": call("-", 1, above)}
+            return {">": above, "<": below, "sign": call("-", above, below), **opposites}[tree.op]
+        whole = isinstance(args[-1], Number) and float(args[-1].value).is_integer()
+        return Call("power" if tree.op == "**" and not whole else tree.op, args)
+
+
+def _named(tree: Expr) -> Expr:
+    """Return a tree in which each delayed input is a name: its own text."""
+    return with_subtrees(tree, {delay: Name(to_text(delay)) for delay in delays_in([tree])})
 
 
 def _system(
