@@ -1,6 +1,6 @@
-"""Time and peak memory as the rows, experiments, members and states grow.
+"""Time and peak memory as the rows, experiments, members, states and equations grow.
 
-    python benchmarks/scale.py [rows] [experiments] [members] [states]
+    python benchmarks/scale.py [rows] [experiments] [members] [states] [equations]
 
 Each is a whole process that reuses no result. The memory is that of the largest process.
 """
@@ -80,6 +80,24 @@ def states(_: Path) -> Iterator[Case]:
     )
 
 
+def equations(_: Path) -> Iterator[Case]:
+    """Lorenz's ring of 1996, which is chaotic, with nothing known and 3% noise."""
+    for count in (5, 10, 20):
+        x = [f"x{k}" for k in range(count)]
+        rates = {
+            x[k]: f"({x[(k + 1) % count]} - {x[k - 2]})*{x[k - 1]} - {x[k]} + 8"
+            for k in range(count)
+        }
+        initial = dict(zip(x, np.random.default_rng(0).normal(2, 4, count).tolist(), strict=True))
+        truth = {
+            "equations": rates,
+            "initial": initial,
+            "time": {"stop": 8, "step": 0.025},
+            "noise": 0.03,
+        }
+        yield f"{count} equations", "discover", {"truth": truth, "discover": {"variables": x}}
+
+
 def measure(folder: Path, label: str, command: str, config: dict) -> list[str]:
     (folder / "study.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     call = [sys.executable, "-m", "hode", command, "study.yaml", "--json", "--quiet", "--fresh"]
@@ -92,6 +110,8 @@ def measure(folder: Path, label: str, command: str, config: dict) -> list[str]:
     found += [
         f"ka = {entry['value']:.4g}" for name, entry in result["parameters"].items() if name == "ka"
     ]
+    if command == "discover":
+        found = [result["verdict"], f"recovered: {result['truth']['recovered']}"]
     return [
         label,
         command,
@@ -102,7 +122,7 @@ def measure(folder: Path, label: str, command: str, config: dict) -> list[str]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rows, experiments, members, states)}
+    parts = {part.__name__: part for part in (rows, experiments, members, states, equations)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as name:

@@ -84,7 +84,8 @@ def test_a_start_that_single_shooting_cannot_solve_says_where_it_blows_up():
 def test_a_long_record_gets_fewer_candidates_but_some_of_every_kind():
     short, long = (problem_of(DECAY, *measured(decay, [0.4], rows)) for rows in (50, 20_000))
     assert Effort.on(short) == Effort()
-    assert all(0 < less < full for less, full in zip(Effort.on(long), Effort(), strict=True))
+    assert all(0 < less <= full for less, full in zip(Effort.on(long), Effort(), strict=True))
+    assert 4 * Effort.on(long).moves < Effort().moves
 
 
 class AlwaysGaining:

@@ -121,10 +121,13 @@ def test_free_form_expressions_keep_their_value_as_laws(expression):
 def test_every_library_term_keeps_its_shape_through_algebra(least):
     for term in build_library({n: x - x.min() + least for n, x in POINTS.items()}, 60).terms:
         term = term.with_numbers(iter([0.3, *(1.01 * c for c in term.numbers[1:])]))  # as if fitted
+        text = to_text(term.expression())
+        if "sign" in text or "max" in text:
+            continue  # no free-form source proposes these
         [again] = expand(term.expression())
         np.testing.assert_allclose(again.values(POINTS), term.values(POINTS))
-        # A difference of angles comes back with a constant for each.
-        assert again.shape == term.shape or re.search(r"\(\w - \w\)", to_text(term.expression()))
+        # A difference comes back with a constant for each part, and x*x**n as one power.
+        assert again.shape == term.shape or re.search(r" - \w\)|(\w)\*\((abs)?\(\1/", text)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from hode.core.laws.terms import Factor, Law, Term, arguments_of, term
 Stem = tuple[Factor, ...]
 
 _WIDENED = ("/", "exp", "sin", "cos", "tanh", "log", "sqrt")
+_PARTED = (0.7, 1.4)  # times a constant
 _SLIGHT = 0.02  # of the sum inside a function: the size at which a further summand starts
 
 
@@ -42,6 +43,16 @@ def brackets(law: Law) -> Iterator[tuple[tuple[int, int], Term]]:
                 form = call("-", Name(weight_name(0)), x.form)
                 bracket = Factor(form, (-plain.coefficient / times.coefficient,))
                 yield (i, j), term([*plain.factors, bracket], -times.coefficient)
+
+
+def splits(one: Term) -> Iterator[Law]:
+    """Yield each stem of a term that has one constant twice, with that constant on either side.
+
+    Two exponentials of one argument look like one, or like x*exp(k*x), until they are parted.
+    """
+    for stem in dict.fromkeys(stems(one)):
+        if len((bare := Term(1.0, stem)).numbers) == 2:
+            yield tuple(bare.with_numbers(iter([1.0, bare.numbers[1] * x])) for x in _PARTED)
 
 
 def widened(one: Term, further: list[str], arguments: Mapping[str, np.ndarray]) -> Iterator[Term]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.errors import ComputationError
-from hode.core.expression.tree import Call, Expr, Name, Number, weight_name
+from hode.core.expression.tree import Call, Expr, Name, Number, names, weight_name
 from hode.core.laws.argument_range import ArgumentRange
 from hode.core.laws.constraints import has_operators, has_pole, keeps_rules
 from hode.core.laws.grammar import Grammar
@@ -102,12 +102,12 @@ class Productions:
         return Library(list(found), list(shapes), *map(np.array, arrays))
 
     def allows(self, one: Term) -> bool:
-        """Whether a term keeps to the user's powers, operators and zeros."""
-        powers = Counter(form.name for form in one.shape if isinstance(form, Name))
+        """Whether a term keeps to the user's counts, operators and zeros."""
+        counts = Counter(form.name for form in one.shape if isinstance(form, Name))
         return all(
             power <= (1 if name in self._binary else self.vocabulary.power)
-            for name, power in powers.items()
-            if "polynomial" in self.vocabulary.families or len(one.shape) == powers.total()
+            for name, power in counts.items()
+            if "polynomial" in self.vocabulary.families or len(one.shape) == counts.total()
         ) and keeps_rules(self.vocabulary, one, self.arguments)
 
     def _motifs(self) -> Iterator[list[Instance]]:
@@ -146,14 +146,14 @@ class Productions:
         entries, nothing = [], [Instance((), self._ones, 0.0, True)]
         for degree in range(max(power, 3) + 1):
             tier = QUADRATIC if degree <= 2 else POLYNOMIAL if degree == 3 else EVERYTHING
-            for names in monomials(self.plain if degree <= 2 else likely, degree):
-                if all(names.count(n) <= (1 if n in self._binary else power) for n in names):
+            for powers in monomials(self.plain if degree <= 2 else likely, degree):
+                if all(powers.count(n) <= (1 if n in self._binary else power) for n in powers):
                     entries.append(
-                        _Entry(names, nothing, tier if {*names} <= {*likely} else EVERYTHING)
+                        _Entry(powers, nothing, tier if {*powers} <= {*likely} else EVERYTHING)
                     )
         usual = [group for group in self.motifs if group[0].alone and group[0].rarity < _RARE]
         multipliers = [(), *((name,) for name in likely)]
-        entries += [_Entry(names, group, EVERYTHING) for group in usual for names in multipliers]
+        entries += [_Entry(powers, group, EVERYTHING) for group in usual for powers in multipliers]
         common = [g[0] for g in usual if g[0].rarity < _COMMON and not g[0].factors[-1].constants]
         for a, b in combinations_with_replacement(common, 2):
             both = a._replace(factors=a.factors + b.factors, values=a.values * b.values)
@@ -189,17 +189,17 @@ class Productions:
     def _evaluated(self, index: int) -> dict[Term, _Row]:
         """Return an entry's terms with their rows, completed to vanish where the law must."""
         entry, rows = self._entries[index], dict[Term, _Row]()
-        names, first = entry.monomial, entry.instances[0].factors
+        powers, first = entry.monomial, entry.instances[0].factors
 
         def vanishes() -> bool:
-            whole = Term(1.0, (*(Factor(Name(name)) for name in names), *first))
+            whole = Term(1.0, (*(Factor(Name(name)) for name in powers), *first))
             return keeps_rules(self.vocabulary, whole, self.arguments)
 
         if self.vocabulary.zeros and not vanishes():
-            names = self.vocabulary.completed(names)
-            if is_redundant(_shape(entry._replace(monomial=names))) or not vanishes():
+            powers = self.vocabulary.completed(powers)
+            if is_redundant(_shape(entry._replace(monomial=powers))) or not vanishes():
                 return {}
-        monomial = tuple(Factor(Name(name)) for name in names)
+        monomial = tuple(Factor(Name(name)) for name in powers)
         scale = Term(1.0, monomial).values(self.arguments)
         for instance in entry.instances:
             rows |= self._row(
@@ -228,8 +228,10 @@ def is_redundant(shape: Shape) -> bool:
 def _absorbs(form: Expr) -> tuple[Expr, ...]:
     """Return the factors whose product with this one is a single function."""
     match form:
-        case Call("/", (Number(), below)) if weight_name(0) not in repr(below):
-            return below, Call("sqrt", (below,))
+        case Call("/", (Number(), Call("**", (base, Number())))):
+            return (base,)
+        case Call("/", (Number(), below)) if weight_name(0) not in names(below):
+            return below, form, Call("sqrt", (below,))
         case Call("**", (Name() as base, Name())):
             return base, form, Call("sqrt", (base,)), Call("/", (Number(1.0), base))
         case Call("sign", (inner,)):

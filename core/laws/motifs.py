@@ -168,6 +168,7 @@ MOTIFS = (
     Motif("Michaelis-Menten", "rational", 40, ("x", "1/(K + x)"), _half_saturations),
     Motif("inhibition", "rational", 15, ("1/(K + x)",), _half_saturations, token=True),
     Motif("reciprocal", "rational", 30, ("1/x",), lambda x: _each(x.has_one_sign), token=True),
+    Motif("inverse square", "rational", 3, ("1/x**2",), lambda x: _each(x.has_one_sign)),
     Motif("Holling III", "rational", 20, ("x", "x", "1/(K + x**2)"), _squared_half_saturations),
     Motif("Holling IV", "rational", 3, ("x", "1/(K + x**2)"), _squared_half_saturations),
     Motif("cooperative inhibition", "rational", 7, ("1/(K + x**2)",), _squared_half_saturations),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.expression.tree import Name
-from hode.core.laws.edits import Stem, brackets, stems, widened
+from hode.core.laws.edits import Stem, brackets, splits, stems, widened
 from hode.core.laws.library import Productions, is_redundant
 from hode.core.laws.terms import Factor, Law, Term, arguments_of, law, term
 from hode.core.propose.regression import Regression
@@ -102,8 +102,20 @@ class EditScreening:
                         edit = Edit(_replaced(parent, options[row], new), squares[row, j])
                         found.setdefault((row, new.shape), edit)
                 yield from found.values()
+        yield from self._splittings(parent, blocks)[:most]
         free = span @ free_of(())
         yield from self._widenings(parent, span, free, regression.target @ free)[:most]
+
+    def _splittings(self, parent: Law, blocks: list[np.ndarray]) -> list[Edit]:
+        """Return the edits that part a term in two, the most promising first."""
+        regression, found = self._regression, []
+        for i, one in enumerate(parent):
+            for pair in filter(regression.keeps_rules, splits(one)):
+                new = [regression.compared(self._with_slopes(part)) for part in pair]
+                basis = np.linalg.qr(np.vstack([*blocks[:i], *blocks[i + 1 :], *new]).T)[0]
+                left = regression.target - basis @ (regression.target @ basis)
+                found.append(Edit(_replaced(parent, (i,), *pair), float(left @ left)))
+        return sorted(found, key=lambda edit: edit.squares)
 
     def _widenings(
         self, parent: Law, span: np.ndarray, free: np.ndarray, target: np.ndarray
