@@ -122,7 +122,8 @@ def _record(data: dict[str, Any], held_out: bool) -> Iterator[str]:
     yield from columns(table)
     for dose in data["doses"]:
         kinds = _count(dose["boluses"], "bolus"), _count(dose["infusions"], "infusion")
-        yield f"  doses into {dose['state']}: {' and '.join(kinds)}"
+        lag = f", later by {dose['lag']}" if "lag" in dose else ""
+        yield f"  doses into {dose['state']}: {' and '.join(kinds)}{lag}"
 
 
 def _first_rows(data: dict[str, Any]) -> Iterator[list[str]]:

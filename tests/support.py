@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 from scipy.integrate import solve_ivp
 
+from hode.core.analysis.conclusion import Conclusion, FittedSystem
 from hode.core.config.document import read_document
 from hode.core.config.load import load_study
 from hode.core.config.resolve import resolve_model
@@ -17,15 +18,19 @@ from hode.core.config.schema import Config, validate
 from hode.core.data.points import Points
 from hode.core.data.record import Experiment, Record
 from hode.core.expression.tree import Name
+from hode.core.findings.fit import Findings
 from hode.core.inference.ensemble import gather
+from hode.core.inference.forecast import even_times
 from hode.core.inference.problem import Fit, Problem
+from hode.core.inference.solution import Solution
 from hode.core.inference.training import TrainingSettings, train
 from hode.core.laws.terms import Factor, term
 from hode.core.methods.default import DEFAULT
 from hode.core.methods.distill import DistillSettings, distill
 from hode.core.model.parameters import Parameters
 from hode.core.pipeline.inputs import Request, read_inputs
-from hode.core.solvers.network import Architecture
+from hode.core.report.script import as_script
+from hode.core.solvers.network import Architecture, Network
 from hode.core.tasks import in_turn
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -70,6 +75,29 @@ def inputs_of(folder, config, table, *overrides):
 
 def inputs_at(path, *overrides):
     return read_inputs(Request(read_document(path), overrides))
+
+
+def problem_from(folder, config, table, *overrides):
+    inputs = inputs_of(folder, config, table, *overrides)
+    return Problem.of(inputs.study.model, inputs.dataset.train)
+
+
+def as_guessed(problem):
+    return Solution(Network.unscaled(problem.model, Architecture()), problem.first_fit())
+
+
+def script_from(folder, config, table, *overrides):
+    """`equations.py` at the guesses."""
+    inputs = inputs_of(folder, config, table, *overrides)
+    problem = Problem.of(inputs.study.model, inputs.dataset.train)
+    conclusion = Conclusion(Findings(), FittedSystem(as_guessed(problem), ()))
+    even = even_times(problem, problem.record.ends)
+    return as_script(inputs.study.written, problem, conclusion, even)
+
+
+def imported(script):
+    exec(script, module := {"__name__": "equations"})
+    return module
 
 
 def csv_of(header, rows):

@@ -9,19 +9,13 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.optimize import curve_fit, least_squares
-from support import csv_of, fit_parameters, inputs_of
+from support import as_guessed, csv_of, fit_parameters, problem_from, script_from
 
-from hode.core.analysis.conclusion import Conclusion, FittedSystem
 from hode.core.data.points import Points
-from hode.core.findings.fit import Findings
-from hode.core.inference.forecast import even_times
 from hode.core.inference.held_out import carried_over
 from hode.core.inference.levenberg_marquardt import minimise
-from hode.core.inference.problem import Problem
-from hode.core.inference.solution import Solution, check
+from hode.core.inference.solution import check
 from hode.core.papers import adam_lbfgs
-from hode.core.report.script import as_script
-from hode.core.solvers.network import Architecture, Network
 
 DOSING = """\
 data: {file: table.csv, experiment: id}
@@ -65,15 +59,6 @@ def subjects(count, noise):
     return csv_of("id,size,t,C", rows), rates, sizes, times, values
 
 
-def problem_from(folder, config, table, *overrides):
-    inputs = inputs_of(folder, config, table, *overrides)
-    return Problem.of(inputs.study.model, inputs.dataset.train)
-
-
-def as_guessed(problem):
-    return Solution(Network.unscaled(problem.model, Architecture()), problem.first_fit())
-
-
 @pytest.mark.parametrize("solver", ["explicit", "implicit"])
 def test_doses_match_the_closed_form(tmp_path, solver):
     table, _, sizes, _, _ = subjects(3, 0)
@@ -97,11 +82,7 @@ def test_the_recipes_loss_sees_the_same_doses(tmp_path):
 
 
 def script_of(folder, table):
-    inputs = inputs_of(folder, DOSING % (0.3, 0.7), table)
-    problem = Problem.of(inputs.study.model, inputs.dataset.train)
-    conclusion = Conclusion(Findings(), FittedSystem(as_guessed(problem), ()))
-    even = even_times(problem, problem.record.ends)
-    return as_script(inputs.study.written, problem, conclusion, even)
+    return script_from(folder, DOSING % (0.3, 0.7), table)
 
 
 def test_the_script_takes_other_parameters_covariates_and_doses(tmp_path):

@@ -5,14 +5,27 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+import sympy
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.parse import ExpressionError, parse
+from hode.core.expression.latex import to_latex
+from hode.core.expression.parse import ExpressionError, parse, read_back
+from hode.core.expression.symbolic import to_sympy
 from hode.core.expression.text import to_text
 from hode.core.expression.tidy import tidy
-from hode.core.expression.tree import COMPARISONS, Call, Name, Number, names, walk
+from hode.core.expression.tree import (
+    COMPARISONS,
+    DELAY,
+    Call,
+    Name,
+    Number,
+    call,
+    delays_in,
+    names,
+    walk,
+)
 
 VALUES = {"x": 0.7, "y": -1.3, "z": 2.1}
 trees = st.recursive(
@@ -51,6 +64,30 @@ def test_any_text_is_refused_or_survives_printing(text):
     with suppress(ExpressionError):
         tree = parse(text)
         assert names(parse(to_text(tree))) == names(tree)
+
+
+@given(trees, trees)
+def test_a_delayed_input_survives_printing_and_storing(lag, factor):
+    assume(well_defined(lag) and well_defined(factor))
+    tree = call("*", factor, call(DELAY, Name("u"), lag))
+    [delay] = delays_in([read_back(to_text(tree))])
+    assert delay.args[0] == Name("u")
+    assert evaluate(delay.args[1], VALUES) == pytest.approx(evaluate(lag, VALUES), abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("text", "printed"),
+    [("u(t - a - 2)", "u(t - (a + 2))"), ("u(-a + t)", "u(t - a)"), ("u(t)", "u"),
+     ("1 < x <= 2", "(1 < x)*(x <= 2)"), ("-(x > 0)**2", "-(x > 0)**2")],
+)  # fmt: skip
+def test_spellings_of_delays_and_comparisons(text, printed):
+    assert to_text(parse(text, ["u"])) == printed
+
+
+def test_delays_and_comparisons_in_sympy_and_latex():
+    tree, (t, a) = parse("2*u(t - a)*(t >= 8)", ["u"]), sympy.symbols("t a")
+    assert [to_sympy(tree).subs(t, x) for x in (7, 8)] == [0, 2 * sympy.Function("u")(8 - a)]
+    assert to_latex(tree, 3) == r"2\,u\left(t - a\right)\,\left[t \geq 8\right]"
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime, curve_fit
-from support import model_of, points_at, problem_of
+from support import csv_of, fit_parameters, imported, model_of, points_at, problem_of, script_from
 
 from hode.core.expression.parse import parse
 from hode.core.expression.tree import Name, substitute, weight_name
@@ -144,3 +144,44 @@ def test_a_law_with_a_step_is_refitted_without_a_further_compilation(form, curve
     assert finalist.refit.parameters.law[2] == pytest.approx(best[2], abs=0.3 * error)
     assert error == pytest.approx(covariance[2, 2] ** 0.5, rel=0.25)
     assert len(minimise.programs) == programs
+
+
+@pytest.mark.parametrize("case", [case for case in CLOSED_FORMS if case != "slow departure"])
+def test_the_script_matches_the_closed_forms(tmp_path, case):
+    """Its ramps are narrow, but a state that leaves as t**3 stays on one for long."""
+    (equations, start, exact), times = CLOSED_FORMS[case], np.linspace(0, 4, 9)
+    model = f"{{equations: {{{equations}}}, initial: {{x: {start}, v: 0}}, observe: [x]}}"
+    table = csv_of("t,x", zip(times, exact(times), strict=True))
+    script = imported(script_from(tmp_path, f"data: {{file: table.csv}}\nmodel: {model}", table))
+    np.testing.assert_allclose(script["solve"](times)[:, 0], exact(times), atol=1e-4)
+
+
+def test_friction_that_sticks_is_fitted_with_the_errors_of_the_closed_form():
+    times = np.linspace(0, 4, 101)
+    values = coulomb(times) + 1e-3 * np.random.default_rng(0).normal(size=101)
+    section = (
+        "equations: {x: v, v: -k*x - F*sign(v)}, initial: {x: -0.1, v: 0}, observe: [x],"
+        "parameters: {k: {guess: 40, min: 0}, F: {guess: 0.2, min: 0}}, noise: normal"
+    )
+    findings = fit_parameters(problem_of(section, times, values), members=1).findings
+    best, covariance = curve_fit(coulomb, times, values, [50, 0.35])
+    found, errors = findings.parameters.values(), np.sqrt(np.diag(covariance))
+    assert np.all(np.abs([one.value for one in found] - best) < 0.5 * errors)
+    assert [one.stderr for one in found] == pytest.approx(errors, rel=0.1)
+    assert findings.verdict == "determined"
+
+
+@pytest.mark.parametrize(
+    ("rate", "observed", "curve", "within"),
+    [("-k*x*(t > day)", "x", lambda t: np.exp(-0.3 * np.maximum(t - 2007.3, 0)), 0.05),
+     ("-k*x", "x + (t > day)", lambda t: np.exp(-0.3 * (t - 2000)) + (t > 2007.3), 0.11)],
+)  # fmt: skip
+def test_a_day_is_found_from_a_guess_beyond_the_record(rate, observed, curve, within):
+    times = np.linspace(2000, 2012, 61)
+    values = curve(times) + 0.005 * np.random.default_rng(0).normal(size=61)
+    section = (
+        f"equations: {{x: {rate}, v: 0}}, initial: {{x: 1, v: 0}}, observe: {{y: {observed}}},"
+        "parameters: {k: {guess: 1, min: 0}, day: {guess: 2050}}, noise: normal"
+    )
+    found = fit_parameters(problem_of(section, times, values), members=1).findings.parameters
+    assert found["day"].value == pytest.approx(2007.3, abs=within)

@@ -120,6 +120,6 @@ def _arguments(
     model: Model, medians: Mapping[str, float], axis: str, grid: np.ndarray
 ) -> np.ndarray:
     """Return all arguments along a grid of one name."""
-    scope = {**medians, axis: grid}
+    scope = {**medians, axis: grid} | {one.name: grid for one in model.delays if one.signal == axis}
     rows = (grid if name == axis else evaluate(tree, scope) for name, tree in model.arguments)
     return np.array([row * np.ones(len(grid)) for row in rows])

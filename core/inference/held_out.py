@@ -5,6 +5,7 @@ import numpy as np
 from hode.core.expression.tree import names
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Problem
+from hode.core.inference.scan import placing, scanned
 from hode.core.inference.solution import Solution
 from hode.core.model.parameters import NormalPrior, Parameters
 
@@ -38,6 +39,8 @@ def carried_over(trained: Problem, other: Problem, solution: Solution) -> Soluti
     precision = start.map(np.zeros_like)._replace(per_experiment=(_WIDTH * sizes) ** -2.0)
     prior, frozen = NormalPrior(start, precision), precision.map(np.logical_not)
     shooting = Shooting(other, solution.law, 0 * start.law, prior, frozen=frozen)
+    if placed := [one for one in placing(other.model) if one in other.model.per_experiment]:
+        fit = scanned(shooting, fit, placed) or fit
     for plan in _ROUNDS:
         fit = shooting.resolved(fit, plan)[0]
     return Solution(solution.law, fit)

@@ -4,7 +4,7 @@ The likelihood has a narrow valley along each of them, and is flat wherever a sw
 No factor on a guess finds that valley, but the values that can matter follow from the data.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +41,12 @@ def placing(model: Model) -> list[Estimate]:
     return [estimate for estimate in model.estimated if estimate.name in used]
 
 
-def scanned(shooting: Shooting, fit: Fit) -> Fit | None:
-    """Return a start in a lower valley than that of a fit, or None if the scan finds none."""
-    shooting = shooting._replace(logarithmic=False, frozen=None)
+def scanned(shooting: Shooting, fit: Fit, estimates: Sequence[Estimate]) -> Fit | None:
+    """Return a start in a lower valley than that of a fit, if there is one along some estimates."""
+    shooting = shooting._replace(logarithmic=False)
     fit = fit._replace(substeps=min(fit.substeps or _SUBSTEPS, _SUBSTEPS))
     best = first = _trial(shooting, fit, False)
-    for estimate in placing(shooting.problem.model):
+    for estimate in estimates:
         trial = _trial(shooting, _along(shooting, best.fit, estimate), False)
         best = trial if trial.merits < (1 - _GAIN) * best.merits else best
     return None if best is first else best.fit

@@ -96,13 +96,13 @@ def train(
 
 def _after_scans(attempt: Attempt, member: Member, iterations: int) -> Member:
     """Return the member, trained anew wherever a scan finds better thresholds, times or lags."""
-    shooting = attempt.shooting._replace(law=member.checked.solution.law)
+    shooting = attempt.shooting._replace(law=member.checked.solution.law, frozen=None)
     problem, prior, placed = shooting.problem, shooting.prior, placing(shooting.problem.model)
     assert prior is not None
     others = problem.space.filled(lambda e: e not in placed, np.ones(len(shooting.scale)))
     free = prior._replace(precision=prior.precision.map(np.multiply, others))
     for _ in range(_MOST_SCANS):
-        if (start := scanned(shooting._replace(prior=free), member.fit)) is None:
+        if (start := scanned(shooting._replace(prior=free), member.fit, placed)) is None:
             break
         moved = prior._replace(centre=others.map(np.where, prior.centre, start.parameters))
         again = attempt._replace(shooting=shooting._replace(prior=moved), fit=start)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from hode.core.expression.switches import has_switches
+from hode.core.expression.switches import switching_functions
 from hode.core.expression.tree import (
     DELAY,
     Call,
@@ -16,6 +16,7 @@ from hode.core.expression.tree import (
     chain,
     delayed_name,
     delays_in,
+    names,
 )
 from hode.core.expression.tree import TIME as TIME
 from hode.core.model.noise import NoiseModel
@@ -177,7 +178,9 @@ class Model:
     @cached_property
     def switched(self) -> bool:
         """Whether a sign or a comparison can make the rates jump."""
-        return has_switches([*self.equations, *(formula for _, formula in self.arguments)])
+        moving = {TIME, *self.states, *self.inputs, *(unknown.name for unknown in self.unknowns)}
+        functions = switching_functions([*self.equations, *dict(self.arguments).values()])
+        return any(not moving.isdisjoint(names(function)) for function in functions)
 
     @property
     def estimated(self) -> tuple[Estimate, ...]:

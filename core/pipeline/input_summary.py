@@ -125,7 +125,8 @@ def _describe_record(study: Study, dataset: Dataset) -> dict[str, Any]:
             np.diff(one.exogenous[first + k].pieces[0], prepend=0) > 0 for one in train.experiments
         )
         infusions = int(sum(map(np.sum, rises)))
-        doses.append({"state": dose.state, "boluses": len(times), "infusions": infusions})
+        lag = {"lag": to_text(dose.lag)} if dose.delayed else {}
+        doses.append({"state": dose.state, "boluses": len(times), "infusions": infusions} | lag)
     names = [one.name for one in train.experiments]
     shown = range(min(_FIRST_ROWS, len(train.times)) if study.data_path else 0)
     return {

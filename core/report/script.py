@@ -128,8 +128,12 @@ class _Code:
         statements = []
         if used.keys() & set(states):
             statements.append(f"[{', '.join(map(self.variable, states))}] = states")
+        model = self.model
+        declared = *dict(model.fixed), *model.inputs, *(e.name for e in model.estimated)
         for name in (name for name in used if name not in (TIME, *states, *needed)):
-            statements.append(f"{self.variable(name)} = value_of({name!r}, t, values)")
+            is_pi = name == "pi" and name not in declared
+            value = "np.pi" if is_pi else f"value_of({name!r}, t, values)"
+            statements.append(f"{self.variable(name)} = {value}")
         for name, tree in needed.items():
             if name in calls:
                 listed = ", ".join(map(self.variable, self.arguments[name]))

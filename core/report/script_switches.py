@@ -14,9 +14,9 @@ from hode.core.inference.solution import Solution
 from hode.core.model.equations import named_values
 from hode.core.model.system import TIME
 
-# A ramp's width, in the range of its switching function. A stiff solver slides along it.
+# A ramp's width, as a share of its threshold or, if that is 0, of the switching function's range.
+# The differences by which a stiff solver finds its Jacobian still resolve it.
 _WIDTH = 1e-6
-_GROWN = 1.1  # times the states, which widens that range until differences can resolve the ramp
 
 
 class ScriptSwitches(NamedTuple):
@@ -38,6 +38,7 @@ def switches_of(
     path, at = solution.at(problem, problem.nodes), problem.conditions(solution.fit)
 
     def values(function: Expr, factor: float) -> np.ndarray:
+        """Return a function along the solution, with the states multiplied by a factor."""
         scope = named_values(model, at, factor * path.states, path.unknowns)
         scope = {"pi": np.pi} | dict(model.fixed) | scope
         for name, tree in (*written.needed_for([function]).items(), ("", function)):
@@ -49,8 +50,8 @@ def switches_of(
         trees = function, *written.needed_for([function]).values()
         used = {name for tree in trees for name in names(tree)}
         if not used.isdisjoint([*model.states, *(unknown.name for unknown in model.unknowns)]):
-            here, grown = values(function, 1.0), values(function, _GROWN)
-            size = np.nan_to_num(np.abs(here) + np.abs(grown - here), posinf=0.0).max() or 1.0
+            sizes = (np.nan_to_num(np.abs(values(function, x)), posinf=0.0).max() for x in (0, 1))
+            size = next(filter(None, sizes), 1.0)
             found.widths[function] = float(f"{_WIDTH * size:.1g}")
         elif not used.isdisjoint([TIME, *model.inputs]):
             found.timed.append(function)

@@ -13,7 +13,7 @@ from hode.core.solvers.hybrid import Pace, VectorField
 INTERVALS_PER_CALL = 128  # a fixed shape, so that all records share a compilation
 _OVERFLOW = 1e100
 _BURST = 500  # steps in one call of Diffrax
-_PATIENCE = 10  # bursts in one interval, which cross dozens of switches, before the tolerance gives
+_PATIENCE = 5  # bursts in one interval, which cross some 20 switches, before the tolerance gives
 _GIVING = 10.0  # the factor by which the tolerance may change after a burst
 _IMPLICIT_COST = 5  # of a step, in explicit ones
 _SMALLEST_STEP = 1e-13  # of an interval's length; ends a blow-up early
