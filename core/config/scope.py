@@ -18,6 +18,7 @@ MAX_NODES = 20_000  # of one expression, with its definitions written out
 _DELAYED = re.compile(rf"({NAME.pattern})\s*\(\s*{TIME}\s*[-−]")
 _INSTEAD = {
     "a state": "a chain of further states, each of which follows the one before, comes close",
+    "an external variable": "a delay needs the equations under model",
     "a definition": "delay the inputs within it",
 }
 
