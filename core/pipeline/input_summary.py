@@ -8,7 +8,7 @@ import numpy as np
 from hode.core.config.load import Study
 from hode.core.data.dataset import Dataset
 from hode.core.expression.text import to_text
-from hode.core.model.system import Unknown
+from hode.core.model.system import Unknown, Vocabulary
 from hode.core.pipeline.inputs import FieldInputs, Inputs, Request, TableInputs, read_inputs
 from hode.core.pipeline.sweep_plan import plan_cells
 from hode.core.store.files import to_json
@@ -37,7 +37,11 @@ def describe_inputs(inputs: Inputs) -> dict[str, Any]:
     if discovery:
         described["discover"] = {
             "equations_for": list(discovery.rates),
-            "tokens": [*discovery.vocabulary.families, *dict(discovery.user_tokens)],
+            "tokens": [
+                *discovery.vocabulary.families,
+                *dict(discovery.user_tokens),
+                *_own_motifs(discovery.vocabulary),
+            ],
             "external": list(discovery.external),
             "measured": list(discovery.measured),
         }
@@ -90,10 +94,15 @@ def _describe_table(inputs: TableInputs) -> dict[str, Any]:
 
 
 def _stated(unknown: Unknown) -> list[str]:
-    """Return in words what the user has stated about an unknown's sign and zeros."""
+    """Return in words what the user has stated about an unknown's sign, zeros and free constants."""
     signs = {0: [], 1: ["never negative"], -1: ["never positive"]}
     zeros = (f"zero when {group[0]} is" for group in unknown.vocabulary.zeros)
-    return [*signs[unknown.sign], *zeros]
+    return [*signs[unknown.sign], *zeros, *(f"token {x}" for x in _own_motifs(unknown.vocabulary))]
+
+
+def _own_motifs(vocabulary: Vocabulary) -> list[str]:
+    """Return the user's tokens with free constants, which are shown as #0, #1 and so on."""
+    return [f"{to_text(motif)} with each # fitted" for motif in vocabulary.own_motifs]
 
 
 def _describe_record(study: Study, dataset: Dataset) -> dict[str, Any]:
