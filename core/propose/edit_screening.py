@@ -52,11 +52,15 @@ class EditScreening:
         self._products = cache(self._times_pieces)
 
     @np.errstate(all="ignore")
-    def edits(self, parent: Law, floor: float, most: int) -> Iterator[Edit]:
-        """Yield the most promising edits, if further noise added `floor` to the squares.
+    def edits(self, parent: Law, floor: float, most: int) -> list[Edit]:
+        """Return the most promising edits, if further noise added `floor` to the squares.
 
         There are at `most` so many that remove as many terms and bring in as many constants.
         """
+        return list(self._edits(parent, floor, most))
+
+    def _edits(self, parent: Law, floor: float, most: int) -> Iterator[Edit]:
+        """Yield the `edits`."""
         regression, merged = self._regression, list(brackets(parent))
         blocks = [regression.compared(self._with_slopes(one)) for one in parent]
         span, coordinates = np.linalg.qr(np.vstack([regression.target, *blocks]).T)
@@ -140,7 +144,6 @@ class EditScreening:
         repeats = len(new.numbers) == 1 and any(new.shape == one.shape for one in parent)
         return not (repeats or is_redundant(new.shape)) and self._productions.allows(new)
 
-    @np.errstate(all="ignore")
     def _times_pieces(self, stem: Stem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the pieces that go with a stem, what each product costs, and its unit columns.
 
