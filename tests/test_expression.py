@@ -114,7 +114,8 @@ def test_every_name_is_the_users():
      ("__import__('os')", "no meaning"), ("(x)(y)", "operator is missing"), ("1e999", "too large"),
      ("", "empty"), ("(" * 300 + "x" + ")" * 300, "nested"), ("x" + "+x" * 4000, "nested"),
      ("x == 1", "compare with"), ("x => 1", "compare with"), ("x > 0 and t < 1", "multiply"),
-     ("(x > 0) & (t < 1)", "multiply"), ("x >", "missing"), ("x" + "<x" * 4000, "nested")],
+     ("(x > 0) & (t < 1)", "multiply"), ("x >", "missing"),
+     ("0 < (0 < x < 1) < 2", "middle of a chain"), ("x" + "<x" * 4000, "nested")],
 )  # fmt: skip
 def test_refusals_name_the_cause(text, cause):
     with pytest.raises(ExpressionError, match=cause):

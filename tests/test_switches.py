@@ -65,6 +65,7 @@ CLOSED_FORMS = {
     "in a divisor": ("x: 1 - 2/(1 + 3*(x < 1)), v: 0", 0, lambda t: np.minimum(t / 2, 1)),
     "empty": ("x: -(x > 0), v: 0", 1.03, lambda t: np.maximum(1.03 - t, 0)),
     "ties": ("x: (v > 0) + 2*(v >= 0) + 4*(v < 0) + sign(v), v: 0", 0, lambda t: 2 * t),
+    "guard": ("x: (x >= 0)*2, v: 0", 0, lambda t: 2 * t),
     "nested": ("x: x < 1 + 9*(t > 2.2), v: 0", 0, lambda t: np.maximum(np.minimum(t, 1), t - 1.2)),
 }
 

@@ -15,7 +15,7 @@ from hode.core.expression.tree import Call, Expr, Name, Number, delays_in, names
 from hode.core.model.system import TIME
 
 MAX_NODES = 20_000  # of one expression, with its definitions written out
-_DELAYED = re.compile(rf"({NAME.pattern})\s*\(\s*{TIME}\s*[-−]")
+_DELAYED = re.compile(rf"\b({NAME.pattern})\s*\(\s*{TIME}\s*[-−]")
 _INSTEAD = {
     "a state": "a chain of further states, each of which follows the one before, comes close",
     "an external variable": "a delay needs the equations under model",

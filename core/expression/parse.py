@@ -11,6 +11,7 @@ from hode.core.errors import suggestion
 from hode.core.expression.tidy import tidy
 from hode.core.expression.tree import (
     BINARY_FUNCTIONS,
+    COMPARISONS,
     DELAY,
     FUNCTIONS,
     TIME,
@@ -131,10 +132,8 @@ def _convert(
             return leaves[key]
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             return Call(_OPERATORS[type(op)], below(left, right))
-        case ast.Compare(first, ops, others) if len(ops) < levels:  # a < x < b holds if both do
-            operands = below(first, *others)
-            pairs = zip(ops, pairwise(operands), strict=True)
-            return chain("*", (Call(_COMPARISONS[type(op)], pair) for op, pair in pairs))
+        case ast.Compare(first, ops, others) if len(ops) < levels:
+            return _compared([_COMPARISONS[type(op)] for op in ops], below(first, *others))
         case ast.Compare():
             raise _too_deep()
         case ast.UnaryOp(ast.USub(), operand):
@@ -169,6 +168,17 @@ def _function(name: str, args: tuple[Expr, ...]) -> Expr:
     if len(args) != 1:
         raise ExpressionError(f"{name} takes one argument")
     return Call(name, args)
+
+
+def _compared(ops: list[str], operands: tuple[Expr, ...]) -> Expr:
+    """Return a comparison, or the product of those in a chain such as `a < x < b`.
+
+    The middle of a chain stands twice, so chains within it would grow without bound.
+    """
+    middle = (node for operand in operands[1:-1] for node in walk(operand))
+    if any(isinstance(node, Call) and node.op in COMPARISONS for node in middle):
+        raise ExpressionError(f"the middle of a chain of comparisons cannot hold another{_LOGIC}")
+    return chain("*", map(Call, ops, pairwise(operands)))
 
 
 def _delayed(signal: Name, args: tuple[Expr, ...]) -> Expr:

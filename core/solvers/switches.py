@@ -31,6 +31,8 @@ STEP, REACH = "step()", "reach()"  # the names of h where a surface holds, and w
 _SWEEPS = 2
 
 _RAMP = [
+    # On a surface that neither side pushes towards, a switch is exact, so < differs from <=.
+    ("tie", parse("1 - sign(abs(g) - min(p, 0) + max(m, 0))")),
     ("z", call("over", Name("g"), parse("max(width, abs(g))"))),
     ("R", parse("z*(2 - abs(z))")),
 ]
@@ -43,9 +45,8 @@ _ACTIVE = [
     ("b", parse("m - p")),
     ("larger", parse("max(a*a, b*b)")),
     ("s0", call("*", *(call("over", parse(x), Name("larger")) for x in ("a*b", "b*b")))),
-    ("s", parse("R + s0*(1 - abs(R))")),
+    ("s", parse("R + s0*(1 - abs(R) - tie)")),
 ]
-_TIE = parse("1 - sign(abs(g) + abs(p) + abs(m))")  # g is 0 and stays so, which tells < from <=
 _WIDENED = parse("p - abs(moved - still)"), parse("m + abs(moved - still)")
 # A relay that acts only on d2g/dt2 trips ever faster. This width keeps that slower than the steps.
 _BENT = parse("blur + 0.5*reach**2*abs(dp - dm)")
@@ -82,7 +83,7 @@ def with_switches_spread(
         local = _near_surface(assembler, scope, side, g, motion, leeway)
         for name, formula in _PASSIVE if local["p"] == local["m"] else _ACTIVE:
             local[name] = assembler.value(formula, local)
-        scope |= {side: local["s"], _tie_name(side): assembler.value(_TIE, local)}
+        scope |= {side: local["s"], _tie_name(side): local["tie"]}
     outputs = [assembler.value(_mixed(sides, formula), scope) for formula in formulas]
     assembler.keep_only(outputs)
     return outputs
@@ -143,5 +144,5 @@ def _linear_in(side: str, node: Expr) -> Expr:
 
 
 def _tie_name(side: str) -> str:
-    """Return the name of the flag that a switching function rests at zero."""
+    """Return the name of the flag that a switch has its exact value at zero."""
     return f"tie({side})"
