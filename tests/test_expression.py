@@ -22,10 +22,12 @@ from hode.core.expression.tree import (
     Name,
     Number,
     call,
+    delayed_name,
     delays_in,
     names,
     walk,
 )
+from hode.core.findings.systems import EquationSystem
 
 VALUES = {"x": 0.7, "y": -1.3, "z": 2.1}
 trees = st.recursive(
@@ -51,6 +53,20 @@ def test_printed_text_means_the_same_to_hode_and_to_python(tree):
     text, value = to_text(tree), evaluate(tree, VALUES)
     assert evaluate(parse(text), VALUES) == pytest.approx(value, abs=1e-8)
     assert eval(text, {"sin": math.sin}, dict(VALUES)) == pytest.approx(value, abs=1e-8)
+
+
+@given(trees, st.sampled_from(COMPARISONS), st.sampled_from([0.7, -1.3, 0.0]))
+def test_stored_equations_are_plain_arithmetic_and_come_back(factor, op, threshold):
+    delay = call(DELAY, Name("u"), 2.5)
+    rate = call("+", call("*", call(op, Name("x"), threshold), delay), factor)
+    values = VALUES | {"u_delayed": 4.0, delayed_name(delay): 4.0}
+    assume(np.isfinite(wanted := evaluate(rate, values)))
+    stored = EquationSystem(rates={"x": rate}).to_dict()
+    assert stored["delayed"] == {"u_delayed": "u(t - 2.5)"}
+    assert not {"<", ">"} & set(stored["equations"]["x"])
+    assert evaluate(parse(stored["equations"]["x"]), values) == pytest.approx(wanted)
+    again = EquationSystem.from_dict(stored).rates["x"]
+    assert (delays_in([again]), evaluate(again, values)) == ([delay], pytest.approx(wanted))
 
 
 @given(trees)

@@ -11,7 +11,7 @@ from hode.core.analysis.standard_errors import FREE, per_experiment_errors, stan
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import names
 from hode.core.inference.problem import Problem
-from hode.core.laws.terms import Term, all_terms, spell
+from hode.core.laws.terms import Term, all_terms, is_timed, spell
 from hode.core.search.equivalence import Equivalence
 from hode.core.search.ranking import Finalist, Ranking, is_elaborate, laws_text
 from hode.core.search.refit import Refit
@@ -104,7 +104,11 @@ def _undecided(problem: Problem, ranking: Ranking) -> Iterator[str]:
     limit = winner.evidence.data_cost + _AS_CLOSE * ranking.variance_inflation
     pairs = zip(rivals, ranking.weights[1:], strict=True)
     close = [
-        one for one, weight in pairs if weight >= _PLAUSIBLE and one.evidence.data_cost < limit
+        one
+        for one, weight in pairs
+        if weight >= _PLAUSIBLE
+        and one.evidence.data_cost < limit
+        and not _retraces(problem, one, winner)
     ]
     if ranking.weights[0] < CLEAR_WIN or not close:
         return
@@ -112,6 +116,12 @@ def _undecided(problem: Problem, ranking: Ranking) -> Iterator[str]:
     if rival := next((one for one in close if around.difference(one, winner) > _OTHERWISE), None):
         text = laws_text(problem, rival.candidate)
         yield f"{text} fits as well, and behaves otherwise just beyond the range of the data."
+
+
+def _retraces(problem: Problem, rival: Refit, winner: Refit) -> bool:
+    """Whether only the rival holds the time, against presumption. Every curve has such a law."""
+    presumed = all(unknown.vocabulary.autonomous for unknown in problem.model.unknowns)
+    return presumed and is_timed(rival.candidate) and not is_timed(winner.candidate)
 
 
 def _under_other_noise(problem: Problem, ranking: Ranking) -> Iterator[str]:

@@ -99,7 +99,11 @@ class Frozen(BaseModel):
         fields = type(self).model_fields.items()
         absent = {n for n, field in fields if field.default is None and getattr(self, n) is None}
         content = {key: value for key, value in write(self).items() if key not in absent}
-        return content if info.context == "exact" else strict(content)
+        return content if info.context == "exact" else strict(self._for_json(content))
+
+    def _for_json(self, content: dict[str, Any]) -> dict[str, Any]:
+        """Return the content as `to_dict` has it."""
+        return content
 
 
 def _readable(value: Any) -> Any:

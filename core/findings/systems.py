@@ -1,10 +1,12 @@
 """Systems of equations: the reported one, its alternatives and the points of a Pareto front."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from hode.core.expression.text import DIGITS
+from hode.core.expression.arithmetic import from_arithmetic, stand_ins, to_arithmetic
+from hode.core.expression.parse import read_back
+from hode.core.expression.text import DIGITS, to_text
 from hode.core.expression.tree import Expr
 from hode.core.findings.base import NOTHING, ByName, Frozen, Real, Score, Tree
 from hode.core.findings.estimates import FittedValue
@@ -37,6 +39,32 @@ class EquationSystem(Frozen):
     rates: ByName[Tree] = Field(default=NOTHING, alias="equations")
     laws: ByName[Tree] = Field(default=NOTHING, alias="unknowns")
     implicit_equations: tuple[Tree, ...] = Field(default=(), alias="implicit")
+
+    def _for_json(self, content: dict[str, Any]) -> dict[str, Any]:
+        """Return the content with equations in plain arithmetic, for any program to read."""
+        delayed = stand_ins([*self.rates.values(), *self.laws.values()], self.rates)
+        for key, trees in (("equations", self.rates), ("unknowns", self.laws)):
+            if key in content:
+                content[key] = {n: to_text(to_arithmetic(x, delayed)) for n, x in trees.items()}
+        return content | (
+            {"delayed": {n: to_text(x) for n, x in delayed.items()}} if delayed else {}
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_json(cls, content: Any) -> Any:
+        """Return stored content with the equations that `_for_json` started from."""
+        if not isinstance(content, dict):
+            return content
+        delayed = {name: read_back(text) for name, text in content.get("delayed", {}).items()}
+        return content | {
+            key: {
+                name: from_arithmetic(read_back(x), delayed) if isinstance(x, str) else x
+                for name, x in content[key].items()
+            }
+            for key in ("equations", "unknowns")
+            if isinstance(content.get(key), dict)
+        }
 
     @property
     def equations(self) -> dict[str, "sympy.Expr"]:

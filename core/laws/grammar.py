@@ -76,7 +76,8 @@ def _product_cost(grammar: Grammar, factors: Counter[Expr]) -> float:
     return min(
         cost + _product_cost(grammar, factors - used)
         for used, cost in _derivations(grammar, function)
-        if used <= factors
+        # A further power of its numerator spoils a motif: x**2/(K + x) does not saturate.
+        if used <= factors and all(factors[x] == used[x] for x in used if isinstance(x, Name))
     )
 
 

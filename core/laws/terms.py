@@ -10,6 +10,7 @@ import numpy as np
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tidy import total
 from hode.core.expression.tree import (
+    TIME,
     Expr,
     Name,
     Number,
@@ -122,6 +123,11 @@ def arguments_of(shape: Shape) -> tuple[str, ...]:
 def all_terms(candidate: Candidate) -> list[Term]:
     """Return the terms of all of a candidate's laws."""
     return [t for one in candidate for t in one]
+
+
+def is_timed(candidate: Candidate) -> bool:
+    """Whether any term of a candidate holds the time."""
+    return any(TIME in arguments_of(t.shape) for t in all_terms(candidate))
 
 
 def expression(one: Law) -> Expr:

@@ -94,7 +94,7 @@ def _describe_table(inputs: TableInputs) -> dict[str, Any]:
 
 
 def _stated(unknown: Unknown) -> list[str]:
-    """Return in words what the user has stated about an unknown's sign, zeros and free constants."""
+    """Return in words what the user has stated about an unknown: sign, zeros and tokens."""
     signs = {0: [], 1: ["never negative"], -1: ["never positive"]}
     zeros = (f"zero when {group[0]} is" for group in unknown.vocabulary.zeros)
     return [*signs[unknown.sign], *zeros, *(f"token {x}" for x in _own_motifs(unknown.vocabulary))]

@@ -40,7 +40,10 @@ class Equivalence:
         unknowns = list(map(self._anywhere.values, winner.candidate))
         integrals = FirstIntegrals(states, equations.known_rates(model, at, states, unknowns))
         mesh = problem.mesh
-        integrals.keep_equal_at(nodes[:, mesh.restart | mesh.boluses.any(axis=0)])
+        late = any(dose.delayed for dose in model.doses)  # such boluses fall between the nodes
+        integrals.keep_equal_at(
+            nodes[:, mesh.distinct if late else mesh.restart | mesh.boluses.any(axis=0)]
+        )
         self._level = sample(integrals.project(states, nodes[:, 0])) if integrals.weights else None
         self._quantities = integrals.expressions(model.states)
         self.conserved: list[Expr] = []  # filled once they have made two candidates the same

@@ -97,7 +97,7 @@ def _random_terms(fit: LinearisedFit) -> Terms:
     Their frequencies have heavy tails, so the process is a Matern one (Rahimi and Recht, 2007).
     """
     problem, fitted, rng = fit.problem, fit.fitted.fit, np.random.default_rng(0)
-    inputs = np.vstack([fitted.nodes, problem.mesh.exogenous])
+    inputs = np.vstack([fitted.nodes, problem.conditions(fitted).exogenous])
     inputs = inputs[np.ptp(inputs, axis=1) > 0]
     inputs = (inputs - inputs.mean(axis=1, keepdims=True)) / spread(inputs)[:, None]
     count = int(np.clip(_FEATURES[2] / len(fitted.nodes), *_FEATURES[:2])) // 2

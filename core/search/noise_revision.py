@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from hode.core.inference.problem import Problem
-from hode.core.laws.terms import all_terms, arguments_of, count_numbers
+from hode.core.laws.terms import all_terms, count_numbers, is_timed
 from hode.core.model.noise_structure import NoiseStructure
-from hode.core.model.system import TIME
 from hode.core.model.variance import named_structure
 from hode.core.search.linearised import LinearisedFit
 from hode.core.search.misfit import CLEAR, diagnose, patterns
@@ -90,9 +89,7 @@ class NoiseRevisions(NamedTuple):
 
 def _timeless(ranked: Sequence[Refit]) -> Refit:
     """Return the best candidate without the time, in which another could spell out an outlier."""
-    shapes = ([term.shape for term in all_terms(one.candidate)] for one in ranked)
-    timed = [any(TIME in arguments_of(shape) for shape in each) for each in shapes]
-    return ranked[int(np.argmin(timed))]
+    return min(ranked, key=lambda one: is_timed(one.candidate))
 
 
 def _representatives(ranked: Sequence[Refit]) -> list[Refit]:
