@@ -65,13 +65,13 @@ def has_pole(term: Term, arguments: Arguments) -> bool:
     Fixed steps and sums over points can pass such a pole, and even fit an outlier with it.
     """
     below = (
-        Factor(part, constants) for form, constants in term.factors for part in _denominators(form)
+        Factor(part, constants) for form, constants in term.factors for part in denominators(form)
     )
     return any(np.min(x := part.values(arguments)) < 0 < np.max(x) for part in below)
 
 
 @cache
-def _denominators(form: Expr) -> list[Expr]:
+def denominators(form: Expr) -> list[Expr]:
     """Return the denominators in a form that hold an argument."""
     below = (node.args[1] for node in walk(form) if isinstance(node, Call) and node.op == "/")
     return [part for part in below if arguments_of((part,))]

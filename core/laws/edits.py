@@ -5,14 +5,25 @@ term, so products and ratios of motifs are reached one factor at a time.
 """
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import permutations
 
 import numpy as np
 
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.tree import Call, Expr, Name, call, walk, weight_name, with_subtrees
+from hode.core.expression.tree import (
+    Call,
+    Expr,
+    Name,
+    Number,
+    call,
+    names,
+    walk,
+    weight_name,
+    with_subtrees,
+)
 from hode.core.laws.canonical import expand
-from hode.core.laws.terms import Factor, Law, Term, arguments_of, term
+from hode.core.laws.terms import Factor, Law, Shape, Term, arguments_of, term
 
 Stem = tuple[Factor, ...]
 
@@ -84,6 +95,32 @@ def widened(one: Term, further: list[str], arguments: Mapping[str, np.ndarray]) 
                 match expand(new.expression()):
                     case [spelt] if len(spelt.numbers) > len(one.numbers):
                         yield spelt if len(spelt.numbers) == len(new.numbers) else new
+
+
+@lru_cache(maxsize=2**17)
+def is_redundant(shape: Shape) -> bool:
+    """Whether a product has a shorter spelling, as x/x, x*x**n and sqrt(x)*sqrt(x) have."""
+    for place, form in enumerate(shape):
+        others = shape[:place] + shape[place + 1 :]
+        if any(absorbed in others for absorbed in _absorbs(form)):
+            return True
+    return False
+
+
+def _absorbs(form: Expr) -> tuple[Expr, ...]:
+    """Return the factors whose product with this one is a single function."""
+    match form:
+        case Call("/", (Number(), Call("**", (base, Number())))):
+            return (base,)
+        case Call("/", (Number(), below)) if weight_name(0) not in names(below):
+            return below, form, Call("sqrt", (below,))
+        case Call("**", (Name() as base, Name())):
+            return base, form, Call("sqrt", (base,)), Call("/", (Number(1.0), base))
+        case Call("sign", (inner,)):
+            return inner, form, Call("abs", (inner,))
+        case Call("sqrt" | "abs" | "exp"):
+            return (form,)
+    return ()
 
 
 def _insides(form: Expr) -> Iterator[tuple[Call, int]]:

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import combinations_with_replacement
-from typing import NamedTuple
+from itertools import chain, combinations_with_replacement, compress, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hode.core.errors import ComputationError
-from hode.core.expression.tree import Call, Expr, Name, Number, names, weight_name
+from hode.core.expression.tree import Name
 from hode.core.laws.argument_range import ArgumentRange
-from hode.core.laws.constraints import has_operators, has_pole, keeps_rules
+from hode.core.laws.constraints import denominators, has_operators, keeps_rules
+from hode.core.laws.edits import is_redundant
 from hode.core.laws.grammar import Grammar
 from hode.core.laws.monomials import monomials
 from hode.core.laws.motifs import MOTIFS
@@ -38,23 +39,28 @@ class Library(NamedTuple):
     tiers: np.ndarray
 
 
-_Row = tuple[Shape, np.ndarray, float, int]  # one term's entries of a `Library`
+class Grid(NamedTuple):
+    """A motif in some arguments, at each start of its constants. The last form has those."""
 
+    forms: Shape
+    starts: Sequence[tuple[float, ...]]
+    values: np.ndarray  # (starts, points)
+    rarity: float = 0.0  # its cost in nats, but for the choice of its arguments
+    alone: bool = True  # as in `Motif`
 
-class Instance(NamedTuple):
-    """A motif with its arguments, and one start for its constants."""
-
-    factors: tuple[Factor, ...]
-    values: np.ndarray
-    rarity: float  # its cost in nats, but for the choice of its arguments
-    alone: bool  # as in `Motif`
+    def instances(self) -> list[tuple[Factor, ...]]:
+        """Return the factors at each start."""
+        plain = tuple(map(Factor, self.forms[:-1]))
+        return (
+            [(*plain, Factor(self.forms[-1], one)) for one in self.starts] if self.forms else [()]
+        )
 
 
 class _Entry(NamedTuple):
-    """A term that is not yet evaluated: a monomial times functions, at each of their starts."""
+    """The terms of one shape, not yet evaluated: a monomial times a grid."""
 
     monomial: tuple[str, ...]
-    instances: Sequence[Instance]
+    grid: Grid
     tier: int
 
 
@@ -68,144 +74,156 @@ class Productions:
         self.grammar, self.plain = Grammar.of(arguments, vocabulary), vocabulary.plain(arguments)
         # Every function of an argument that takes two values is a linear one.
         self._binary = {name for name, x in arguments.items() if len(np.unique(x)) == 2}
-        self._rows = cache(self._evaluated)
+        self._library_of = lru_cache(maxsize=1)(self._evaluated)  # unknowns often share one
 
     @cached_property
-    def motifs(self) -> list[list[Instance]]:
-        """The instances of each motif in each choice of arguments, at the starts that suit them."""
+    def motifs(self) -> list[Grid]:
+        """Each motif in each choice of arguments that suits it, with the user's own last."""
         with np.errstate(all="ignore"):
-            groups = [list(filter(self._suits, group)) for group in self._motifs()]
-        return [group for group in groups if group]
+            return [grid for grid in self._motifs() if grid.starts]
 
     @np.errstate(all="ignore")
     def library(
         self, most: int = _MOST_TERMS, familiar: Collection[str] = (), further: Iterable[Term] = ()
     ) -> Library:
-        """Return about `most` terms at most, followed by the `further` ones.
+        """Return `most` terms at most, followed by the `further` ones that are new and allowed.
 
         Terms of one shape come in the order of their constants. Where there are too many, the
         quadratic ones come first, and then those with the fewest arguments that are not `familiar`.
         """
-        entries: Iterable[int] = range(len(self._entries))
-        most = min(most, _MOST_TERMS)
-        if sum(len(entry.instances) for entry in self._entries) > most:
-            entries = self._likeliest(most, set(familiar))
-        found: dict[Term, _Row] = {}
-        for index in entries:
-            found |= {one: row for one, row in self._rows(index).items() if one not in found}
-        for one in (Term(1.0, one.factors) for one in further):
-            if one not in found and self._can_take(one):
-                found |= self._row(one, one.values(self.arguments) * self._ones, EVERYTHING)
-        if not found:
-            raise ComputationError("an unknown is stated to be zero all along the training data")
-        shapes, *arrays = zip(*found.values(), strict=True)
-        return Library(list(found), list(shapes), *map(np.array, arrays))
+        usual = self._library_of(self._likeliest(min(most, _MOST_TERMS), set(familiar)))
+        bare = dict.fromkeys(Term(1.0, one.factors) for one in further)
+        new = [one for one in bare if len(one.numbers) > 1 or one.shape not in self._entries]
+        new = [one for one in new if set(arguments_of(one.shape)) <= set(self.arguments)]
+        if not (new := list(filter(self.allows, new))):
+            return usual
+        values = np.array([one.values(self.arguments) * self._ones for one in new])
+        added = self._usable(new, [one.shape for one in new], values, [EVERYTHING] * len(new))
+        arrays = map(np.concatenate, zip(usual[2:], added[2:], strict=True))
+        return Library(usual.terms + added.terms, usual.shapes + added.shapes, *arrays)
 
     def allows(self, one: Term) -> bool:
-        """Whether a term keeps to the user's counts, operators and zeros."""
-        counts = Counter(form.name for form in one.shape if isinstance(form, Name))
-        return all(
-            power <= (1 if name in self._binary else self.vocabulary.power)
-            for name, power in counts.items()
-            if "polynomial" in self.vocabulary.families or len(one.shape) == counts.total()
-        ) and keeps_rules(self.vocabulary, one, self.arguments)
+        """Whether a term keeps to the user's powers, operators and zeros."""
+        powers = Counter(form.name for form in one.shape if isinstance(form, Name))
+        # Without the polynomials, a motif still has its own numerator.
+        limited = "polynomial" in self.vocabulary.families or len(one.shape) == powers.total()
+        if limited and any(power > self._highest(name) for name, power in powers.items()):
+            return False
+        return keeps_rules(self.vocabulary, one, self.arguments)
 
-    def _motifs(self) -> Iterator[list[Instance]]:
-        """Yield the `motifs`, with the user's own last."""
+    def _highest(self, name: str) -> int:
+        """Return the highest power of an argument."""
+        return 1 if name in self._binary else self.vocabulary.power
+
+    def _motifs(self) -> Iterator[Grid]:
+        """Yield the `motifs`, and also those that no start suits."""
         vocabulary, arguments = self.vocabulary, self.arguments
         inner = (name for name in arguments if name not in (*vocabulary.user_tokens, *self._binary))
         ranges = {name: ArgumentRange(name, arguments) for name in inner}
         varying = [name for name, extent in ranges.items() if extent.varies]
+        plain, unchosen = vocabulary.plain(varying), self.grammar._replace(arguments=1)
         for motif in (motif for motif in MOTIFS if motif.family in vocabulary.families):
-            allowed = varying if TIME in motif.holes else vocabulary.plain(varying)
-            for filling in motif.fillings(allowed):
-                if all(has_operators(vocabulary, form) for form in motif.forms(filling)):
-                    rarity = self.grammar._replace(arguments=1).motif_cost(motif, filling)
-                    each = motif.instances(filling, ranges)
-                    yield [self._instance(factors, rarity, motif.alone) for factors in each]
+            for filling in motif.fillings(tuple(varying if TIME in motif.holes else plain)):
+                forms, starts = motif.forms(filling), motif.starts_in(filling, ranges)
+                if starts and all(has_operators(vocabulary, form) for form in forms):
+                    yield self._grid(
+                        forms, starts, unchosen.motif_cost(motif, filling), motif.alone
+                    )
         for form in self.grammar.own_motifs:
-            if set(arguments_of((form,))) <= set(arguments):
-                yield [self._instance((Factor(form, x),)) for x in starts_of(form, arguments)]
+            if set(arguments_of((form,))) <= set(arguments) and (own := starts_of(form, arguments)):
+                yield self._grid((form,), own)
 
-    def _suits(self, instance: Instance) -> bool:
-        """Whether an instance has values all along the trajectory."""
-        return _is_usable(instance.values) and not has_pole(
-            Term(1.0, instance.factors), self.arguments
-        )
-
-    def _instance(
-        self, factors: tuple[Factor, ...], rarity: float = 0.0, alone: bool = True
-    ) -> Instance:
-        """Return the instance with these factors."""
-        return Instance(factors, Term(1.0, factors).values(self.arguments), rarity, alone)
+    def _grid(self, forms: Shape, starts: Sequence[tuple[float, ...]], *rest: Any) -> Grid:
+        """Return the grid of the starts at which a motif has values all along the trajectory."""
+        constants: Any = tuple(np.transpose(starts)[..., None])  # a column for each
+        factors = (*map(Factor, forms[:-1]), Factor(forms[-1], constants))
+        values = np.atleast_2d(Term(1.0, factors).values(self.arguments))
+        suits = _is_usable(values)
+        for part in denominators(forms[-1]):
+            below = Factor(part, constants).values(self.arguments)
+            suits &= below.min(axis=-1) * below.max(axis=-1) >= 0
+        return Grid(forms, list(compress(starts, suits)), values[suits], *rest)
 
     @cached_property
-    def _entries(self) -> list[_Entry]:
-        """Monomials; each motif by itself and times an argument; and the commonest products."""
-        power, likely = self.vocabulary.power, self.vocabulary.likely(self.arguments)
-        entries, nothing = [], [Instance((), self._ones, 0.0, True)]
-        for degree in range(max(power, 3) + 1):
+    def _entries(self) -> dict[Shape, _Entry]:
+        """The entries by their shapes, completed to vanish where the law must."""
+        found: dict[Shape, _Entry] = {}
+        for entry in self._productions():
+            if self.vocabulary.zeros and not self._vanishes(entry):
+                entry = entry._replace(monomial=self.vocabulary.completed(entry.monomial))
+                if not self._vanishes(entry):
+                    continue
+            if not is_redundant(shape := _shape(entry.monomial, entry.grid.forms)):
+                found.setdefault(shape, entry)
+        return found
+
+    def _productions(self) -> Iterator[_Entry]:
+        """Yield monomials, each motif alone and times an argument, and the commonest products."""
+        likely, nothing = self.vocabulary.likely(self.arguments), Grid((), [()], self._ones[None])
+        for degree in range(max(self.vocabulary.power, 3) + 1):
             tier = QUADRATIC if degree <= 2 else POLYNOMIAL if degree == 3 else EVERYTHING
-            for powers in monomials(self.plain if degree <= 2 else likely, degree):
-                if all(powers.count(n) <= (1 if n in self._binary else power) for n in powers):
-                    entries.append(
-                        _Entry(powers, nothing, tier if {*powers} <= {*likely} else EVERYTHING)
-                    )
-        usual = [group for group in self.motifs if group[0].alone and group[0].rarity < _RARE]
+            for names in monomials(self.plain if degree <= 2 else likely, degree):
+                if all(names.count(name) <= self._highest(name) for name in names):
+                    yield _Entry(names, nothing, tier if {*names} <= {*likely} else EVERYTHING)
+        usual = [grid for grid in self.motifs if grid.alone and grid.rarity < _RARE]
         multipliers = [(), *((name,) for name in likely)]
-        entries += [_Entry(powers, group, EVERYTHING) for group in usual for powers in multipliers]
-        common = [g[0] for g in usual if g[0].rarity < _COMMON and not g[0].factors[-1].constants]
+        yield from (_Entry(names, grid, EVERYTHING) for grid in usual for names in multipliers)
+        common = [grid for grid in usual if grid.rarity < _COMMON and not grid.starts[0]]
         for a, b in combinations_with_replacement(common, 2):
-            both = a._replace(factors=a.factors + b.factors, values=a.values * b.values)
-            entries.append(_Entry((), [both], EVERYTHING))
-        return [entry for entry in entries if not is_redundant(_shape(entry))]
+            yield _Entry((), Grid(a.forms + b.forms, [()], a.values * b.values), EVERYTHING)
+
+    def _vanishes(self, entry: _Entry) -> bool:
+        """Whether an entry's terms are zero where the law must be."""
+        whole = Term(1.0, _factors(entry.monomial) + entry.grid.instances()[0])
+        return keeps_rules(self.vocabulary, whole, self.arguments)
+
+    def _likeliest(self, most: int, familiar: set[str]) -> tuple[int, ...]:
+        """Return the places of the entries that hold the `most` likeliest terms, in their order."""
+        counts = np.array([len(entry.grid.starts) for entry in self._entries.values()])
+        if counts.sum() <= most:
+            return tuple(range(len(counts)))
+        keys = []
+        for entry, (arguments, cost) in zip(self._entries.values(), self._ranks, strict=True):
+            foreign = len(arguments - familiar)
+            keys.append(
+                (cost, foreign if entry.grid.forms else min(foreign, 1), entry.tier > QUADRATIC)
+            )
+        order = np.lexsort(np.transpose(keys))
+        return tuple(np.sort(order[np.cumsum(counts[order]) <= most]).tolist())
 
     @cached_property
     def _ranks(self) -> list[tuple[frozenset[str], float]]:
         """The arguments of each of the `_entries`, and its cost."""
-        shapes = map(_shape, self._entries)
-        return [(frozenset(arguments_of(shape)), self.grammar.cost(shape)) for shape in shapes]
+        return [(frozenset(arguments_of(one)), self.grammar.cost(one)) for one in self._entries]
 
-    def _likeliest(self, most: int, familiar: set[str]) -> list[int]:
-        """Return the places of the entries that hold the `most` likeliest terms, in their order."""
-        entries, keys = self._entries, []
-        for entry, (arguments, cost) in zip(entries, self._ranks, strict=True):
-            foreign = len(arguments - familiar)
-            foreign = foreign if entry.instances[0].factors else min(foreign, 1)
-            keys.append((entry.tier > QUADRATIC, foreign, cost))
-        order = np.lexsort(np.transpose(keys)[::-1])
-        counts = np.cumsum([len(entries[i].instances) for i in order])
-        return np.sort(order[counts <= most]).tolist()
+    def _evaluated(self, places: tuple[int, ...]) -> Library:
+        """Return the library of some entries."""
+        every, terms, shapes, tiers, blocks = list(self._entries.items()), [], [], [], []
+        for shape, (monomial, grid, tier) in map(every.__getitem__, places):
+            factors = tuple(map(Factor, shape))
+            blocks.append(grid.values * Term(1.0, _factors(monomial)).values(self.arguments))
+            if grid.starts[0]:
+                at = shape.index(form := grid.forms[-1])
+                each = ((*factors[:at], Factor(form, x), *factors[at + 1 :]) for x in grid.starts)
+                terms += [Term(1.0, one) for one in each]
+            else:
+                terms.append(Term(1.0, factors))
+            shapes.append([shape] * len(grid.starts))
+            tiers += [tier] * len(grid.starts)
+        values = np.concatenate([np.zeros((0, len(self._ones))), *blocks])
+        if not (library := self._usable(terms, list(chain(*shapes)), values, tiers)).terms:
+            raise ComputationError("an unknown is stated to be zero all along the training data")
+        return library
 
-    def _can_take(self, one: Term) -> bool:
-        """Whether a term from elsewhere is in these arguments, and is allowed."""
-        return set(arguments_of(one.shape)) <= set(self.arguments) and self.allows(one)
-
-    def _row(self, one: Term, values: np.ndarray, tier: int) -> dict[Term, _Row]:
-        """Return a term with its row of the library, or nothing if its values are of no use."""
-        shape = one.shape
-        return {one: (shape, values, self.grammar.cost(shape), tier)} if _is_usable(values) else {}
-
-    def _evaluated(self, index: int) -> dict[Term, _Row]:
-        """Return an entry's terms with their rows, completed to vanish where the law must."""
-        entry, rows = self._entries[index], dict[Term, _Row]()
-        powers, first = entry.monomial, entry.instances[0].factors
-
-        def vanishes() -> bool:
-            whole = Term(1.0, (*(Factor(Name(name)) for name in powers), *first))
-            return keeps_rules(self.vocabulary, whole, self.arguments)
-
-        if self.vocabulary.zeros and not vanishes():
-            powers = self.vocabulary.completed(powers)
-            if is_redundant(_shape(entry._replace(monomial=powers))) or not vanishes():
-                return {}
-        monomial = tuple(Factor(Name(name)) for name in powers)
-        scale = Term(1.0, monomial).values(self.arguments)
-        for instance in entry.instances:
-            rows |= self._row(
-                term(monomial + instance.factors), instance.values * scale, entry.tier
-            )
-        return rows
+    def _usable(
+        self, terms: list[Term], shapes: list[Shape], values: np.ndarray, tiers: list[int]
+    ) -> Library:
+        """Return the library of those terms whose values are of use."""
+        keep = _is_usable(values)
+        terms, shapes = list(compress(terms, keep)), list(compress(shapes, keep))
+        runs = [(self.grammar.cost(shape), len(list(same))) for shape, same in groupby(shapes)]
+        costs = np.array([cost for cost, count in runs for _ in range(count)])
+        return Library(terms, shapes, values[keep], costs, np.array(tiers, int)[keep])
 
 
 def build_library(
@@ -215,37 +233,19 @@ def build_library(
     return Productions(arguments, points, vocabulary).library()
 
 
+@cache
+def _factors(monomial: tuple[str, ...]) -> tuple[Factor, ...]:
+    """Return the factors of a monomial."""
+    return tuple(Factor(Name(name)) for name in monomial)
+
+
 @lru_cache(maxsize=2**17)
-def is_redundant(shape: Shape) -> bool:
-    """Whether a product has a shorter spelling, as x/x, x*x**n and sqrt(x)*sqrt(x) have."""
-    for place, form in enumerate(shape):
-        others = shape[:place] + shape[place + 1 :]
-        if any(absorbed in others for absorbed in _absorbs(form)):
-            return True
-    return False
+def _shape(monomial: tuple[str, ...], forms: Shape) -> Shape:
+    """Return the shape of a monomial times some forms."""
+    return term([*_factors(monomial), *map(Factor, forms)]).shape
 
 
-def _absorbs(form: Expr) -> tuple[Expr, ...]:
-    """Return the factors whose product with this one is a single function."""
-    match form:
-        case Call("/", (Number(), Call("**", (base, Number())))):
-            return (base,)
-        case Call("/", (Number(), below)) if weight_name(0) not in names(below):
-            return below, form, Call("sqrt", (below,))
-        case Call("**", (Name() as base, Name())):
-            return base, form, Call("sqrt", (base,)), Call("/", (Number(1.0), base))
-        case Call("sign", (inner,)):
-            return inner, form, Call("abs", (inner,))
-        case Call("sqrt" | "abs" | "exp"):
-            return (form,)
-    return ()
-
-
-def _shape(entry: _Entry) -> Shape:
-    """Return the forms of an entry's factors, in no particular order."""
-    return *map(Name, entry.monomial), *(form for form, _ in entry.instances[0].factors)
-
-
-def _is_usable(values: np.ndarray) -> bool:
-    """Whether values are finite, and not all zero."""
-    return bool(0 < values.dot(values) < np.inf)
+def _is_usable(values: np.ndarray) -> np.ndarray:
+    """Return which rows of values are finite, and not all zero."""
+    squares = np.einsum("tn,tn->t", values, values)
+    return (squares > 0) & (squares < np.inf)

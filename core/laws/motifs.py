@@ -4,10 +4,10 @@ A motif is a product of formulas in the holes `x` and `y`, which arguments fill,
 Its other names are constants. They start from grids that the range of the arguments sets.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import permutations, product
+from itertools import combinations, product
 
 import numpy as np
 
@@ -61,26 +61,24 @@ class Motif:
         used = {name for tree in self._trees for name in names(tree)}
         return tuple(name for name in (*_HOLES, TIME) if name in used)
 
-    def fillings(self, arguments: Iterable[str]) -> Iterator[tuple[str, ...]]:
-        """Yield the arguments that may fill the holes. Two come in canonical order."""
-        for chosen in permutations(arguments, len(self.holes)):
-            forms = [Factor(Name(name)) for name in chosen]
-            if list(term(forms).factors) == forms and (TIME not in self.holes or TIME in chosen):
-                yield chosen
-
     @cache  # noqa: B019 - motifs live as long as the process
+    def fillings(self, arguments: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """Return the arguments that may fill the holes. Two come in canonical order."""
+        ordered = [str(form[0]) for form in term(Factor(Name(name)) for name in arguments).shape]
+        chosen = combinations(ordered, len(self.holes))
+        return [one for one in chosen if TIME not in self.holes or TIME in one]
+
+    @cache  # noqa: B019
     def forms(self, filling: tuple[str, ...]) -> Shape:
         """Return the formulas in these arguments."""
         holes = dict(zip(self.holes, map(Name, filling), strict=True))
         return tuple(substitute(tree, holes) for tree in self._trees)
 
-    def instances(
+    def starts_in(
         self, filling: tuple[str, ...], ranges: Mapping[str, ArgumentRange]
-    ) -> list[tuple[Factor, ...]]:
-        """Return the factors in these arguments, for each start. The last has the constants."""
-        *plain, last = self.forms(filling)
-        starts = self.starts(*(ranges[name] for name in filling))
-        return [(*map(Factor, plain), Factor(last, tuple(map(float, one)))) for one in starts]
+    ) -> list[tuple[float, ...]]:
+        """Return the starts of the constants, all of which are in the last formula."""
+        return [tuple(map(float, one)) for one in self.starts(*(ranges[name] for name in filling))]
 
 
 def _each(condition: bool, *grids: Sequence[float] | np.ndarray) -> Starts:

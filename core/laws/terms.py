@@ -125,6 +125,11 @@ def all_terms(candidate: Candidate) -> list[Term]:
     return [t for one in candidate for t in one]
 
 
+def is_polynomial(terms: Iterable[Term]) -> bool:
+    """Whether none of the terms has a function."""
+    return all(isinstance(form, Name) for one in terms for form in one.shape)
+
+
 def is_timed(candidate: Candidate) -> bool:
     """Whether any term of a candidate holds the time."""
     return any(TIME in arguments_of(t.shape) for t in all_terms(candidate))

@@ -171,15 +171,13 @@ class Tokens(ABC):
 
         def of_motifs(family: str) -> Iterator[Expr]:
             for motif, name in itertools.product(MOTIFS, varying):
-                if (
-                    motif.token
-                    and motif.family == family
-                    and (each := motif.instances((name,), ranges))
-                ):
-                    forms, constants = zip(*(factor for [factor] in each), strict=True)
-                    if constants[0]:
-                        self.ranges[forms[0]] = min(constants)[0], max(constants)[0]
-                    yield forms[0]
+                if not (motif.token and motif.family == family):
+                    continue
+                [form], starts = motif.forms((name,)), motif.starts_in((name,), ranges)
+                if any(starts):
+                    self.ranges[form] = min(starts)[0], max(starts)[0]
+                if starts:
+                    yield form
 
         def waves() -> Iterator[Expr]:
             for op, (axis, points) in itertools.product(("sin", "cos"), field.axes.items()):

@@ -3,8 +3,7 @@
 import time
 from dataclasses import replace
 
-from hode.core.expression.tree import Name
-from hode.core.laws.terms import Structure
+from hode.core.laws.terms import Structure, is_polynomial
 from hode.core.propose.from_rates import with_tuned_constants
 from hode.core.propose.from_user import Candidates, entered_proposals
 from hode.core.propose.proposal import Proposal
@@ -41,10 +40,7 @@ def tuned_constants(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
     Moves know only a grid of constants, and from there a refit can stall in a curved valley, as
     that of a*exp(k*T).
     """
-    plain = all(
-        len(law) <= SHORT_LAW and all(isinstance(f, Name) for term in law for f in term.shape)
-        for law in scorer.leader.candidate
-    )
+    plain = all(len(law) <= SHORT_LAW and is_polynomial(law) for law in scorer.leader.candidate)
     if scorer.doubtful or not (plain or scorer.exact):
         return with_tuned_constants(scorer.problem, scorer.closest())
     return []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hode.core.inference.problem import Problem
 from hode.core.inference.stiffness import is_stiff
 from hode.core.laws.constraints import obeys
-from hode.core.laws.terms import Law, all_terms, count_numbers
+from hode.core.laws.terms import Law, all_terms, count_numbers, is_polynomial
 from hode.core.methods.ode_search import tuned_constants
 from hode.core.model.system import Unknown
 from hode.core.propose import operon
@@ -25,6 +25,7 @@ from hode.core.tasks import Tasks
 
 _PROPOSALS, _FEW_PROPOSALS = 24, 6  # for one equation, besides the best of each length
 _OF_EACH_LENGTH = 2
+_SHORT = 4  # terms
 
 
 class _Job(NamedTuple):
@@ -34,6 +35,7 @@ class _Job(NamedTuple):
     regression: Regression
     evolved: Sequence[Law]
     most: int
+    first: bool = True  # and not after a search has stalled
 
 
 def smoothing_proposers(
@@ -63,7 +65,7 @@ def smoothing_proposers(
     def along_closest(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
         closest = scorer.closest()
         each = zip(unknowns, series.along(closest), strict=True)
-        return propose(closest, [_Job(*one, (), _PROPOSALS) for one in each], number)
+        return propose(closest, [_Job(*one, (), _PROPOSALS, False) for one in each], number)
 
     def with_motifs(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
         # A doubtful leader has had `along_closest`, and a polynomial has no constants to tune.
@@ -86,15 +88,18 @@ def _with_solver(problem: Problem, proposals: list[Proposal]) -> list[Proposal]:
 def _proposals(seed: int, job: _Job) -> list[Law]:
     """Return tuned laws for one equation, the most promising first."""
     regression, laws, vocabulary = job.regression, list(job.evolved), job.regression.vocabulary
-    families = vocabulary.families
+    families, sparse = vocabulary.families, tuned_laws(regression)
     plain = {name: regression.arguments[name] for name in vocabulary.likely(regression.arguments)}
     if "rational" in families:
         laws += ratios(plain, regression.values)
-    if "free-form" in families and operon.available():
+    # If a short polynomial only passes for a free form, its misfit will bring Operon in later.
+    best = min(sparse, key=regression.length, default=())
+    needless = job.first and len(best) <= _SHORT and is_polynomial(best)
+    if "free-form" in families and operon.available() and not needless:
         for operators in operon.OPERATOR_SETS:
             laws += operon.evolve(plain, regression.values, operators, seed)
     tuned = (tune(regression, one) for one in laws if one)
-    distinct = searched(regression, [*filter(None, tuned), *tuned_laws(regression)])
+    distinct = searched(regression, [*filter(None, tuned), *sparse])
     distinct = [one for one in distinct if obeys(job.unknown, one, regression.arguments)]
     by_length: dict[int, list[Law]] = {}
     for one in distinct:

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.expression.tree import Name
-from hode.core.laws.edits import Stem, brackets, splits, stems, widened
-from hode.core.laws.library import Productions, is_redundant
+from hode.core.laws.edits import Stem, brackets, is_redundant, splits, stems, widened
+from hode.core.laws.library import Productions
 from hode.core.laws.terms import Factor, Law, Term, arguments_of, law, term
 from hode.core.propose.regression import Regression
 
 _SLOPES = 2  # of a motif, by its first constants
-_NUDGE = 1e-6  # of a constant, for a difference
+_NUDGE = 1e-7  # of a constant, for a difference
 _TRUSTED = 1.0  # of a term's size: the most that a step along one of its slopes may change it
 _DEPENDENT = 1e-20  # of a unit column's square, left outside the span of the others
 _LOOKED_AT = 20  # for each edit: the rest are other starts of one shape, or redundant
@@ -37,7 +37,7 @@ class EditScreening:
     def __init__(self, regression: Regression, productions: Productions) -> None:
         self._regression, self._productions = regression, productions
         self._plain = productions.vocabulary.likely(productions.arguments)
-        motifs = [(one.factors, one.alone) for group in productions.motifs for one in group]
+        motifs = [(one, grid.alone) for grid in productions.motifs for one in grid.instances()]
         singles = [(), *((Factor(Name(name)),) for name in productions.plain)]
         self._pieces = [*singles, *(factors for factors, _ in motifs)]
         self._alone = np.array([True] * len(singles) + [alone for _, alone in motifs])
@@ -165,12 +165,11 @@ class EditScreening:
         """Return a term's values at the points, then its changes with each inner constant."""
         at_points, numbers = self._regression.at_points, np.array([1.0, *one.numbers[1:]])
         steps = np.diag(_NUDGE * np.where(numbers == 0, 1.0, numbers))[1:]
-        moved = [
-            at_points(one.with_numbers(iter(numbers + step)))
-            - at_points(one.with_numbers(iter(numbers - step)))
-            for step in steps
-        ]
-        return np.nan_to_num([at_points(one._replace(coefficient=1.0)), *moved], posinf=0, neginf=0)
+        values = np.array(
+            [at_points(one.with_numbers(iter(x))) for x in (numbers, *numbers + steps)]
+        )
+        values[1:] -= values[0]
+        return np.where(np.isfinite(values), values, 0.0)
 
 
 def _left(inside: np.ndarray, outside: np.ndarray, target: np.ndarray) -> np.ndarray:

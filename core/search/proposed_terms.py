@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from hode.core.expression.tree import Name
-from hode.core.laws.terms import Shape, Term
+from hode.core.laws.terms import Shape, Term, is_polynomial
 from hode.core.propose.proposal import Proposal
 
 _MOST = 100  # for each unknown
@@ -20,7 +19,7 @@ class ProposedTerms:
         for proposal in proposals:
             for known, law in zip(self._terms, proposal.candidate, strict=True):
                 for term in law:
-                    if len(known) < _MOST and not all(isinstance(f, Name) for f in term.shape):
+                    if len(known) < _MOST and not is_polynomial([term]):
                         known.setdefault(term.shape, term)
 
     def terms(self) -> list[list[Term]]:

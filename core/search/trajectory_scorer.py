@@ -211,6 +211,9 @@ class TrajectoryScorer:
         def work(parent: Refit) -> list[Move]:
             # Candidates that explain the data share their trajectory, and so their best new laws.
             anew = variance_inflation > 1 or parent in (parents[0], parents[-1])
+            # A step or a steep function needs fine steps, which the neighbours would inherit.
+            substeps = min(parent.fit.substeps, before.fit.substeps)
+            parent = replace(parent, fit=parent.fit._replace(substeps=substeps))
             worst, proposed = leader + CONTENDING, self._proposed.terms()
             return neighbours(self.problem, variance_inflation, parent, worst, anew, proposed)
 
