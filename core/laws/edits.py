@@ -99,7 +99,13 @@ def widened(one: Term, further: list[str], arguments: Mapping[str, np.ndarray]) 
 
 @lru_cache(maxsize=2**17)
 def is_redundant(shape: Shape) -> bool:
-    """Whether a product has a shorter spelling, as x/x, x*x**n and sqrt(x)*sqrt(x) have."""
+    """Whether a product has a shorter spelling, as x/x, x*x**n and sqrt(x)*sqrt(x) have.
+
+    So has a bracket with no function beside it, which is a polynomial.
+    """
+    match [form for form in shape if not isinstance(form, Name)]:
+        case [Call("-", (Name(), Name()))]:
+            return True
     for place, form in enumerate(shape):
         others = shape[:place] + shape[place + 1 :]
         if any(absorbed in others for absorbed in _absorbs(form)):

@@ -7,6 +7,7 @@ favoured only where the known equations have them, or the user asks.
 """
 
 import math
+from collections.abc import Container, Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -14,12 +15,13 @@ from typing import NamedTuple
 from hode.core.expression.tree import Name, names, walk
 from hode.core.laws.canonical import expand
 from hode.core.laws.grammar import MEAN_TERMS, Grammar
-from hode.core.laws.terms import Shape
+from hode.core.laws.terms import Shape, Structure
 from hode.core.model.system import Model, Unknown
 
 _UNIT_PRIOR = (0.5, 1.0)  # a beta prior on the share of unit coefficients: they come together
 _ALIKE = 0.7  # the chance that the unknown laws are written like the known ones
 _REPEATED = 0.25  # the chance that a term is one of the known interactions
+_SHARED_COST = 3.0  # nats, of a function that another law has too: a flux from one state to another
 _MOST_NODES = 200  # of an equation that is multiplied out
 
 
@@ -37,9 +39,26 @@ class InformedPrior(NamedTuple):
             return 0.0
         return _unit_cost(self.units, self.others, units, coefficients)
 
-    def shape_cost(self, unknown: Unknown, shape: Shape) -> float:
-        """Return the negative log prior of a term's shape, which favours known interactions."""
-        return _shape_cost(self.interactions, unknown, shape)
+    def shape_cost(self, unknown: Unknown, shape: Shape, elsewhere: Container[Shape] = ()) -> float:
+        """Return the negative log prior of a term's shape.
+
+        It favours known interactions, and the shapes that other laws have `elsewhere`.
+        """
+        cost = _shape_cost(self.interactions, unknown, shape)
+        return min(cost, _SHARED_COST) if shape in elsewhere else cost
+
+    def structure_cost(self, unknowns: Sequence[Unknown], structure: Structure) -> float:
+        """Return the negative log prior of the shapes of all laws."""
+        cost, earlier = 0.0, set[Shape]()
+        for unknown, shapes in zip(unknowns, structure, strict=True):
+            cost += sum(self.shape_cost(unknown, shape, earlier) for shape in shapes)
+            earlier |= with_functions(shapes)
+        return cost
+
+
+def with_functions(shapes: Iterable[Shape]) -> set[Shape]:
+    """Return the shapes that are no monomials."""
+    return {shape for shape in shapes if not all(isinstance(form, Name) for form in shape)}
 
 
 @cache

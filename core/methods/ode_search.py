@@ -2,15 +2,19 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 from hode.core.laws.terms import Structure, is_polynomial
-from hode.core.propose.from_rates import with_tuned_constants
+from hode.core.propose.from_rates import on_fitted_rates, tuned_and_edited
 from hode.core.propose.from_user import Candidates, entered_proposals
 from hode.core.propose.proposal import Proposal
+from hode.core.propose.reference import combine
+from hode.core.search.law_response import LawResponse
 from hode.core.search.ranking import Ranking, laws_text
 from hode.core.search.search import Proposers, search
 from hode.core.search.trajectory_scorer import SHORT_LAW, TrajectoryScorer
 
+_MOST_NODES = 1000  # beyond these, the closest fit's own rates stand in for the measurements
 _LONG = 10.0  # seconds, after which a search shows its leader
 
 
@@ -35,15 +39,26 @@ class _Watch:
 
 
 def tuned_constants(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
-    """Return laws tuned to the closest fit, unless a short polynomial leads beyond doubt.
+    """Return laws tuned and edited about the closest fit, unless a short polynomial leads beyond doubt.
 
     Moves know only a grid of constants, and from there a refit can stall in a curved valley, as
     that of a*exp(k*T).
     """
     plain = all(len(law) <= SHORT_LAW and is_polynomial(law) for law in scorer.leader.candidate)
-    if scorer.doubtful or not (plain or scorer.exact):
-        return with_tuned_constants(scorer.problem, scorer.closest())
-    return []
+    if (plain or scorer.exact) and not scorer.doubtful:
+        return []
+    problem, closest, reference = scorer.problem, scorer.closest_fit, scorer.closest()
+    if len(problem.mesh.time) > _MOST_NODES:
+        regressions = on_fitted_rates(problem, reference)
+    else:
+        regress = partial(
+            LawResponse(problem, closest).regression, variance_inflation=scorer.variance_inflation
+        )
+        regressions = list(map(regress, range(len(closest.candidate))))
+    jobs = list(zip(regressions, closest.candidate, strict=True))
+    return combine(
+        reference, scorer.tasks("Editing laws", lambda job: tuned_and_edited(*job), jobs)
+    )
 
 
 def search_odes(

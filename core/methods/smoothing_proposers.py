@@ -63,6 +63,8 @@ def smoothing_proposers(
         return _with_solver(series.problem, proposals)
 
     def along_closest(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
+        if scorer.variance_inflation == 1:  # the data are explained, though perhaps at length
+            return tuned_constants(scorer, number)
         closest = scorer.closest()
         each = zip(unknowns, series.along(closest), strict=True)
         return propose(closest, [_Job(*one, (), _PROPOSALS, False) for one in each], number)

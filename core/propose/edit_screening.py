@@ -81,7 +81,8 @@ class EditScreening:
             basis, singular, _ = np.linalg.svd(kept)
             return basis[:, np.sum(singular > 1e-10) :]
 
-        for count in range(min(len(parent), 2) + 1):
+        # One or two terms are replaced, or none, or all but one, or all.
+        for count in (n for n in range(len(parent) + 1) if min(n, len(parent) - n + 1) <= 2):
             options = list(combinations(range(len(parent)), count))
             squares = np.empty((len(options), len(place)))
             for row, removed in enumerate(options):
@@ -152,9 +153,12 @@ class EditScreening:
         regression, plain = self._regression, all(isinstance(f.form, Name) for f in stem)
         usable = self._alone if plain else np.ones(len(self._pieces), bool)
         places = np.flatnonzero(usable & (self._timeless | (plain and len(stem) < 2)))
-        columns = regression.compared(
-            self._values[:, places] * regression.at_points(Term(1.0, stem))
-        )
+        own, *slopes = self._with_slopes(Term(1.0, stem))
+        values, used = self._values[:, places] * own, self._constants[places]
+        for k, slope in enumerate(slopes[:_SLOPES]):  # in the places that the piece leaves
+            spare = np.flatnonzero(used + k < _SLOPES)
+            values[1 + used[spare] + k, spare] = self._values[0, places[spare]] * slope
+        columns = regression.compared(values)
         norms = np.linalg.norm(columns, axis=2, keepdims=True)
         columns = np.nan_to_num(columns / norms, posinf=0, neginf=0)
         extra = regression.cost(Term(1.0, stem)) - regression.cost(Term(1.0, ()))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hode.core.expression.tree import Name, call, substitute
-from hode.core.inference.problem import NOISE_FLOOR, Problem
+from hode.core.inference.problem import Problem
 from hode.core.laws.canonical import expand
 from hode.core.laws.terms import Law, count_numbers
 from hode.core.propose import native
@@ -21,7 +21,7 @@ from hode.core.tasks import Tasks
 
 _PLAIN_SIZES = (0.01, 100.0)  # values of such a size keep their units, and so their plain numbers
 _MOST_ROWS, _INDEPENDENT = 200, 30.0  # of a fitted rate that is regressed on
-_TUNED = 20  # laws for each unknown
+_TUNED = 12  # laws for each unknown
 _SHORT, _TUNED_SHORT = 5, 2  # and of each count of numbers up to this one, the best two
 
 
@@ -43,27 +43,22 @@ def free_form(problem: Problem, tasks: Tasks, reference: Reference, seed: int) -
     return _combine(problem, reference, laws)
 
 
-def on_fitted_rates(target: Target, floor: float = NOISE_FLOOR) -> Regression:
-    """Return the regression on a rate that fitted equations give, and so has no noise."""
-    arguments, values, vocabulary = target
-    rows = sparse.eye_array(len(values), format="csr")[:: 1 + len(values) // _MOST_ROWS]
-    return Regression(arguments, values, rows, _INDEPENDENT, floor, vocabulary)
+def on_fitted_rates(problem: Problem, reference: Reference) -> list[Regression]:
+    """Return the regressions on the rates that fitted equations give, which have no noise."""
+    found, floor = [], accuracy(problem, reference)
+    for arguments, values, vocabulary in targets(problem, reference):
+        rows = sparse.eye_array(len(values), format="csr")[:: 1 + len(values) // _MOST_ROWS]
+        found.append(Regression(arguments, values, rows, _INDEPENDENT, floor, vocabulary))
+    return found
 
 
-def with_tuned_constants(problem: Problem, reference: Reference) -> list[Proposal]:
-    """Return proposals whose inner constants are tuned by variable projection.
-
-    Tuning needs rates more accurate than a network's.
-    """
-    ranked = []
-    for target in targets(problem, reference):
-        regression = on_fitted_rates(target, accuracy(problem, reference))
-        laws = searched(regression, tuned_laws(regression))
-        # These rates come from an approximation, which long laws follow better than the truth.
-        by_length = [[one for one in laws if count_numbers(one) == n] for n in range(_SHORT + 1)]
-        short = (one for group in by_length for one in group[:_TUNED_SHORT])
-        ranked.append(list(dict.fromkeys([*laws[:_TUNED], *short])))
-    return combine(reference, ranked)
+def tuned_and_edited(regression: Regression, present: Law) -> list[Law]:
+    """Return the best laws that edits reach from the library and from the `present` one."""
+    laws = searched(regression, [present, *tuned_laws(regression)])
+    # The regression may rest on an approximation, which long laws follow better than the truth.
+    by_length = [[one for one in laws if count_numbers(one) == n] for n in range(_SHORT + 1)]
+    short = (one for group in by_length for one in group[:_TUNED_SHORT])
+    return list(dict.fromkeys([*laws[:_TUNED], *short]))
 
 
 def from_engine(

@@ -16,14 +16,18 @@ from hode.core.laws.terms import Law, Shape, arguments_of, count_numbers
 from hode.core.propose.edit_screening import EditScreening
 from hode.core.propose.regression import Regression, tune
 
-# Further noise, as shares of the target, under which the laws take turns to be edited.
-_NOISES = (0.0, 1e-3, 3e-2, 3e-5)
+# Further noise, under which the laws take turns to be edited. Beside none, it lies so far from what
+# the best seed leaves to the whole target, on a logarithmic scale.
+_NOISES = (0.35, 0.7, 0.1)
 _MARGIN = 4.0  # nats behind the best, up to which an edit is tuned
 _PROGRESS = 1.0  # nats
 # A law that takes more nats to describe may only approximate a shorter one. For each further nat,
-# one more law is edited in vain, if the residuals are small enough to tell: the patience grows from
-# nothing to that between so many decades below the target.
-_PLAIN_LAW, _PRECISE = 20.0, (2.0, 4.0)
+# one more law is edited in vain, if the data are precise enough to tell. The patience grows from
+# nothing to that between so many nats that the best law explains.
+_PLAIN_LAW, _PRECISE = 20.0, (300.0, 550.0)
+# No approximation leaves so small a share of the negligible squares. Such a law can only be spelt
+# more briefly, which takes this share of the patience.
+_IDENTITY, _RESPELLING = 1e-4, 0.15
 _AFFORDABLE = 500  # points, beyond which the patience falls in proportion
 _MOST_EDITED = 45
 _MOST_NUMBERS = 14
@@ -43,7 +47,12 @@ class _Scored(NamedTuple):
 def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
     """Return the tuned `seeds` and the laws that edits lead to, one of each shape, best first."""
     found: dict[tuple[Shape, ...], _Scored] = {}
-    floors = np.square(_NOISES) * regression.squares(())
+    seeds = [(), *filter(regression.keeps_rules, seeds)]
+    least, most = (
+        regression.squares(x) + regression.negligible
+        for x in (min(seeds, key=regression.length), ())
+    )
+    floors = np.array([0.0, *(least * (most / least) ** np.array(_NOISES))])
     shortest = np.full(len(floors), np.inf)
 
     def lengths(one: _Scored) -> np.ndarray:
@@ -68,7 +77,7 @@ def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
             return False
         return edit.cost < elaborate or bool(np.any(lengths(edit) < shortest + _MARGIN))
 
-    for seed in ((), *filter(regression.keeps_rules, seeds)):
+    for seed in seeds:
         keep(seed)
     screening = EditScreening(regression, _productions(regression, ranked()))
     edited: set[tuple[Shape, ...]] = set()
@@ -94,7 +103,9 @@ def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
 def _patience(regression: Regression, best: _Scored) -> int:
     """Return how many laws may be edited without progress, given the best so far."""
     gain = regression.fitness(regression.squares(())) - regression.fitness(best.squares)
-    precise = np.interp(gain / regression.independent / np.log(10), _PRECISE, [0, 1])
+    precise = np.interp(gain, _PRECISE, [0, 1])
+    if best.squares < _IDENTITY * regression.negligible:
+        precise = min(precise, _RESPELLING)
     affordable = min(_AFFORDABLE / len(regression.values), 1.0)
     return int(max(best.cost - _PLAIN_LAW, 0) * precise * affordable)
 

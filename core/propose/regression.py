@@ -16,7 +16,6 @@ from hode.core.laws.library import Library, build_library
 from hode.core.laws.terms import Factor, Law, Term, law
 from hode.core.model.system import Vocabulary
 
-_NUMBER_COSTS = (2.0, 4.0)  # nats: typical Occam factors of a coefficient and of an inner constant
 _ROUNDING = np.finfo(float).eps
 
 
@@ -29,10 +28,12 @@ class Regression:
 
     arguments: dict[str, np.ndarray]
     values: np.ndarray
-    rows: sparse.csr_array
+    rows: sparse.csr_array | np.ndarray
     independent: float  # how many rows they are worth
     floor: float  # the share of the target that a law cannot be expected to fit
     vocabulary: Vocabulary
+    # Nats: the typical Occam factors of a coefficient and of an inner constant.
+    number_costs: tuple[float, float] = (2.0, 4.0)
     libraries: dict[Vocabulary, Library] = field(default_factory=dict)  # shared by equal arguments
 
     @cached_property
@@ -97,7 +98,9 @@ class Regression:
     def cost(self, one: Term) -> float:
         """Return the length in nats of describing a term: its shape and its numbers."""
         constants = sum(len(factor.constants) for factor in one.factors)
-        return self._grammar.cost(one.shape) + _NUMBER_COSTS[0] + _NUMBER_COSTS[1] * constants
+        return (
+            self._grammar.cost(one.shape) + self.number_costs[0] + self.number_costs[1] * constants
+        )
 
     def law_cost(self, one: Law) -> float:
         """Return the length in nats of describing a law."""

@@ -13,7 +13,7 @@ import numpy as np
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.schur_complement import PerExperimentPosterior, SchurComplement
 from hode.core.laws.informed_prior import informed_prior
-from hode.core.laws.terms import Candidate, all_terms
+from hode.core.laws.terms import Candidate, all_terms, structure
 from hode.core.model.observation import autocorrelation
 from hode.core.model.parameters import Parameters
 
@@ -89,9 +89,9 @@ def fitting_cost(eigenvalues: np.ndarray) -> float:
 
 def structure_cost(problem: Problem, candidate: Candidate) -> float:
     """Return the prior cost of the shapes of a candidate's terms, in nats."""
-    known = informed_prior(problem.model)
-    pairs = zip(problem.model.unknowns, candidate, strict=True)
-    return sum(known.shape_cost(unknown, t.shape) for unknown, law in pairs for t in law)
+    return informed_prior(problem.model).structure_cost(
+        problem.model.unknowns, structure(candidate)
+    )
 
 
 def evidence_of(

@@ -1,39 +1,30 @@
 """Neighbours of a fitted candidate: terms dropped, added, swapped, pruned or chosen anew.
 
-Near the candidate's own trajectory, a change to a law moves the residuals linearly. Passing every
-library term through that response turns the choice of terms into a regression on the measurements
-themselves, with their real noise. It is one Gauss-Newton step for all structures at once, and
-predicts which of them deserve a refit.
+Every library term is passed through the candidate's `LawResponse`. That is one Gauss-Newton step
+for all structures at once, and predicts which of them deserve a refit.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hode.core.inference.kalman import Gains
-from hode.core.inference.multiple_shooting import Round
-from hode.core.inference.problem import Fit, Problem
-from hode.core.inference.response import response
-from hode.core.inference.schur_complement import SchurComplement
-from hode.core.laws.informed_prior import InformedPrior, informed_prior
+from hode.core.inference.problem import Problem
+from hode.core.laws.informed_prior import InformedPrior, informed_prior, with_functions
 from hode.core.laws.library import EVERYTHING, POLYNOMIAL, QUADRATIC, Library, Productions
 from hode.core.laws.terms import Candidate, Shape, Term, all_terms, arguments_of, count_numbers, law
-from hode.core.model import equations
 from hode.core.model.system import Unknown, Vocabulary
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.signed_sums import Costs, best_signed
 from hode.core.propose.subsets import Regressors, Subset, SubsetSearch, numbered
 from hode.core.search.evidence import structure_cost
+from hode.core.search.law_response import LawResponse
 from hode.core.search.pruning import without_a_constant
-from hode.core.search.refit import Refit, prepare
+from hode.core.search.refit import Refit
 from hode.core.search.unit_coefficients import NATURAL_UNITS
 
-_RESPONSE = Round(30, 0)
-# To predict a score: the least Occam factor of a number, in nats, and its share of the parent's.
-_NUMBER_COST, _LIKE_PARENT = 2.0, 0.7
 # (tier, largest subset, beam width, subsets kept of each size)
 _LOCAL = ((POLYNOMIAL, 2, 20, 3), (EVERYTHING, 2, 20, 2))
 _ANEW = ((QUADRATIC, 7, 120, 12), (POLYNOMIAL, 6, 80, 3), (EVERYTHING, 4, 40, 3))
@@ -111,10 +102,12 @@ class _Terms(NamedTuple):
     kinds: dict[Shape, int]
 
     @classmethod
-    def of(cls, library: Library, unknown: Unknown, known: InformedPrior) -> "_Terms":
-        """Return the terms of a library."""
+    def of(
+        cls, library: Library, unknown: Unknown, known: InformedPrior, elsewhere: set[Shape]
+    ) -> "_Terms":
+        """Return the terms of a library, given the shapes that other laws have."""
         kind, kinds = numbered(library.shapes)
-        costs = np.array([known.shape_cost(unknown, shape) for shape in kinds])
+        costs = np.array([known.shape_cost(unknown, shape, elsewhere) for shape in kinds])
         norms = np.sqrt(np.einsum("tn,tn->t", library.values, library.values))
         return cls(library._replace(costs=costs[kind]), norms, kind, kinds)
 
@@ -148,27 +141,19 @@ class _Regression:
         self.problem, self.parent, self.known = problem, parent, informed_prior(problem.model)
         self.proposed = proposed or [()] * len(parent.candidate)
         self.points, self.limit = problem.record.counts.sum() / variance_inflation, limit
-        noise = problem.observation.assumed_sd(parent.fit.noise)
-        self.floor = problem.record.counts @ (problem.floor / noise) ** 2
-        shared = len(parent.evidence.eigenvalues) - parent.parameters.per_experiment.size
-        occam = np.log1p(parent.evidence.eigenvalues[:shared] / variance_inflation) / 2
-        self.number_cost = max(_NUMBER_COST, _LIKE_PARENT * occam.sum() / max(len(occam), 1))
-        shooting, fit = prepare(problem, parent)
-        found = shooting.run(fit, _RESPONSE)[1]
-        table = found.whitened[problem.mesh.measured.T]
-        table, local = np.split(table, [1 + fit.parameters.common_size], axis=1)
-        unexplained = SchurComplement(problem, local, parent.evidence.per_experiment.widths).beyond
-        table = table[:, : 1 + parent.evidence.law_block.stop]  # the rest is the tape's padding
+        response = LawResponse(problem, parent)
+        table, self.floor = response.table, response.floor
+        self.number_cost = response.number_cost(variance_inflation)
         self.parent_cost = self.cost(parent.candidate)
 
         self.libraries, self.sizes, responses, own = [], [], [], []
-        for terms, size, rows in self._responses(fit, found.gains):
-            columns = np.split(unexplained(rows), [len(terms.kind)], axis=1)
+        for terms, size, rows in self._responses(response):
+            columns = np.split(rows, [len(terms.kind)], axis=1)
             self.libraries.append(terms)
             self.sizes.append(size)
             responses.append(columns[0].T)
             own.append(columns[1])
-        span, coordinates = np.linalg.qr(np.hstack([unexplained(table), *own]))
+        span, coordinates = np.linalg.qr(np.hstack([table, *own]))
         edges = np.cumsum([1, table.shape[1] - 1, *map(len, parent.candidate[:-1])])
         [self.residual], self.jacobian, *self.parent_columns = np.split(coordinates.T, edges)
         self.regressors = [
@@ -177,33 +162,31 @@ class _Regression:
         ]
         self._pools: dict[tuple[tuple[int, ...], int], _Pool] = {}
 
-    def _responses(self, fit: Fit, gains: Gains) -> Iterator[tuple[_Terms, float, np.ndarray]]:
+    def _responses(self, response: LawResponse) -> Iterator[tuple[_Terms, float, np.ndarray]]:
         """Yield each unknown's library, the norm of its values, and the response to its terms.
 
         The parent's terms follow the library's.
         """
-        problem, model, ones = self.problem, self.problem.model, np.ones(fit.nodes.shape[1])
-        at, arguments = problem.conditions(fit), problem.arguments_along(fit)
-        parent_values = [[t.values(arguments) * ones for t in one] for one in self.parent.candidate]
-        unknowns = np.array([sum(values, 0 * ones) for values in parent_values])
-        rates = equations.known_rates(model, at, fit.nodes, unknowns)
-
+        problem, arguments, unknowns = self.problem, response.arguments, response.laws
+        ones = np.ones(unknowns.shape[1])
         most = max(_MOST_RESPONSES // (problem.record.counts.sum() * len(unknowns)), _FEWEST_TERMS)
 
         @cache
         def productions(used: tuple[str, ...], vocabulary: Vocabulary) -> Productions:
             return Productions({n: arguments[n] for n in used}, len(ones), vocabulary)
 
-        for k, unknown in enumerate(model.unknowns):
+        for k, unknown in enumerate(problem.model.unknowns):
             familiar = {name for one in self.parent.structure[k] for name in arguments_of(one)}
             further = [*all_terms(self.parent.candidate), *self.proposed[k]]
             source = productions(unknown.arguments, unknown.vocabulary)
-            terms = _Terms.of(source.library(most, familiar, further), unknown, self.known)
-            nudge = np.zeros_like(unknowns)
-            nudge[k] = 1e-6 * (np.abs(unknowns[k]).max() or 1.0)
-            nudged = equations.known_rates(model, at, fit.nodes, unknowns + nudge)
-            values = np.vstack([terms.library.values, *parent_values[k]])
-            [rows] = response(problem.mesh, gains, (nudged - rates)[None] / nudge[k], values)
+            others = (*self.parent.structure[:k], *self.parent.structure[k + 1 :])
+            library, elsewhere = (
+                source.library(most, familiar, further),
+                with_functions(chain(*others)),
+            )
+            terms = _Terms.of(library, unknown, self.known, elsewhere)
+            own = [term.values(arguments) * ones for term in self.parent.candidate[k]]
+            rows = response.to(k, np.vstack([terms.library.values, *own]))
             yield terms, float(np.linalg.norm(unknowns[k])), rows
 
     def _kind(self, unknown: int, shape: Any) -> Any:

@@ -144,12 +144,17 @@ class TrajectoryScorer:
         """Whether the leader looks like an approximation."""
         return self.variance_inflation > 1 or is_elaborate(self.leader)
 
+    @property
+    def closest_fit(self) -> Refit:
+        """The candidate with the least residuals."""
+        return min(self.ranked(), key=lambda r: r.evidence.neg_log_likelihood)
+
     def closest(self) -> Reference:
         """Return the closest fit, as a reference to regress on.
 
         It may miss the law, but it traces it better than any network did.
         """
-        closest = min(self.ranked(), key=lambda r: r.evidence.neg_log_likelihood)
+        closest = self.closest_fit
         arguments, count = self.problem.arguments_along(closest.fit), len(self.problem.mesh.time)
         values = [law_values(law, arguments, count) for law in closest.candidate]
         return Reference(closest.fit.with_law(), np.array(values))
