@@ -29,6 +29,7 @@ from hode.core.inference.solution import CheckedSolution, Solution
 from hode.core.laws.constraints import clipped_if_needed
 from hode.core.laws.monomials import left_out
 from hode.core.laws.terms import Candidate, all_terms, spell
+from hode.core.model.latent import latent_names
 from hode.core.model.noise_structure import NoiseStructure
 from hode.core.model.parameters import Parameters
 from hode.core.model.system import TIME
@@ -238,6 +239,12 @@ def _notes(problem: Problem, ranking: Ranking) -> Iterator[str]:
     """Yield a note on each candidate, or kind of candidate, that the ranking lacks."""
     model = problem.model
     yield from dict.fromkeys(filter(None, map(left_out, model.unknowns)))
+    for state in latent_names(model):
+        yield (
+            f"Nothing gives {state} a meaning yet: any multiple of it, plus any function of the other "
+            "states, would do as well in other equations. These have the fewest terms that were "
+            "found, and a coefficient of 1 or -1 sets the scale."
+        )
     for candidate in ranking.unfitted:
         text = laws_text(problem, candidate)
         yield (

@@ -19,6 +19,7 @@ from hode.core.findings.fit import MeasurementPlan
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.solution import Solution
 from hode.core.model import equations
+from hode.core.model.latent import latent_names
 from hode.core.model.noise import linked
 from hode.core.search.ranking import Ranking
 from hode.core.solvers.adaptive import solve
@@ -115,13 +116,14 @@ class _Planner:
         until = self.last + _rounded(_MARGIN * extension * span)
         yield MeasurementPlan(kind="longer", until=until, expected_weight=expected)
         states = []
-        for state in model.hidden_states:
+        for state in (s for s in model.hidden_states if s not in latent_names(model)):
             keep = (quantity == len(model.observed) + model.states.index(state)) & (at < _POINTS)
             keep &= self.sample[experiment] == self.main
             states.append(self._times(state, [one.rows(keep) for one in everything], window))
         if states:
             yield max(states, key=lambda p: (min(p.expected_weight, _ENOUGH), -len(p.times)))
-        if len(self.candidates) > 1:
+        # Each candidate has its own coordinate for a latent state, so none has a value to set.
+        if len(self.candidates) > 1 and not latent_names(model):
             yield self._other_start(self._points([self.main], shares[:_POINTS]))
 
     def _points(self, chosen: Iterable[int], shares: np.ndarray) -> Points:

@@ -1,6 +1,6 @@
 """The `discover` section as the search sees it. Like `Model`, it has no place for the truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from hode.core.config.calculus import DerivativeNames
@@ -46,6 +46,8 @@ class Discovery:
     rounds: int
     time_limit: float | None
     interpolation: tuple[tuple[str, str], ...] = ()  # of the external variables that state one
+    hidden: tuple[str, ...] = ()  # states that were not measured
+    may_hide: tuple[str, ...] = ()  # names for as many of those as the data turn out to need
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -64,6 +66,14 @@ class Discovery:
         pairs = zip(self.variables, self.orders, strict=True)
         return tuple(
             self.calculus.name(v, *[TIME] * k) for v, order in pairs for k in range(max(order, 1))
+        )
+
+    @property
+    def whole(self) -> "Discovery":
+        """This with the hidden states among the variables, as the equations have them."""
+        calculus = self.calculus._replace(variables=(*self.variables, *self.hidden))
+        return replace(
+            self, calculus=calculus, orders=self.orders + (1,) * len(self.hidden), hidden=()
         )
 
     def variables_in(self, tree: Expr) -> list[str]:

@@ -129,7 +129,7 @@ def load_study(
     discovery = resolve_discovery(document, config) if config.discover else None
     source, other = resolve_model(document, config) if config.model else (None, None)
     if discovery and config.discover:
-        candidates = discovery_candidates(document, config.discover, discovery)
+        candidates = discovery_candidates(document, config.discover, discovery.whole)
         source = other = ResolvedModel(
             unknown_model(document, discovery, config), candidates=candidates
         )
@@ -254,6 +254,16 @@ def _require_table(document: Document, config: Config) -> None:
         if config.truth and key[1] in ("experiment", "file", "inputs", "doses"):
             cause = "it describes one experiment left to itself"
             raise document.error(("truth",), f"{cause}, so it cannot go with {dotted(key)}")
+
+
+def with_hidden(study: Study, count: int) -> Study:
+    """Return the study of `hidden: automatic`, once it is known to need so many hidden states."""
+    assert study.discovery is not None
+    discovery = replace(study.discovery, hidden=study.discovery.may_hide[:count], may_hide=())
+    source = replace(study.source, model=unknown_model(study.document, discovery, study.config))
+    found = replace(study, discovery=discovery, source=source, held_out=None)
+    held_out = study.held_out and _held_out(found, source, study.held_out.data_paths)
+    return replace(found, held_out=held_out)
 
 
 def without_time(study: Study) -> Study:

@@ -34,6 +34,7 @@ from hode.core.model.system import (
     initial_name,
 )
 
+_MOST_HIDDEN = 2
 _FOR_FIELDS = ("polynomial", "trigonometric")
 
 
@@ -46,7 +47,13 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     scope.declare(("data", "space"), space, "a coordinate")
     scope.declare(("discover", "variables"), section.variables, "a variable")
     scope.declare(("discover", "external"), section.external, "an external variable")
-    check_spelling(document, calculus, section.external)
+    automatic = section.hidden == ["automatic"]
+    hidden = () if automatic else tuple(section.hidden)
+    scope.declare(("discover", "hidden"), hidden, "a hidden state")
+    check_spelling(
+        document, calculus._replace(variables=(*section.variables, *hidden)), section.external
+    )
+    unused = tuple(name for k in range(1, 50) if (name := f"h{k}") not in scope.kinds)
     orders = _orders(document, section)
     scope.calculus = calculus._replace(variables=(*section.variables, *section.external))
     families, user_tokens, own_motifs = _tokens(scope, section, orders)
@@ -84,6 +91,8 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
         section.rounds,
         section.time_limit,
         tuple(_by_name(document, "interpolation", section.interpolation, section.external).items()),
+        hidden,
+        unused[:_MOST_HIDDEN] if automatic else (),
     )
 
 
@@ -92,7 +101,7 @@ def _require_default_on_a_table(
 ) -> None:
     """Check that no setting is given which the search of fields or of the paper would ignore."""
     section, space = config.discover, config.data.space
-    for key in ("never", "zero_when", "operators", "interpolation"):
+    for key in ("hidden", "never", "zero_when", "operators", "interpolation"):
         if getattr(section, key) not in (None, [], {}) and (space or config.method != "default"):
             raise document.error(("discover", key), "this is for ODEs under the default method")
     if own_motifs and config.method != "default":
@@ -126,11 +135,12 @@ def unknown_model(document: Document, discovery: Discovery, config: Config) -> M
     """
     section = config.discover
     assert section is not None
+    measured, discovery = (*discovery.variables, *discovery.measured), discovery.whole
     states = discovery.states
     timed = [TIME] if _is_timed(discovery.vocabulary) else []
     plain = [Quantity(name, Name(name)) for name in (*states, *discovery.external, *timed)]
     arguments = (*plain, *discovery.user_tokens)
-    observed = [s for s in states if s in (*discovery.variables, *discovery.measured)]
+    observed = [s for s in states if s in measured]
     starts = tuple(Estimate(initial_name(state), 0.0) for state in states)
     return Model(
         states=states,
@@ -158,8 +168,8 @@ def _unknowns(
     document: Document, section: DiscoverSection, discovery: Discovery, arguments: dict[str, Expr]
 ) -> Iterator[Unknown]:
     """Yield each variable's rate as an unknown, with the rules that the user states for it."""
-    signs = _by_name(document, "never", section.never, section.variables)
-    zeros = _by_name(document, "zero_when", section.zero_when, section.variables)
+    signs = _by_name(document, "never", section.never, discovery.variables)
+    zeros = _by_name(document, "zero_when", section.zero_when, discovery.variables)
     for variable, rate in zip(discovery.variables, discovery.rates, strict=True):
         groups = vanishing(document, ("discover", "zero_when"), zeros.get(variable, ()), arguments)
         vocabulary = discovery.vocabulary._replace(zeros=groups)

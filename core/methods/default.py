@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hode.core.analysis.conclusion import Conclusion, conclude
 from hode.core.analysis.field_conclusion import FieldRanking, conclude_field, field_coefficients
 from hode.core.analysis.fronts import describe_front
@@ -55,7 +57,7 @@ def _train(
 
 def _report_odes(found: OdeDiscovery) -> Conclusion:
     """Report the winner, and the front of all refitted systems."""
-    discovery, scorer, ranking = found.series.discovery, found.scorer, found.ranking
+    discovery, scorer, ranking = found.series.discovery.whole, found.scorer, found.ranking
     problem, finalists = scorer.problem, [finalist.refit for finalist in ranking.finalists]
     refits = {one.structure: one for one in (*(scorer.on_thinned or scorer.ranked()), *finalists)}
     front = pareto_front(_as_system(discovery, problem, one) for one in refits.values())
@@ -70,11 +72,15 @@ def _report_odes(found: OdeDiscovery) -> Conclusion:
 def _as_system(discovery: Discovery, problem: Problem, fitted: Refit) -> System:
     """Return a refit as a system of relations.
 
-    An equation's error is its variable's distance from the solution, over its spread.
+    An equation's error is its variable's distance from the solution, over its spread. A hidden
+    state has the root mean square of those.
     """
-    observed = list(dict(problem.model.observed))
-    errors = (fitted.fit.noise / problem.spread)[[observed.index(v) for v in discovery.variables]]
-    return tuple(map(Relation, map(named, discovery.rates), fitted.candidate, errors.tolist()))
+    shares = fitted.fit.noise / problem.spread
+    observed = dict(zip(dict(problem.model.observed), shares.tolist(), strict=True))
+    errors = [
+        observed.get(name, float(np.sqrt(np.mean(shares**2)))) for name in discovery.variables
+    ]
+    return tuple(map(Relation, map(named, discovery.rates), fitted.candidate, errors))
 
 
 def _report_pdes(discovery: Discovery, ranking: FieldRanking, runs: Sequence[Evolved]) -> Findings:

@@ -1,6 +1,7 @@
 """Discovery in a table: the evolution and other sources propose, and the measurements decide."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,9 @@ from hode.core.expression.tree import names
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Law
 from hode.core.laws.tokens import named
+from hode.core.methods.hidden_count import is_better, may_lack_a_state
 from hode.core.methods.interpolation import best_interpolation, with_interpolation
+from hode.core.methods.latent_proposer import latent_proposers
 from hode.core.methods.method import Method, OdeDiscovery
 from hode.core.methods.ode_search import search_odes
 from hode.core.methods.smoothing_proposers import smoothing_proposers
@@ -26,35 +29,49 @@ from hode.core.search.trajectory_scorer import TrajectoryScorer
 from hode.core.smoothing.filters import smoothed
 from hode.core.tasks import Tasks
 
+_COUNTS = ("no hidden state", "one hidden state", "two hidden states")
+
 
 def discover_odes(
     method: Method,
-    discovery: Discovery,
-    problem: Problem,
+    sizes: Sequence[tuple[Discovery, Problem]],
     derivatives: MeasuredDerivatives,
     candidates: Candidates,
     seed: int,
     tasks: Tasks,
 ) -> Conclusion:
-    """Return the conclusion of a search for every equation of a table's variables."""
-    problem = method.prepare(problem, candidates)
-    kinds = (
-        best_interpolation(discovery, problem, derivatives, tasks)
-        if method.finds_interpolation
-        else {}
-    )
+    """Return the conclusion of a search for every equation of a table's variables.
+
+    `sizes` has the problem with each number of hidden states that is to be tried, the fewest first.
+    """
+    discovery, problem = sizes[0][0], method.prepare(sizes[0][1], candidates)
+    finding = method.finds_interpolation and not discovery.hidden
+    kinds = best_interpolation(discovery, problem, derivatives, tasks) if finding else {}
     problem = with_interpolation(problem, derivatives, kinds)
-    series = SmoothedSeries(discovery, method.thin(problem))
-    runs = _evolve(method, series, derivatives, seed, tasks)
-    proposers = smoothing_proposers(series, _laws(discovery, problem, runs), seed, tasks)
-    scorer = TrajectoryScorer(series.problem, tasks, problem)
-    scorer, ranking = search_odes(
-        scorer, proposers, candidates, discovery.rounds, discovery.time_limit
-    )
-    conclusion = method.report_odes(OdeDiscovery(series, runs, scorer, ranking, seed))
-    notes = (
-        f"The data fit best with {name} interpolated as '{kind}'." for name, kind in kinds.items()
-    )
+
+    def searched(discovery: Discovery, problem: Problem) -> OdeDiscovery:
+        series = SmoothedSeries(discovery, method.thin(problem))
+        if discovery.hidden:  # the evolution needs every state
+            runs, proposers = [], latent_proposers(discovery.rounds)
+        else:
+            runs = _evolve(method, series, derivatives, seed, tasks)
+            proposers = smoothing_proposers(series, _laws(discovery, problem, runs), seed, tasks)
+        scorer = TrajectoryScorer(series.problem, tasks, problem)
+        outcome = search_odes(scorer, proposers, candidates, discovery.rounds, discovery.time_limit)
+        return OdeDiscovery(series, runs, *outcome, seed)
+
+    found = searched(discovery, problem)
+    for discovery, larger in sizes[1:]:
+        if not may_lack_a_state(found):
+            break
+        tasks.note(f"Trying again with {' and '.join(discovery.hidden)} hidden")
+        if not is_better(other := searched(discovery, replace(problem, model=larger.model)), found):
+            break
+        found = other
+    conclusion = method.report_odes(found)
+    notes = [f"The data fit best with {name} interpolated as '{x}'." for name, x in kinds.items()]
+    if sizes[1:]:
+        notes.append(f"The data call for {_COUNTS[len(found.series.discovery.hidden)]}.")
     return conclusion.with_findings(interpolation=kinds, notes=(*conclusion.findings.notes, *notes))
 
 

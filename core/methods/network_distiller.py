@@ -6,6 +6,7 @@ import numpy as np
 
 from hode.core.analysis.conclusion import Conclusion, conclude
 from hode.core.analysis.verdict import judge
+from hode.core.methods.latent_proposer import from_latent_starts
 from hode.core.methods.method import LearnedRates, SearchOutcome
 from hode.core.methods.ode_search import tuned_constants
 from hode.core.propose import from_rates
@@ -31,7 +32,12 @@ class NetworkDistiller:
         if self.rates.pysr:
             return Proposers([self._free_form], when_stalled=self._free_form)
         return Proposers(
-            [lambda scorer, number: self._library, self._on_each_member, self._free_form],
+            [
+                lambda scorer, number: self._library,
+                self._on_each_member,
+                self._free_form,
+                from_latent_starts,
+            ],
             quick=self._if_noise_free,
             when_stalled=self._free_form,
             last={"Tuned constants": tuned_constants} if self.rates.rounds else {},

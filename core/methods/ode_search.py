@@ -14,7 +14,7 @@ from hode.core.search.ranking import Ranking, laws_text
 from hode.core.search.search import Proposers, search
 from hode.core.search.trajectory_scorer import SHORT_LAW, TrajectoryScorer
 
-_MOST_NODES = 1000  # beyond these, the closest fit's own rates stand in for the measurements
+_MOST_NODES = 1000  # beyond these, the closest fit's rates stand in for the measurements
 _LONG = 10.0  # seconds, after which a search shows its leader
 
 
@@ -39,7 +39,7 @@ class _Watch:
 
 
 def tuned_constants(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
-    """Return laws tuned and edited about the closest fit, unless a short polynomial leads beyond doubt.
+    """Return laws edited about the closest fit, unless a short polynomial leads beyond doubt.
 
     Moves know only a grid of constants, and from there a refit can stall in a curved valley, as
     that of a*exp(k*T).

@@ -1,6 +1,7 @@
 """What each command computes. This is where JAX is first imported."""
 
 from contextlib import closing
+from dataclasses import replace
 
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.analysis.requested import with_requested
@@ -17,8 +18,8 @@ from hode.core.pipeline.inputs import (
     FieldInputs,
     Inputs,
     TableInputs,
+    as_discovered,
     inputs_of_run,
-    with_interpolation,
 )
 from hode.core.pipeline.outputs import Outputs
 from hode.core.pipeline.pysr.engine import PySR
@@ -80,9 +81,9 @@ def _fit(command: str, inputs: TableInputs, pysr: PySR, executor: Executor) -> O
         from hode.core.pipeline.discovery import discover_in_table
 
         conclusion = discover_in_table(study, fitted.problem, dataset, executor)
-        if kinds := conclusion.findings.interpolation:
-            dataset = with_interpolation(inputs, kinds).dataset
-            fitted = Fitted(Problem.of(study.model, dataset.train), None, None)
+        found = as_discovered(replace(inputs, dataset=dataset), conclusion.findings)
+        study, dataset = found.study, found.dataset
+        fitted = Fitted(Problem.of(study.model, dataset.train), None, None)
         fitted = _concluded(study, dataset, fitted, conclusion, executor)
         data = with_networks(study, dataset, fitted, forecast, executor)
     else:

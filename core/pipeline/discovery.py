@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from hode.core.analysis.conclusion import Conclusion
-from hode.core.config.load import Study
+from hode.core.config.load import Study, with_hidden
 from hode.core.data.dataset import Dataset
 from hode.core.data.field import Field
 from hode.core.findings.fit import Findings
@@ -31,7 +32,12 @@ def discover_in_table(
 
     def search(tasks: Tasks) -> bytes:
         method, series = METHODS[config.method], dataset.series
-        found = discover_odes(method, discovery, problem, series, candidates, config.seed, tasks)
+        counts = range(len(discovery.may_hide) + 1)
+        studies = [with_hidden(study, count) for count in counts] if discovery.may_hide else [study]
+        sizes = [
+            (one.discovery, replace(problem, model=one.model)) for one in studies if one.discovery
+        ]
+        found = discover_odes(method, sizes, series, candidates, config.seed, tasks)
         return artifacts.pack_conclusion(found)
 
     data = problem.model, problem.record, dataset.series

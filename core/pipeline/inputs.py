@@ -10,7 +10,14 @@ import numpy as np
 from frozendict import frozendict
 
 from hode.core.config.document import Document, Key
-from hode.core.config.load import DATA_FOLDER, HELD_OUT_FOLDER, Study, load_study, without_time
+from hode.core.config.load import (
+    DATA_FOLDER,
+    HELD_OUT_FOLDER,
+    Study,
+    load_study,
+    with_hidden,
+    without_time,
+)
 from hode.core.data import grids
 from hode.core.data.arrays import is_array_file
 from hode.core.data.clock import Clock
@@ -110,20 +117,23 @@ def inputs_of_run(run: StoredRun, findings: Findings) -> Inputs:
         arrays = np.load(io.BytesIO(run.read(SIMULATED_FIELD)), allow_pickle=False)
         made = Field(study.field_truth.axes, {name: arrays[name] for name in study.columns})
         return replace(inputs, fields=grids.split(Clock(study), made))
+    inputs = as_discovered(inputs, findings)
     if inputs.table is None:
         rows = np.loadtxt(run.read(SIMULATED_TABLE).splitlines()[1:], delimiter=",", ndmin=2)
         return replace(inputs, dataset=from_arrays(study, rows[:, 0], rows[:, 1:]))
-    inputs = with_interpolation(inputs, findings.interpolation)
     if findings.experiments:
         order = [experiment.name for experiment in findings.experiments]
         return replace(inputs, dataset=inputs.dataset.in_order(order))
     return inputs
 
 
-def with_interpolation(inputs: TableInputs, kinds: Mapping[str, str]) -> TableInputs:
-    """Return the inputs with the interpolation that `discover` found for its external variables."""
+def as_discovered(inputs: TableInputs, findings: Findings) -> TableInputs:
+    """Return the inputs with the hidden states and the interpolation that `discover` found."""
+    study, kinds = inputs.study, findings.interpolation
+    if study.discovery and (names := study.discovery.may_hide):
+        study = with_hidden(study, len(set(names) & set(findings.hidden)))
     if not kinds or inputs.table is None:
-        return inputs
+        return replace(inputs, study=study)
 
     def stating(study: Study) -> Study:
         assert study.discovery is not None
@@ -133,8 +143,7 @@ def with_interpolation(inputs: TableInputs, kinds: Mapping[str, str]) -> TableIn
             study, discovery=discovery, held_out=study.held_out and stating(study.held_out)
         )
 
-    study = stating(inputs.study)
-    dataset = from_table(study, inputs.table, inputs.held_out or inputs.table)
+    dataset = from_table(study := stating(study), inputs.table, inputs.held_out or inputs.table)
     return replace(inputs, study=study, dataset=dataset)
 
 

@@ -6,14 +6,17 @@ from hode.core.expression.tree import Expr
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Law, law_values
 from hode.core.model import equations
+from hode.core.model.latent import latent_states
 from hode.core.search.evidence import structure_cost
 from hode.core.search.first_integrals import FirstIntegrals
+from hode.core.search.latent_equivalence import ShortSolutions
 from hode.core.search.refit import Refit
 
 _POINTS = 400  # at which laws are compared
 _MARGIN = 0.3  # of its range, by which the points go beyond each state's trajectory
 # Relative differences: up to which a longer law behaves like a shorter one, and two are one law.
 _ALIKE, _SAME = 0.05, 0.003
+_SAME_SOLUTIONS = 0.01  # the second of those, for solutions from latent starts that were fitted
 _INSIGNIFICANT = 3.0  # nats gained for each further number: the best of many gains that by chance
 _LONGER = 2.0  # nats of description, where the numbers are as many
 
@@ -22,7 +25,8 @@ class Equivalence:
     """A comparison of laws at random states near the winner's trajectory, and on its level set."""
 
     def __init__(self, problem: Problem, winner: Refit) -> None:
-        self._problem = problem
+        self._problem, self._winner = problem, winner
+        self._solutions = ShortSolutions(problem, winner) if latent_states(problem.model) else None
         model, nodes, rng = problem.model, winner.fit.nodes, np.random.default_rng(0)
         low, high = nodes.min(axis=1), nodes.max(axis=1)
         margin = _MARGIN * np.maximum(high - low, 0.1 * winner.fit.sizes)
@@ -50,6 +54,8 @@ class Equivalence:
 
     def adds_nothing(self, rival: Refit, better: Refit, variance_inflation: float) -> bool:
         """Whether the rival gains nothing, is no shorter, and behaves alike around the record."""
+        if self._solutions:
+            return better is self._winner and self._in_other_coordinates(rival, variance_inflation)
         extra = len(rival.evidence.widths) - len(better.evidence.widths)
         gain = better.evidence.data_cost - rival.evidence.data_cost
         if extra < 0 or gain / variance_inflation > _INSIGNIFICANT * max(extra, 0.25):
@@ -67,8 +73,18 @@ class Equivalence:
             return True
         return False
 
+    def _in_other_coordinates(self, rival: Refit, variance_inflation: float) -> bool:
+        """Whether a rival gains nothing, and gives the winner's measured states around the record."""
+        ours, theirs = self._winner.evidence, rival.evidence
+        extra, gain = len(theirs.widths) - len(ours.widths), ours.data_cost - theirs.data_cost
+        if not -_INSIGNIFICANT < gain / variance_inflation <= _INSIGNIFICANT * max(extra, 0.25):
+            return False
+        return self.difference(rival, self._winner) <= (_ALIKE if extra > 0 else _SAME_SOLUTIONS)
+
     def difference(self, rival: Refit, winner: Refit) -> float:
         """Return the largest relative difference between two fits' laws, around the record."""
+        if self._solutions:
+            return self._solutions.difference(rival)
         sample = self._level or self._anywhere
         return max(map(sample.difference, rival.candidate, winner.candidate))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.schur_complement import PerExperimentPosterior, SchurComplement
+from hode.core.laws.anchors import anchors
 from hode.core.laws.informed_prior import informed_prior
 from hode.core.laws.terms import Candidate, all_terms, structure
 from hode.core.model.observation import autocorrelation
@@ -23,6 +24,7 @@ _CONSTANT_COST = 1.0  # the order of magnitude of a constant inside a function
 # If they are not, every candidate that fits pays this alike.
 _NEGATIVE_COST = 3.0
 _NEGATIVE = 0.02  # of a state's largest value
+_PINNED = 5.0  # times as closely as the data would fix an anchor if all else were known
 _SIGNIFICANT = 2.5  # standard errors, for an autocorrelation
 _LEAST_INDEPENDENT = 25  # measurements, however smooth the residuals are
 # Misfits as shares of the spread, and how many measurements they are worth. A term of ten nats must
@@ -120,12 +122,19 @@ def evidence_of(
         prior += cauchy + _CONSTANT_COST * (len(term.numbers) - 1)
         favour -= cauchy if term.unit else 0.0
         at += len(term.numbers)
+    anchored = [
+        typical.law_block.start + j for j in anchors(problem.model, candidate, typical.law).values()
+    ]
+    free[anchored] = False
     residuals, table = np.split(whitened[problem.mesh.measured.T], [1], axis=1)
     jacobian = table[:, : len(widths)] * widths
     schur = SchurComplement(problem, table[:, len(widths) :], typical.per_experiment)
     root = under_priors = np.asarray(np.linalg.qr(schur.beyond(jacobian), mode="r"))
     if problem.model.per_experiment:
         under_priors = schur.beyond(jacobian, ridge=1.0)
+    if anchored:  # all errors are those given the scale of each latent state
+        pins = _PINNED * np.linalg.norm(root, axis=0) * np.eye(len(widths))[anchored]
+        root = np.asarray(np.linalg.qr(np.vstack([root, pins]), mode="r"))
     usable = np.isfinite(root).all()
     singular = np.linalg.svd(under_priors[:, free], compute_uv=False) if usable else np.zeros(0)
     return Evidence(

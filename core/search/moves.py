@@ -19,6 +19,7 @@ from hode.core.model.system import Unknown, Vocabulary
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.signed_sums import Costs, best_signed
 from hode.core.propose.subsets import Regressors, Subset, SubsetSearch, numbered
+from hode.core.search.coordinates import in_sparser_coordinates
 from hode.core.search.evidence import structure_cost
 from hode.core.search.law_response import LawResponse
 from hode.core.search.pruning import without_a_constant
@@ -73,6 +74,10 @@ def neighbours(
         change = rise + regression.cost(candidate) - regression.parent_cost
         if change < limit:
             moves.append(Move(Proposal(candidate, parent.fit), change, False, False))
+    for other in in_sparser_coordinates(problem, parent) if anew else ():
+        moves.append(
+            Move(other, regression.cost(other.candidate) - regression.parent_cost, True, False)
+        )
     return [*moves, *_all_at_once(parent, moves)]
 
 
@@ -82,7 +87,7 @@ def _all_at_once(parent: Refit, moves: Sequence[Move]) -> Iterator[Move]:
     for move in sorted(moves, key=lambda move: move.change):
         pairs = enumerate(zip(move.proposal.structure, parent.structure, strict=True))
         changed = [k for k, (new, old) in pairs if new != old]
-        if len(changed) == 1 and move.change < 0:
+        if len(changed) == 1 and move.change < 0 and move.proposal.fit is parent.fit:
             best.setdefault(changed[0], move)
     if len(best) > 1:
         laws = (

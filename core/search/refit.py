@@ -11,6 +11,7 @@ from hode.core.inference import scales
 from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Fit, Problem
+from hode.core.laws.anchors import anchors
 from hode.core.laws.constraints import clipped, has_pole, is_restricted, obeys
 from hode.core.laws.hill import is_reversed
 from hode.core.laws.terms import Candidate, all_terms, count_numbers
@@ -96,7 +97,9 @@ def prepare(problem: Problem, proposal: Proposal) -> tuple[Shooting, Fit]:
     )
     numbers = np.array([number for term in terms for number in term.numbers])
     free = [not (t.unit and i == 0) for t in terms for i in range(len(t.numbers))]
-    scale = np.hypot(natural_sizes(problem, proposal)[0], numbers) * free
+    natural = natural_sizes(problem, proposal)[0]
+    scale = np.hypot(natural, numbers) * free
+    scale[list(anchors(problem.model, proposal.candidate, natural).values())] = 0.0
     padding = (0, weight_capacity(len(proposal.candidate), tape_size) - len(numbers))
     fit = proposal.fit.with_law(np.pad(numbers, padding))
     return Shooting(problem, tape, np.pad(scale, padding)), fit

@@ -75,6 +75,11 @@ class DiscoverSection(Section):
     """The search for whole equations, where none is known."""
 
     variables: Names = key("Each gets an equation", min_length=1, max_length=20)
+    hidden: Names = key(
+        "Names for up to two states of ODEs that were not measured, or `automatic`",
+        [],
+        max_length=2,
+    )
     time_order: Either[Order, dict[str, Order]] = key(
         "The time derivative that equations are solved for, or `{u: 2, v: 1}`", 1
     )

@@ -1,0 +1,27 @@
+"""How many hidden states the data call for: one more is tried while something is left to explain."""
+
+from hode.core.laws.terms import is_timed
+from hode.core.methods.method import OdeDiscovery
+from hode.core.search.misfit import CLEAR
+
+
+def may_lack_a_state(found: OdeDiscovery) -> bool:
+    """Whether the winner leaves a pattern, or has drift or the time in place of a further state."""
+    ranking, structure = found.ranking, found.scorer.problem.observation.structure
+    patterned = ranking.diagnosis.refutes or ranking.diagnosis.pattern > CLEAR
+    return patterned or structure.drifts or is_timed(ranking.finalists[0].refit.candidate)
+
+
+def is_better(larger: OdeDiscovery, smaller: OdeDiscovery) -> bool:
+    """Whether the winner with a further state is clearly the more probable one.
+
+    The two may have set other outliers aside, so their likelihoods are compared row for row.
+    """
+    counts = [one.scorer.problem.record.counts.sum() for one in (larger, smaller)]
+    evidences = [one.ranking.finalists[0].refit.evidence for one in (larger, smaller)]
+    inflation = larger.scorer.variance_inflation
+    ours, theirs = (
+        one.score(inflation) + one.data_cost * (min(counts) / count - 1) / inflation
+        for one, count in zip(evidences, counts, strict=True)
+    )
+    return ours < theirs - CLEAR
