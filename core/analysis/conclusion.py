@@ -243,7 +243,7 @@ def _notes(problem: Problem, ranking: Ranking) -> Iterator[str]:
         yield (
             f"Nothing gives {state} a meaning yet: any multiple of it, plus any function of the other "
             "states, would do as well in other equations. These have the fewest terms that were "
-            "found, and a coefficient of 1 or -1 sets the scale."
+            "found. Their errors are those for this scale."
         )
     for candidate in ranking.unfitted:
         text = laws_text(problem, candidate)

@@ -13,6 +13,7 @@ from hode.core.expression.tree import names
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Term, all_terms, is_timed, spell
 from hode.core.search.equivalence import Equivalence
+from hode.core.search.misfit import CLEAR
 from hode.core.search.ranking import Finalist, Ranking, is_elaborate, laws_text
 from hode.core.search.refit import Refit
 
@@ -64,7 +65,9 @@ def judge(
         useless = verdict_on_misfit(problem, winner.checked, [])
         return Verdict(useless.label if useless else "ambiguous", [_NOT_REACHED])
     if inexact := verdict_on_misfit(problem, winner.checked, misfits):
-        return Verdict(inexact.label, inexact.reasons + doubts)
+        return Verdict(
+            inexact.label, [*inexact.reasons, *_missing_state(problem, ranking), *doubts]
+        )
     if doubts:
         return Verdict("ambiguous", doubts)
     wins = "One structure clearly wins among those tried. " if problem.model.unknowns else ""
@@ -72,6 +75,18 @@ def judge(
     slight = "{} may be zero, and hardly matters within its error."
     remarks = (slight.format(problem.model.shared[index].name) for index in zeros)
     return Verdict("determined", [wins + pinned, *remarks])
+
+
+def _missing_state(problem: Problem, ranking: Ranking) -> Iterator[str]:
+    """Yield a hint if a misfit has a memory, or if only terms in the time could follow the data."""
+    presumed = any(unknown.vocabulary.autonomous for unknown in problem.model.unknowns)
+    timed = presumed and is_timed(ranking.finalists[0].refit.candidate)
+    if timed or ranking.diagnosis.memory > CLEAR * ranking.variance_inflation:
+        sign = "The equations need the time" if timed else "The misfit depends on the past"
+        yield (
+            f"{sign}, which a further state that was not measured would explain. "
+            "`discover.hidden`, or a state whose equation is an unknown, looks for one."
+        )
 
 
 def _rivals(problem: Problem, ranking: Ranking) -> Iterator[str]:

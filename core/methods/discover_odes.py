@@ -52,11 +52,11 @@ def discover_odes(
     def searched(discovery: Discovery, problem: Problem) -> OdeDiscovery:
         series = SmoothedSeries(discovery, method.thin(problem))
         if discovery.hidden:  # the evolution needs every state
-            runs, proposers = [], latent_proposers(discovery.rounds)
+            runs, proposers, start = [], latent_proposers(discovery.rounds), method.thin(problem)
         else:
-            runs = _evolve(method, series, derivatives, seed, tasks)
+            runs, start = _evolve(method, series, derivatives, seed, tasks), series.problem
             proposers = smoothing_proposers(series, _laws(discovery, problem, runs), seed, tasks)
-        scorer = TrajectoryScorer(series.problem, tasks, problem)
+        scorer = TrajectoryScorer(start, tasks, problem)
         outcome = search_odes(scorer, proposers, candidates, discovery.rounds, discovery.time_limit)
         return OdeDiscovery(series, runs, *outcome, seed)
 

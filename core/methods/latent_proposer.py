@@ -23,7 +23,8 @@ from hode.core.propose.from_rates import from_library
 from hode.core.propose.latent_starts import smoothed, starts
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference
-from hode.core.search.coordinates import Coordinates, with_nodes
+from hode.core.search.coordinates import Coordinates
+from hode.core.search.latent_scale import with_nodes
 from hode.core.search.refit import Refit, refit
 from hode.core.search.search import Proposers
 from hode.core.search.trajectory_scorer import TrajectoryScorer

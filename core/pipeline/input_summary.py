@@ -36,7 +36,10 @@ def describe_inputs(inputs: Inputs) -> dict[str, Any]:
     }
     if discovery:
         described["discover"] = {
-            "equations_for": list(discovery.rates),
+            "equations_for": list(discovery.whole.rates),
+            "hidden": ["as many as the data call for"]
+            if discovery.may_hide
+            else list(discovery.hidden),
             "tokens": [
                 *discovery.vocabulary.families,
                 *dict(discovery.user_tokens),

@@ -131,7 +131,7 @@ def as_discovered(inputs: TableInputs, findings: Findings) -> TableInputs:
     """Return the inputs with the hidden states and the interpolation that `discover` found."""
     study, kinds = inputs.study, findings.interpolation
     if study.discovery and (names := study.discovery.may_hide):
-        study = with_hidden(study, len(set(names) & set(findings.hidden)))
+        study = with_hidden(study, len(set(names) & set(findings.rates)))
     if not kinds or inputs.table is None:
         return replace(inputs, study=study)
 

@@ -11,13 +11,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from hode.core.expression.tree import Name
-from hode.core.inference.problem import Fit, Problem
-from hode.core.inference.scales import spread
-from hode.core.laws.anchors import anchors
+from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Factor, Term, all_terms, arguments_of, law, term
 from hode.core.model.latent import latent_names, latent_states
 from hode.core.propose.proposal import Proposal
-from hode.core.search.refit import natural_sizes
+from hode.core.search.latent_scale import with_nodes
 
 _POINTS = 80  # along the trajectory, at which terms are measured
 _BEAM = 4  # coordinates that the search for the sparsest goes on from
@@ -25,29 +23,7 @@ _ROUNDING = 1e-9  # of a law's size: a term that the change has cancelled
 _FARTHEST = 50.0  # sizes of a state, that a shift may reach
 _CANCELLED = 25  # of the largest terms, each of which a step may cancel
 _SLIGHT = (0.005, 0.03, 0.12)  # shares of its law, below which a move drops a term
-_DIP = 0.1  # of its size, by which a state of one sign may pass zero
 _OF_A_DEGREE = 0.15  # what a term counts for beyond 1
-
-
-def with_nodes(problem: Problem, fit: Fit, nodes: np.ndarray) -> Fit:
-    """Return a fit with other states at its nodes, and with their sizes and initial values."""
-    model, first = (
-        problem.model,
-        dict(zip(problem.model.states, nodes[:, problem.mesh.restart], strict=True)),
-    )
-    shared = [
-        first[e.state][0] if e.state else x
-        for e, x in zip(model.shared, fit.parameters.shared, strict=True)
-    ]
-    each = fit.parameters.per_experiment.copy()
-    for row, estimate in zip(each, model.per_experiment, strict=True):
-        row[:] = first[estimate.state] if estimate.state else row
-    values = problem.space.clipped(
-        fit.parameters._replace(shared=np.array(shared), per_experiment=each)
-    )
-    latent, sizes = list(latent_states(model)), fit.sizes.copy()
-    sizes[latent] = spread(nodes[latent]) + 1e-300
-    return fit._replace(parameters=values, nodes=nodes, sizes=sizes)
 
 
 class Coordinates:
@@ -220,26 +196,3 @@ def in_sparser_coordinates(problem: Problem, parent: Proposal) -> list[Proposal]
         for change in found.sparsest(_SLIGHT[1], _BEAM + 2)
         for least in _SLIGHT
     ]
-
-
-def in_normal_form(problem: Problem, proposal: Proposal) -> Proposal:
-    """Return a candidate with each anchor at 1, or at -1 if that keeps its state positive."""
-    for state in latent_states(problem.model):
-        places = anchors(problem.model, proposal.candidate, natural_sizes(problem, proposal)[0])
-        coordinates = Coordinates(problem, proposal)
-        if state not in places or not coordinates.changeable:
-            continue
-        scale = [x for one in all_terms(proposal.candidate) for x in one.numbers][places[state]]
-        values, change = scale * proposal.fit.nodes[state], coordinates.same.copy()
-        change[1 + state] *= -scale if values.max() < -_DIP * values.min() else scale
-        proposal = coordinates.changed(change)
-    held = tuple(
-        tuple(
-            t._replace(coefficient=float(np.sign(t.coefficient)), unit=True)
-            if abs(abs(t.coefficient) - 1) < _ROUNDING
-            else t
-            for t in one
-        )
-        for one in proposal.candidate
-    )
-    return Proposal(held, proposal.fit, entered=proposal.entered)

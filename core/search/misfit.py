@@ -25,6 +25,7 @@ _EXACT = 3.0  # times the noise floor
 _FEATURES = (16, 48, 200)  # random ones for each rate, at least and at most, and for all rates
 # The size of the process: in a time scale, it moves a state by this share of its size.
 _AMPLITUDES = np.geomspace(1e-6, 10, 29)
+_MEMORIES = np.geomspace(0.1, 10, 7)  # time constants of a further state, in time scales
 _DEPENDENT_TRIED = 2  # of the hypotheses
 
 
@@ -35,6 +36,7 @@ class Diagnosis(NamedTuple):
     misfit: float = 0.0  # the evidence for a further function of the states
     drift: float = -np.inf  # the evidence for correlated or process noise, against independent
     instead: float = -np.inf  # that for a misfit under independent noise, against such drift
+    memory: float = -np.inf  # that for a further state, against a function of those that there are
 
     @property
     def refutes(self) -> bool:
@@ -73,6 +75,44 @@ def diagnose(fit: LinearisedFit, hypotheses: Hypotheses) -> Diagnosis:
     )
 
 
+def with_memory(diagnosis: Diagnosis, fit: LinearisedFit) -> Diagnosis:
+    """Return a diagnosis with the evidence for a further state, if there is a pattern to explain.
+
+    Such a state remembers: to first order it is the others and the inputs, through a low-pass filter.
+    """
+    if not (diagnosis.refutes or diagnosis.pattern > CLEAR):
+        return diagnosis
+    (entries, features), independent = (
+        _random_terms(fit),
+        fit.problem.observation.structure.independent,
+    )
+    remembered, instant = (
+        _evidence_for_terms(fit, independent, (entries, x)) for x in (_filtered(fit), features)
+    )
+    return diagnosis._replace(memory=remembered - max(instant, diagnosis.drift, 0.0))
+
+
+def _filtered(fit: LinearisedFit) -> np.ndarray:
+    """Return the states and inputs through filters of several time constants, and their transients."""
+    mesh, inputs = fit.problem.mesh, _standardised_inputs(fit)
+    inputs = np.vstack([inputs, np.zeros(len(mesh.time))])
+    kept = np.exp(-mesh.length / (fit.problem.time_scale * _MEMORIES[:, None]))
+    found, first = np.zeros((len(_MEMORIES), *inputs.shape)), np.eye(len(inputs))[-1]
+    for k in range(len(mesh.time)):
+        mean = (inputs[:, k] + inputs[:, k - 1]) / 2
+        found[..., k] = (
+            first if mesh.restart[k] else mean + kept[:, k, None] * (found[..., k - 1] - mean)
+        )
+    return np.vstack([*found, inputs, np.ones(len(mesh.time))]) / np.sqrt(len(_MEMORIES))
+
+
+def _standardised_inputs(fit: LinearisedFit) -> np.ndarray:
+    """Return the states and signals that vary, at the nodes, in their spreads about their means."""
+    inputs = np.vstack([fit.fitted.fit.nodes, fit.problem.conditions(fit.fitted.fit).exogenous])
+    inputs = inputs[np.ptp(inputs, axis=1) > 0]
+    return (inputs - inputs.mean(axis=1, keepdims=True)) / spread(inputs)[:, None]
+
+
 def patterns(fit: LinearisedFit, structure: NoiseStructure) -> tuple[int, ...]:
     """Return the quantities whose innovations are still correlated under a structure."""
     noise, innovations = fit.under(structure).noise, fit.innovations(structure)
@@ -97,9 +137,7 @@ def _random_terms(fit: LinearisedFit) -> Terms:
     Their frequencies have heavy tails, so the process is a Matern one (Rahimi and Recht, 2007).
     """
     problem, fitted, rng = fit.problem, fit.fitted.fit, np.random.default_rng(0)
-    inputs = np.vstack([fitted.nodes, problem.conditions(fitted).exogenous])
-    inputs = inputs[np.ptp(inputs, axis=1) > 0]
-    inputs = (inputs - inputs.mean(axis=1, keepdims=True)) / spread(inputs)[:, None]
+    inputs = _standardised_inputs(fit)
     count = int(np.clip(_FEATURES[2] / len(fitted.nodes), *_FEATURES[:2])) // 2
     frequencies = rng.normal(size=(count, len(inputs))) / np.sqrt(max(len(inputs), 1))
     angles = frequencies / np.sqrt(rng.chisquare(5, (count, 1)) / 5) @ inputs

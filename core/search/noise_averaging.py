@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 from hode.core.inference.problem import Problem
 from hode.core.laws.informed_prior import informed_prior
 from hode.core.search.linearised import LinearisedFit
-from hode.core.search.misfit import CLEAR, diagnose
+from hode.core.search.misfit import CLEAR, diagnose, with_memory
 from hode.core.search.noise_hypotheses import Hypotheses, plausible_hypotheses, weighed
 from hode.core.search.outliers import ABOVE_FLOOR
 from hode.core.search.ranking import Finalist, Ranking
@@ -60,7 +60,7 @@ def averaged_over_noise(problem: Problem, ranking: Ranking) -> Ranking:
         finalists=[ranking.finalists[i] for i in order],
         weights=shares[order],
         variance_inflation=inflation,
-        diagnosis=diagnosis,
+        diagnosis=with_memory(diagnosis, best),
         neutral_weight=float(neutral[order[0]]),
     )
 

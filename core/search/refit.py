@@ -14,7 +14,8 @@ from hode.core.inference.problem import Fit, Problem
 from hode.core.laws.anchors import anchors
 from hode.core.laws.constraints import clipped, has_pole, is_restricted, obeys
 from hode.core.laws.hill import is_reversed
-from hode.core.laws.terms import Candidate, all_terms, count_numbers
+from hode.core.laws.terms import Candidate, all_terms, arguments_of, count_numbers
+from hode.core.model.latent import latent_states
 from hode.core.model.parameters import Parameters
 from hode.core.model.system import OPERATORS
 from hode.core.propose.proposal import Proposal
@@ -29,6 +30,7 @@ POLISH = (Round(1e4, 30, 1e-3), Round(1e6, 30, 1e-6))
 
 LARGEST_TAPE = 4  # times the usual tape, for laws that the search itself lengthens
 
+_COLLAPSE = 5.0  # the factor by which a latent state may shrink in the last round
 _STEP_SHARE = 0.1  # of the squared residuals
 _MOST_SUBSTEPS = 16  # more than the reference needed: a candidate that stiff is not worth the time
 
@@ -137,6 +139,9 @@ def refit(
             fit, found, _ = shooting.run(fit, plan)
         if not np.isfinite(found.merit):
             return None
+        fit, shrunk = _with_latent_sizes(problem, fit)
+        if shrunk and plan is plans[-1]:
+            return None
         jacobian_noise, fit = fit.noise, fit._replace(noise=noise_after(problem, fit, found))
         neg_log_likelihood = problem.observation.neg_log_likelihood(fit.noise)
         if neg_log_likelihood > hopeless and plan is not plans[-1]:
@@ -162,8 +167,30 @@ def refit(
     return Refit(fitted.candidate, fit, evidence, entered=proposal.entered)
 
 
+def _with_latent_sizes(problem: Problem, fit: Fit) -> tuple[Fit, bool]:
+    """Return a fit with the present sizes of its latent states, and whether one has collapsed.
+
+    Gaps are measured in those sizes, so they have not been closed in a state that has shrunk.
+    """
+    if not (latent := list(latent_states(problem.model))):
+        return fit, False
+    sizes, spread = fit.sizes.copy(), scales.spread(fit.nodes[latent], scales.HIDDEN_SPREAD)
+    sizes[latent] = np.where(spread > 0, spread, sizes[latent])
+    return fit._replace(sizes=sizes), bool(np.any(_COLLAPSE * sizes < fit.sizes))
+
+
 def _is_degenerate(problem: Problem, fitted: Proposal) -> bool:
-    """Whether a fit has turned a Hill function round, or moved a pole into the record."""
+    """Whether a fit has turned a Hill function round, or moved a pole into the record.
+
+    So is one in which a latent state never moves, and only stands in for a coefficient.
+    """
+    idle = {
+        problem.model.states[i]
+        for i, k in latent_states(problem.model).items()
+        if not fitted.candidate[k]
+    }
+    if idle and any(idle.intersection(arguments_of(t.shape)) for t in all_terms(fitted.candidate)):
+        return True
     tuned = [term for term in all_terms(fitted.candidate) if len(term.numbers) > 1]
     if any(is_reversed(factor) for term in tuned for factor in term.factors):
         return True

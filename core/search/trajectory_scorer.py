@@ -14,8 +14,8 @@ from hode.core.laws.terms import Structure, count_numbers, law_values
 from hode.core.model.latent import latent_states
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference
-from hode.core.search.coordinates import in_normal_form
 from hode.core.search.effort import Effort
+from hode.core.search.latent_scale import in_normal_scale
 from hode.core.search.moves import Move, neighbours
 from hode.core.search.noise_averaging import averaged_over_noise
 from hode.core.search.noise_revision import NoiseRevisions
@@ -95,7 +95,7 @@ class TrajectoryScorer:
         """Return the final ranking, with a note on each candidate that it had to leave out."""
         ranked, inflation = self.ranked(), self.variance_inflation
         if latent_states(self.problem.model):
-            count, work = self._effort.finalists, partial(_normalised, self.problem)
+            count, work = self._effort.finalists, partial(in_normal_scale, self.problem)
             ranked[:count] = self.tasks("Scaling the hidden states", work, ranked[:count])
         ranked += other_optima(self.problem, ranked[0], self.tasks)
         ranked.sort(key=lambda one: one.evidence.score(inflation))
@@ -345,9 +345,3 @@ class TrajectoryScorer:
                 self.refits[new.structure] = new
                 kept.append(new)
         return kept
-
-
-def _normalised(problem: Problem, fitted: Refit) -> Refit:
-    """Return a refit with its latent states in their normal scale, if it can be fitted so."""
-    rounds, proposal = (NEARBY[0]._replace(iterations=2),), in_normal_form(problem, fitted)
-    return refit(problem, rounds, proposal, substeps=fitted.fit.substeps) or fitted
