@@ -241,9 +241,9 @@ def _notes(problem: Problem, ranking: Ranking) -> Iterator[str]:
     yield from dict.fromkeys(filter(None, map(left_out, model.unknowns)))
     for state in latent_names(model):
         yield (
-            f"Nothing gives {state} a meaning yet: any multiple of it, plus any function of the other "
-            "states, would do as well in other equations. These have the fewest terms that were "
-            "found. Their errors are those for this scale."
+            f"Nothing gives {state} a meaning yet: any multiple of it, plus any function of "
+            "the other states, would do as well in other equations. These have the fewest terms "
+            "that were found. Their errors are those for this scale."
         )
     for candidate in ranking.unfitted:
         text = laws_text(problem, candidate)

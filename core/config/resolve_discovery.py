@@ -53,6 +53,9 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     check_spelling(
         document, calculus._replace(variables=(*section.variables, *hidden)), section.external
     )
+    for name in set(hidden) & set(config.truth.equations if config.truth else ()):
+        cause = f"its coordinate is free, so it need not be the {name} of truth; name it otherwise"
+        raise document.error(("discover", "hidden"), cause)
     unused = tuple(name for k in range(1, 50) if (name := f"h{k}") not in scope.kinds)
     orders = _orders(document, section)
     scope.calculus = calculus._replace(variables=(*section.variables, *section.external))
@@ -244,6 +247,9 @@ def _tokens(
         formula = motif or scope.read(key, text)
         if not names(formula):
             raise scope.document.error(key, "a constant term is always among the candidates")
+        if hidden := set(names(formula)) & set(section.hidden):
+            cause = f"a token may not hold {hidden.pop()}, whose coordinate is yet to be found"
+            raise scope.document.error(key, cause)
         highest = dict(zip(section.variables, orders, strict=True))
         for name in names(formula):
             found = scope.calculus.split(name)

@@ -1,8 +1,10 @@
-"""How many hidden states the data call for: one more is tried while something is left to explain."""
+"""How many hidden states the data call for: one more is tried while a pattern is left."""
 
+from hode.core.analysis.conclusion import Conclusion
 from hode.core.laws.terms import is_timed
 from hode.core.methods.method import OdeDiscovery
 from hode.core.search.misfit import CLEAR
+from hode.core.search.ranking import laws_text
 
 
 def may_lack_a_state(found: OdeDiscovery) -> bool:
@@ -25,3 +27,10 @@ def is_better(larger: OdeDiscovery, smaller: OdeDiscovery) -> bool:
         for one, count in zip(evidences, counts, strict=True)
     )
     return ours < theirs - CLEAR
+
+
+def with_no_need(conclusion: Conclusion, plain: OdeDiscovery) -> Conclusion:
+    """Return the conclusion in doubt, since a system without hidden states does as well."""
+    text = laws_text(plain.scorer.problem, plain.ranking.finalists[0].refit.candidate)
+    reason = f"The data do not call for a hidden state: {text} explains them as well."
+    return conclusion.with_findings(verdict="ambiguous", reasons=(reason,))

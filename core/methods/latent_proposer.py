@@ -101,13 +101,13 @@ def _full_polynomials(problem: Problem, reference: Reference) -> Proposal:
 
 
 def _refitted(problem: Problem, plan: Round, proposal: Proposal) -> Refit | None:
-    """Return a full system after one round, in a coordinate that has not merged with another state."""
+    """Return a full system after one round, with its latent states kept apart from the others."""
     coordinates = Coordinates(problem, proposal)
     return refit(problem, (plan,), coordinates.changed(coordinates.apart(), -1.0), substeps=1)
 
 
 def _sparse_systems(problem: Problem, full: Proposal) -> list[Proposal]:
-    """Return a full system's largest terms in its sparsest coordinates, and regressions in those."""
+    """Return a full system's largest terms in its sparsest coordinates, and regressions there."""
     coordinates, found, regressed = Coordinates(problem, full), [], []
     for slight in _SLIGHT[:-1]:
         for change in coordinates.sparsest(slight, _COORDINATES):

@@ -1,6 +1,7 @@
-"""Latent states: hidden ones that no known formula holds, so that nothing fixes their coordinate."""
+"""Latent states: hidden ones that no known formula holds, so that their coordinate is free."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 from hode.core.expression.tree import Name, names
@@ -31,3 +32,29 @@ def latent_states(model: Model) -> dict[int, int]:
 def latent_names(model: Model) -> list[str]:
     """Return the names of the latent states."""
     return [model.states[i] for i in latent_states(model)]
+
+
+def without_latent(model: Model) -> Model:
+    """Return the model without its latent states and their equations."""
+    latent, gone = latent_states(model), set(latent_names(model))
+    kept = [i for i in range(len(model.states)) if i not in latent]
+    unknowns = (
+        one._replace(
+            arguments=tuple(name for name in one.arguments if name not in gone),
+            vocabulary=one.vocabulary._replace(
+                zeros=tuple(filter(gone.isdisjoint, one.vocabulary.zeros))
+            ),
+        )
+        for k, one in enumerate(model.unknowns)
+        if k not in latent.values()
+    )
+    return replace(
+        model,
+        states=tuple(model.states[i] for i in kept),
+        equations=tuple(model.equations[i] for i in kept),
+        initial=tuple(model.initial[i] for i in kept),
+        unknowns=tuple(unknowns),
+        arguments=tuple(one for one in model.arguments if one.name not in gone),
+        shared=tuple(one for one in model.shared if one.state not in gone),
+        per_experiment=tuple(one for one in model.per_experiment if one.state not in gone),
+    )

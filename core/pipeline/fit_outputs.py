@@ -75,6 +75,7 @@ def files_of_equations(findings: Findings) -> Iterator[File]:
     yield "equations.tex", tex.as_document(findings)
     if findings.front:
         yield "front.csv", tables.front(findings)
+    if findings.evolution:
         yield "pareto-set.csv", tables.pareto_set(findings)
 
 

@@ -121,7 +121,7 @@ def _guesses(problem: Problem, base: Reference) -> Iterator[np.ndarray]:
 
 
 def _divided(problem: Problem, rate: np.ndarray, multiplier: np.ndarray) -> np.ndarray:
-    """Return the h for which multiplier*h is the rate, kept smooth where the multiplier is small."""
+    """Return the h for which multiplier*h is the rate, kept smooth where that says little."""
     mesh, scale = problem.mesh, _SMOOTHING * problem.time_scale
     stiffness = (
         np.minimum(_NEAR_ZERO * scale / np.maximum(mesh.length, 1e-3 * scale), 1e3) ** 2

@@ -111,12 +111,12 @@ class Coordinates:
         Each step of the search cancels one term, by adding a constant or a state to a latent one.
         """
         steps = [(1 + state, j) for state in self._latent for j in self._addable if j != 1 + state]
-        found, beam = {}, [self.same]
+        found, beam = dict[bytes, tuple[float, np.ndarray]](), [self.same]
         for _ in range(len(self._addable) * len(self._latent)):
             further = [
                 one for change in beam for step in steps for one in self._cancelling(change, *step)
             ]
-            fresh = {}
+            fresh: dict[bytes, tuple[float, np.ndarray]] = {}
             for change in (*beam, *further):
                 shares = self._shares(change, self._coefficients(change))
                 weights = 1 + _OF_A_DEGREE * np.count_nonzero(self._monomials, axis=1)
@@ -138,7 +138,7 @@ class Coordinates:
         return signs[:, None] * change
 
     def _cancelling(self, change: np.ndarray, state: int, added: int) -> Iterator[np.ndarray]:
-        """Yield the change followed by each multiple of `added` that cancels one of the largest terms."""
+        """Yield the change followed by each multiple of `added` that cancels a large term."""
 
         def stepped(multiple: float) -> np.ndarray:
             step = self.same.copy()
@@ -188,7 +188,7 @@ def _basis(states: int, degree: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def in_sparser_coordinates(problem: Problem, parent: Proposal) -> list[Proposal]:
-    """Return a candidate in its sparsest coordinates, without the terms that these all but cancel."""
+    """Return a candidate in its sparsest coordinates, without the terms that all but cancel."""
     if not latent_states(problem.model) or not (found := Coordinates(problem, parent)).changeable:
         return []
     return [

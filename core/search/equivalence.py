@@ -74,7 +74,7 @@ class Equivalence:
         return False
 
     def _in_other_coordinates(self, rival: Refit, variance_inflation: float) -> bool:
-        """Whether a rival gains nothing, and gives the winner's measured states around the record."""
+        """Whether a rival gains nothing, and follows the winner around the record."""
         ours, theirs = self._winner.evidence, rival.evidence
         extra, gain = len(theirs.widths) - len(ours.widths), ours.data_cost - theirs.data_cost
         if not -_INSIGNIFICANT < gain / variance_inflation <= _INSIGNIFICANT * max(extra, 0.25):

@@ -12,8 +12,8 @@ import numpy as np
 
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.schur_complement import PerExperimentPosterior, SchurComplement
-from hode.core.laws.anchors import anchors
 from hode.core.laws.informed_prior import informed_prior
+from hode.core.laws.latent_terms import anchors, count_idle
 from hode.core.laws.terms import Candidate, all_terms, structure
 from hode.core.model.observation import autocorrelation
 from hode.core.model.parameters import Parameters
@@ -24,6 +24,7 @@ _CONSTANT_COST = 1.0  # the order of magnitude of a constant inside a function
 # If they are not, every candidate that fits pays this alike.
 _NEGATIVE_COST = 3.0
 _NEGATIVE = 0.02  # of a state's largest value
+_IDLE_COST = 20.0  # of a latent state that does nothing, although the problem says that it is there
 _PINNED = 5.0  # times as closely as the data would fix an anchor if all else were known
 _SIGNIFICANT = 2.5  # standard errors, for an autocorrelation
 _LEAST_INDEPENDENT = 25  # measurements, however smooth the residuals are
@@ -91,7 +92,8 @@ def fitting_cost(eigenvalues: np.ndarray) -> float:
 
 def structure_cost(problem: Problem, candidate: Candidate) -> float:
     """Return the prior cost of the shapes of a candidate's terms, in nats."""
-    return informed_prior(problem.model).structure_cost(
+    idle = _IDLE_COST * count_idle(problem.model, candidate)
+    return idle + informed_prior(problem.model).structure_cost(
         problem.model.unknowns, structure(candidate)
     )
 

@@ -1,7 +1,7 @@
 """Whether two systems with latent states say the same about what can be measured.
 
-Their laws cannot be compared, since each has a coordinate of its own. So both are solved for a short
-time from states around the record, and the rival's latent start is chosen to follow the winner.
+Their laws cannot be compared, since each has a coordinate of its own. So both are solved for a
+short time from states around the record, and the rival's latent start is fitted to the winner.
 """
 
 import numpy as np

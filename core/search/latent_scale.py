@@ -5,8 +5,8 @@ import numpy as np
 from hode.core.expression.tree import Name, call, substitute
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.scales import HIDDEN_SPREAD, spread
-from hode.core.laws.anchors import anchors
 from hode.core.laws.canonical import expand
+from hode.core.laws.latent_terms import anchors
 from hode.core.laws.terms import Term, all_terms, arguments_of
 from hode.core.model.latent import latent_states
 from hode.core.propose.proposal import Proposal
@@ -59,7 +59,7 @@ def in_normal_scale(problem: Problem, fitted: Refit) -> Refit:
 
 
 def _scaled(problem: Problem, proposal: Proposal, state: int, scale: float) -> Proposal | None:
-    """Return a candidate with a state multiplied by `scale`, if its terms then keep their shapes."""
+    """Return a candidate with a state multiplied by `scale`, if its terms keep their shapes."""
     name, own, laws = Name(problem.model.states[state]), latent_states(problem.model)[state], []
     for k, law in enumerate(proposal.candidate):
         terms = []

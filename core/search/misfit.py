@@ -78,7 +78,7 @@ def diagnose(fit: LinearisedFit, hypotheses: Hypotheses) -> Diagnosis:
 def with_memory(diagnosis: Diagnosis, fit: LinearisedFit) -> Diagnosis:
     """Return a diagnosis with the evidence for a further state, if there is a pattern to explain.
 
-    Such a state remembers: to first order it is the others and the inputs, through a low-pass filter.
+    To first order, such a state is the others and the inputs through a low-pass filter.
     """
     if not (diagnosis.refutes or diagnosis.pattern > CLEAR):
         return diagnosis
@@ -93,7 +93,7 @@ def with_memory(diagnosis: Diagnosis, fit: LinearisedFit) -> Diagnosis:
 
 
 def _filtered(fit: LinearisedFit) -> np.ndarray:
-    """Return the states and inputs through filters of several time constants, and their transients."""
+    """Return the states and inputs through several low-pass filters, with their transients."""
     mesh, inputs = fit.problem.mesh, _standardised_inputs(fit)
     inputs = np.vstack([inputs, np.zeros(len(mesh.time))])
     kept = np.exp(-mesh.length / (fit.problem.time_scale * _MEMORIES[:, None]))

@@ -11,10 +11,10 @@ from hode.core.inference import scales
 from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import Fit, Problem
-from hode.core.laws.anchors import anchors
 from hode.core.laws.constraints import clipped, has_pole, is_restricted, obeys
 from hode.core.laws.hill import is_reversed
-from hode.core.laws.terms import Candidate, all_terms, arguments_of, count_numbers
+from hode.core.laws.latent_terms import anchors
+from hode.core.laws.terms import Candidate, all_terms, count_numbers
 from hode.core.model.latent import latent_states
 from hode.core.model.parameters import Parameters
 from hode.core.model.system import OPERATORS
@@ -180,17 +180,7 @@ def _with_latent_sizes(problem: Problem, fit: Fit) -> tuple[Fit, bool]:
 
 
 def _is_degenerate(problem: Problem, fitted: Proposal) -> bool:
-    """Whether a fit has turned a Hill function round, or moved a pole into the record.
-
-    So is one in which a latent state never moves, and only stands in for a coefficient.
-    """
-    idle = {
-        problem.model.states[i]
-        for i, k in latent_states(problem.model).items()
-        if not fitted.candidate[k]
-    }
-    if idle and any(idle.intersection(arguments_of(t.shape)) for t in all_terms(fitted.candidate)):
-        return True
+    """Whether a fit has turned a Hill function round, or moved a pole into the record."""
     tuned = [term for term in all_terms(fitted.candidate) if len(term.numbers) > 1]
     if any(is_reversed(factor) for term in tuned for factor in term.factors):
         return True

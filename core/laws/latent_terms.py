@@ -1,7 +1,4 @@
-"""The coefficients that are held to fix the scale of each latent state.
-
-If all were free, a fit with open gaps would shrink such a state until its gaps cost nothing.
-"""
+"""How a candidate holds its latent states: what fixes their scale, and whether they do anything."""
 
 import numpy as np
 
@@ -16,6 +13,7 @@ def anchors(model: Model, candidate: Candidate, natural: np.ndarray) -> dict[int
 
     That is the coefficient of the largest term, against its `natural` size, that is proportional to
     the state and stands in a law whose own scale is already fixed. A state may have none.
+    If anchors were not held, a fit with open gaps would shrink a state until its gaps cost nothing.
     """
     loose, found = dict(latent_states(model)), dict[int, int]()
     terms = [(k, term) for k, law in enumerate(candidate) for term in law] if loose else []
@@ -34,3 +32,14 @@ def anchors(model: Model, candidate: Candidate, natural: np.ndarray) -> dict[int
         found[state] = place
         del loose[state]
     return found
+
+
+def count_idle(model: Model, candidate: Candidate) -> int:
+    """Return how many latent states never move, or have no effect on any other state."""
+    if not (latent := latent_states(model)):
+        return 0
+    used = [{name for term in law for name in arguments_of(term.shape)} for law in candidate]
+    felt = set().union(*(names for k, names in enumerate(used) if k not in latent.values()))
+    for _ in latent:
+        felt = felt.union(*(used[k] for i, k in latent.items() if model.states[i] in felt))
+    return sum(not candidate[k] or model.states[i] not in felt for i, k in latent.items())
