@@ -13,6 +13,7 @@ from hode.core.data.points import locate
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.solution import Solution, restarts_at
+from hode.core.model.latent import latent_states
 from hode.core.model.parameters import Array, NormalPrior
 from hode.core.search.ranking import Finalist, Ranking
 from hode.core.search.refit import prepare
@@ -27,6 +28,7 @@ _PINNED, _NEARBY = 25.0, Round(1e4, 16, 0.05)
 _NORMAL, _LINEAR = 2500.0, Round(1e4, 4, 0.05)
 _TOWARDS_BOUND = 0.8  # the share of the way to a bound that a draw's start may go
 _SLIP = 4.0  # of a merit, which counts twice the negative log-likelihood
+_SAME_COORDINATE = 0.3  # of a latent state's size
 _EXACT = 2.0  # times the noise floor
 
 
@@ -37,7 +39,10 @@ def draw_models(
 
     There are none where one structure fits exactly.
     """
-    shares = np.cumsum(ranking.weights) / ranking.weights.sum()
+    weights = ranking.weights * [
+        _in_same_coordinates(problem, ranking, x) for x in ranking.finalists
+    ]
+    shares = np.cumsum(weights) / weights.sum()
     picks = np.searchsorted(shares, (np.arange(DRAWS) + 0.5) / DRAWS)
     if not picks.any() and np.all(ranking.finalists[0].checked.noise < _EXACT * problem.floor):
         return [], 0
@@ -46,6 +51,13 @@ def draw_models(
         "Drawing plausible models", partial(_draw, problem, ranking.variance_inflation), jobs
     )
     return list(filter(None, draws)), sum(draw is None for draw in draws)
+
+
+def _in_same_coordinates(problem: Problem, ranking: Ranking, rival: Finalist) -> bool:
+    """Whether a rival's latent states mean what the winner's do, so that one band can hold both."""
+    latent, ours = list(latent_states(problem.model)), ranking.finalists[0].refit.fit
+    apart = np.sqrt(np.mean((rival.refit.fit.nodes[latent] - ours.nodes[latent]) ** 2, axis=1))
+    return bool(np.all(apart <= _SAME_COORDINATE * ours.sizes[latent]))
 
 
 def _draw(

@@ -1,7 +1,6 @@
 """Discovery in a table: the evolution and other sources propose, and the measurements decide."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,18 +9,16 @@ import numpy as np
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.config.discovery import Discovery
 from hode.core.data.field import Field
-from hode.core.errors import ComputationError
 from hode.core.expression.tree import names
 from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Law
 from hode.core.laws.tokens import named
-from hode.core.methods.hidden_count import is_better, may_lack_a_state, with_no_need
+from hode.core.methods.hidden_count import doubted_if_needless, is_better, may_lack_a_state
 from hode.core.methods.interpolation import best_interpolation, with_interpolation
 from hode.core.methods.latent_proposer import latent_proposers
 from hode.core.methods.method import Method, OdeDiscovery
 from hode.core.methods.ode_search import search_odes
 from hode.core.methods.smoothing_proposers import smoothing_proposers
-from hode.core.model.latent import without_latent
 from hode.core.model.system import TIME
 from hode.core.propose.evolution import repeats
 from hode.core.propose.evolution.species import Evolved
@@ -52,9 +49,7 @@ def discover_odes(
     kinds = best_interpolation(discovery, problem, derivatives, tasks) if finding else {}
     problem = with_interpolation(problem, derivatives, kinds)
 
-    def searched(
-        discovery: Discovery, problem: Problem, own: Candidates = candidates
-    ) -> OdeDiscovery:
+    def searched(discovery: Discovery, problem: Problem) -> OdeDiscovery:
         series = SmoothedSeries(discovery, method.thin(problem))
         if discovery.hidden:  # the evolution needs every state
             runs, proposers, start = [], latent_proposers(discovery.rounds), method.thin(problem)
@@ -62,7 +57,7 @@ def discover_odes(
             runs, start = _evolve(method, series, derivatives, seed, tasks), series.problem
             proposers = smoothing_proposers(series, _laws(discovery, problem, runs), seed, tasks)
         scorer = TrajectoryScorer(start, tasks, problem)
-        outcome = search_odes(scorer, proposers, own, discovery.rounds, discovery.time_limit)
+        outcome = search_odes(scorer, proposers, candidates, discovery.rounds, discovery.time_limit)
         return OdeDiscovery(series, runs, *outcome, seed)
 
     found = searched(discovery, problem)
@@ -76,12 +71,7 @@ def discover_odes(
     conclusion = method.report_odes(found)
     notes = [f"The data fit best with {name} interpolated as '{x}'." for name, x in kinds.items()]
     if sizes[0][0].hidden and conclusion.findings.verdict == "determined":
-        plain = replace(
-            discovery, hidden=(), rounds=0, evolution=discovery.evolution._replace(iterations=0)
-        )
-        with suppress(ComputationError):  # as a rule, nothing without the state can even be solved
-            other = searched(plain, replace(problem, model=without_latent(problem.model)), {})
-            conclusion = conclusion if is_better(found, other) else with_no_need(conclusion, other)
+        conclusion = doubted_if_needless(conclusion, found)
     if sizes[1:]:
         notes.append(f"The data call for {_COUNTS[len(found.series.discovery.hidden)]}.")
     return conclusion.with_findings(interpolation=kinds, notes=(*conclusion.findings.notes, *notes))

@@ -1,10 +1,16 @@
 """How many hidden states the data call for: one more is tried while a pattern is left."""
 
+from dataclasses import replace
+
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.laws.terms import is_timed
 from hode.core.methods.method import OdeDiscovery
+from hode.core.methods.smoothing_proposers import smoothing_proposers
+from hode.core.model.latent import without_latent
+from hode.core.propose.smoothed_series import SmoothedSeries
 from hode.core.search.misfit import CLEAR
 from hode.core.search.ranking import laws_text
+from hode.core.search.trajectory_scorer import TrajectoryScorer
 
 
 def may_lack_a_state(found: OdeDiscovery) -> bool:
@@ -29,8 +35,24 @@ def is_better(larger: OdeDiscovery, smaller: OdeDiscovery) -> bool:
     return ours < theirs - CLEAR
 
 
-def with_no_need(conclusion: Conclusion, plain: OdeDiscovery) -> Conclusion:
-    """Return the conclusion in doubt, since a system without hidden states does as well."""
-    text = laws_text(plain.scorer.problem, plain.ranking.finalists[0].refit.candidate)
+def doubted_if_needless(conclusion: Conclusion, found: OdeDiscovery) -> Conclusion:
+    """Return the conclusion in doubt, if a system without the hidden states does as well.
+
+    Proposals are enough to show that. As a rule, none of them comes near.
+    """
+    tasks, winner, whole = (
+        found.scorer.tasks,
+        found.ranking.finalists[0].refit,
+        found.scorer.problem,
+    )
+    problem = replace(whole, model=without_latent(whole.model))
+    series = SmoothedSeries(replace(found.series.discovery, hidden=()), problem)
+    scorer, nothing = TrajectoryScorer(problem, tasks), [()] * len(problem.model.unknowns)
+    [propose] = smoothing_proposers(series, nothing, found.seed, tasks).first
+    scorer.offer("Without hidden states", propose(scorer, 0))
+    rivals = scorer.ranked(1.0)
+    if not rivals or winner.evidence.score() < rivals[0].evidence.score() - CLEAR:
+        return conclusion
+    text = laws_text(problem, rivals[0].candidate)
     reason = f"The data do not call for a hidden state: {text} explains them as well."
     return conclusion.with_findings(verdict="ambiguous", reasons=(reason,))
