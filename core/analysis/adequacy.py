@@ -14,6 +14,7 @@ from hode.core.search.misfit import CLEAR, Diagnosis
 USEFUL = 0.8  # of the variance, that an approximation explains
 _NO_BETTER_THAN_NOISE = 0.5  # of the variance
 _NETWORK_BETTER = 3.0  # times
+_REMEMBERED = 10.0  # nats for a further state: enough, although drift is known only on a grid
 _UNDECIDED = -1.5  # nats of evidence for a misfit against drift
 
 
@@ -76,6 +77,8 @@ def signs_of_misfit(
         yield "The residuals follow a pattern, and are not the independent errors of this fit."
     elif structure.drifts and diagnosis.instead > _UNDECIDED:
         yield "The residuals follow a pattern, which could be drift or a missing term."
+    elif structure.drifts and diagnosis.memory > _REMEMBERED:
+        yield "The residuals follow a pattern, which the past explains better than any drift does."
     if network_misses is not None and not structure.drifts:
         ratios = checked.misses(problem) / np.maximum(network_misses, problem.floor)
         for j in np.flatnonzero(ratios > _NETWORK_BETTER):

@@ -81,7 +81,7 @@ def _missing_state(problem: Problem, ranking: Ranking) -> Iterator[str]:
     """Yield a hint if a misfit has a memory, or if only terms in the time could follow the data."""
     presumed = any(unknown.vocabulary.autonomous for unknown in problem.model.unknowns)
     timed = presumed and is_timed(ranking.finalists[0].refit.candidate)
-    if timed or ranking.diagnosis.memory > CLEAR * ranking.variance_inflation:
+    if timed or ranking.diagnosis.memory > CLEAR:
         sign = "The equations need the time" if timed else "The misfit depends on the past"
         yield (
             f"{sign}, which a further state that was not measured would explain. "
