@@ -171,10 +171,13 @@ def _unknowns(
     document: Document, section: DiscoverSection, discovery: Discovery, arguments: dict[str, Expr]
 ) -> Iterator[Unknown]:
     """Yield each variable's rate as an unknown, with the rules that the user states for it."""
-    signs = _by_name(document, "never", section.never, discovery.variables)
-    zeros = _by_name(document, "zero_when", section.zero_when, discovery.variables)
+    signs = _by_name(document, "never", section.never, section.variables)
+    zeros = _by_name(document, "zero_when", section.zero_when, section.variables)
+    # The zero of a hidden state means nothing until its coordinate is chosen.
+    hidden = set(discovery.variables) - set(section.variables)
+    known = {name: formula for name, formula in arguments.items() if name not in hidden}
     for variable, rate in zip(discovery.variables, discovery.rates, strict=True):
-        groups = vanishing(document, ("discover", "zero_when"), zeros.get(variable, ()), arguments)
+        groups = vanishing(document, ("discover", "zero_when"), zeros.get(variable, ()), known)
         vocabulary = discovery.vocabulary._replace(zeros=groups)
         yield Unknown(rate, tuple(arguments), vocabulary, SIGNS[signs.get(variable)])
 

@@ -65,9 +65,8 @@ def discover_odes(
         if not may_lack_a_state(found):
             break
         tasks.note(f"Trying again with {' and '.join(discovery.hidden)} hidden")
-        if not is_better(other := searched(discovery, replace(problem, model=larger.model)), found):
-            break
-        found = other
+        other = searched(discovery, replace(problem, model=larger.model))
+        found = other if is_better(other, found) else found
     conclusion = method.report_odes(found)
     notes = [f"The data fit best with {name} interpolated as '{x}'." for name, x in kinds.items()]
     if sizes[0][0].hidden and conclusion.findings.verdict == "determined":

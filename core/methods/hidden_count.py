@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.laws.terms import is_timed
 from hode.core.methods.method import OdeDiscovery
 from hode.core.methods.smoothing_proposers import smoothing_proposers
-from hode.core.model.latent import without_latent
+from hode.core.model.latent import latent_states, without_latent
 from hode.core.propose.smoothed_series import SmoothedSeries
 from hode.core.search.misfit import CLEAR
 from hode.core.search.ranking import laws_text
 from hode.core.search.trajectory_scorer import TrajectoryScorer
+
+_REPEATED = 0.02  # of its standard deviation: what the others may leave of such a state
 
 
 def may_lack_a_state(found: OdeDiscovery) -> bool:
@@ -32,7 +36,19 @@ def is_better(larger: OdeDiscovery, smaller: OdeDiscovery) -> bool:
         one.score(inflation) + one.data_cost * (min(counts) / count - 1) / inflation
         for one, count in zip(evidences, counts, strict=True)
     )
-    return ours < theirs - CLEAR
+    return ours < theirs - CLEAR and not _repeats_a_state(larger)
+
+
+def _repeats_a_state(found: OdeDiscovery) -> bool:
+    """Whether a hidden state is only a linear function of the other states, all along the record."""
+    nodes = found.ranking.finalists[0].refit.fit.nodes
+    for state in latent_states(found.scorer.problem.model):
+        others = np.vstack([np.delete(nodes, state, axis=0), np.ones(nodes.shape[1])]).T
+        others /= np.linalg.norm(others, axis=0) + 1e-300
+        left = nodes[state] - others @ np.linalg.lstsq(others, nodes[state])[0]
+        if left.std() <= _REPEATED * nodes[state].std():
+            return True
+    return False
 
 
 def doubted_if_needless(conclusion: Conclusion, found: OdeDiscovery) -> Conclusion:

@@ -55,16 +55,28 @@ def from_latent_starts(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
         one._replace(fit=with_nodes(problem, one.fit, one.fit.nodes))
         for one in starts(problem, base)
     ]
-    fits: Sequence[Proposal] = [_full_polynomials(problem, one) for one in guesses]
-    for tightness, count in _STAGES:
-        work = partial(_refitted, problem, Round(tightness, _ITERATIONS, 0.1))
-        fitted = filter(None, tasks("Fitting the hidden states", work, fits[:count]))
-        fits = sorted(fitted, key=lambda one: one.evidence.data_cost)
+    # Linear systems are fitted apart: they need no good guess, but seldom fit as closely.
+    fits = [
+        *_best_fits(scorer, guesses, linear=False),
+        *_best_fits(scorer, guesses, linear=True)[:1],
+    ]
     thinned = tasks("Seeking coordinates", partial(_sparse_systems, problem), fits)
     direct = tasks(
         "Regressing on each guess", partial(from_library, problem, native.NARROW), guesses
     )
     return [*_in_turn(thinned), *_in_turn([proposals[:_DIRECT] for proposals in direct])]
+
+
+def _best_fits(
+    scorer: TrajectoryScorer, guesses: Sequence[Reference], linear: bool
+) -> list[Proposal]:
+    """Return the closest of the full systems that are fitted from each guess."""
+    fits = [_full_polynomials(scorer.problem, one, linear) for one in guesses]
+    for tightness, count in _STAGES:
+        work = partial(_refitted, scorer.problem, Round(tightness, _ITERATIONS, 0.1))
+        fitted = filter(None, scorer.tasks("Fitting the hidden states", work, fits[:count]))
+        fits = [*sorted(fitted, key=lambda one: one.evidence.data_cost)]
+    return fits
 
 
 def _in_turn(lists: Sequence[list[Proposal]]) -> Iterator[Proposal]:
@@ -73,13 +85,14 @@ def _in_turn(lists: Sequence[list[Proposal]]) -> Iterator[Proposal]:
         yield from (one[rank] for one in lists if rank < len(one))
 
 
-def _full_polynomials(problem: Problem, reference: Reference) -> Proposal:
+def _full_polynomials(problem: Problem, reference: Reference, linear: bool) -> Proposal:
     """Return the full polynomials that follow a reference's rates."""
     arguments, latent = problem.arguments_along(reference.fit), latent_names(problem.model)
 
     def regressed(unknown: Unknown, rate: np.ndarray) -> Law:
         plain = [name for name in unknown.arguments if name != TIME]
-        every = [m for d in range(4 if len(plain) <= _CUBIC else 3) for m in monomials(plain, d)]
+        degree = 1 if linear else 3 if len(plain) <= _CUBIC else 2
+        every = [m for d in range(degree + 1) for m in monomials(plain, d)]
         every = [m for m in every if len(plain) <= _QUADRATIC or sum(map(m.count, latent)) < 2]
         terms = [term(Factor(Name(name)) for name in m) for m in every]
         terms = [one for one in terms if keeps_rules(unknown.vocabulary, one, arguments)]

@@ -39,12 +39,7 @@ def without_latent(model: Model) -> Model:
     latent, gone = latent_states(model), set(latent_names(model))
     kept = [i for i in range(len(model.states)) if i not in latent]
     unknowns = (
-        one._replace(
-            arguments=tuple(name for name in one.arguments if name not in gone),
-            vocabulary=one.vocabulary._replace(
-                zeros=tuple(filter(gone.isdisjoint, one.vocabulary.zeros))
-            ),
-        )
+        one._replace(arguments=tuple(name for name in one.arguments if name not in gone))
         for k, one in enumerate(model.unknowns)
         if k not in latent.values()
     )

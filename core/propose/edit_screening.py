@@ -95,17 +95,16 @@ class EditScreening:
             lengths = regression.fitness(squares + floor) + cost - saved[:, None]
             for kind in range(1 + _SLOPES):
                 of_kind = np.where(constants == kind, lengths, np.inf).ravel()
-                best = np.argpartition(of_kind, min(_LOOKED_AT * most, len(of_kind) - 1))[
-                    : _LOOKED_AT * most
-                ]
+                looked_at = min(_LOOKED_AT * most, len(of_kind))
+                best = np.argpartition(of_kind, looked_at - 1)[:looked_at]
                 best, found = best[np.argsort(of_kind[best], kind="stable")], dict[tuple, Edit]()
                 for row, j in (divmod(i, len(place)) for i in best[np.isfinite(of_kind[best])]):
                     if len(found) == most:
                         break
                     new = term(offered[stem[j]] + self._pieces[place[j]])
                     if (row, new.shape) not in found and self._allows(new, parent, options[row]):
-                        edit = Edit(_replaced(parent, options[row], new), squares[row, j])
-                        found.setdefault((row, new.shape), edit)
+                        edited = _replaced(parent, options[row], new)
+                        found[row, new.shape] = Edit(edited, squares[row, j])
                 yield from found.values()
         yield from self._splittings(parent, blocks)[:most]
         free = span @ free_of(())
@@ -131,8 +130,8 @@ class EditScreening:
             for new in widened(one, self._plain, regression.arguments):
                 change = regression.compared(regression.at_points(new) - regression.at_points(one))
                 beyond, along = change - span @ (change @ span), change @ free
-                squares = target @ target - (along @ target) ** 2 / (
-                    beyond @ beyond + along @ along
+                squares = target @ target - (along @ target) ** 2 / np.sum(
+                    np.r_[beyond, along] ** 2
                 )
                 if np.isfinite(squares) and self._allows(new, parent, (i,)):
                     found.append(Edit(_replaced(parent, (i,), new), max(float(squares), 0.0)))

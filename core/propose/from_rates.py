@@ -20,7 +20,7 @@ from hode.core.propose.sparse_laws import tuned_laws
 from hode.core.tasks import Tasks
 
 _PLAIN_SIZES = (0.01, 100.0)  # values of such a size keep their units, and so their plain numbers
-_MOST_ROWS, _INDEPENDENT = 200, 30.0  # of a fitted rate that is regressed on
+_MOST_ROWS, _INDEPENDENT = 500, 30.0  # of a fitted rate that is regressed on
 _TUNED = 12  # laws for each unknown
 _SHORT, _TUNED_SHORT = 5, 2  # and of each count of numbers up to this one, the best two
 
@@ -47,8 +47,12 @@ def on_fitted_rates(problem: Problem, reference: Reference) -> list[Regression]:
     """Return the regressions on the rates that fitted equations give, which have no noise."""
     found, floor = [], accuracy(problem, reference)
     for arguments, values, vocabulary in targets(problem, reference):
-        rows = sparse.eye_array(len(values), format="csr")[:: 1 + len(values) // _MOST_ROWS]
-        found.append(Regression(arguments, values, rows, _INDEPENDENT, floor, vocabulary))
+        stride = 1 + len(values) // _MOST_ROWS
+        thinned, rows = (
+            {n: x[::stride] for n, x in arguments.items()},
+            sparse.eye_array(len(values[::stride]), format="csr"),
+        )
+        found.append(Regression(thinned, values[::stride], rows, _INDEPENDENT, floor, vocabulary))
     return found
 
 

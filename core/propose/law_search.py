@@ -29,6 +29,7 @@ _PLAIN_LAW, _PRECISE = 20.0, (300.0, 550.0)
 # more briefly, which takes this share of the patience.
 _IDENTITY, _RESPELLING = 1e-4, 0.15
 _AFFORDABLE = 500  # points, beyond which the patience falls in proportion
+_MOST_POINTS = 20_000  # beyond these, the values of all edits would take gigabytes
 _MOST_EDITED = 45
 _MOST_NUMBERS = 14
 _MOST_STARTS = 2  # of one shape
@@ -79,6 +80,8 @@ def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
 
     for seed in seeds:
         keep(seed)
+    if len(regression.values) > _MOST_POINTS:
+        return ranked()
     screening = EditScreening(regression, _productions(regression, ranked()))
     edited: set[tuple[Shape, ...]] = set()
     tried: Counter[tuple[Shape, ...]] = Counter()

@@ -12,6 +12,7 @@ import numpy as np
 
 from hode.core.expression.tree import Name
 from hode.core.inference.problem import Problem
+from hode.core.laws.constraints import keeps_rules
 from hode.core.laws.terms import Factor, Term, all_terms, arguments_of, law, term
 from hode.core.model.latent import latent_names, latent_states
 from hode.core.propose.proposal import Proposal
@@ -71,7 +72,9 @@ class Coordinates:
 
         rows = np.flatnonzero(problem.mesh.distinct)
         rows = rows[np.linspace(0, len(rows) - 1, _POINTS).astype(int)]
-        arguments = {name: x[rows] for name, x in problem.arguments_along(fit).items()}
+        self._arguments = arguments = {
+            name: x[rows] for name, x in problem.arguments_along(fit).items()
+        }
         self._path = np.vstack([np.ones(_POINTS), fit.nodes[:, rows]]) / self._sizes[:, None]
         self._others = np.array(
             [Term(1.0, x).values(arguments) * np.ones(_POINTS) for x in self._rests]
@@ -89,7 +92,10 @@ class Coordinates:
             for group, j in np.argwhere(keep):
                 powers = [Factor(Name(model.states[i - 1])) for i in self._monomials[j] if i]
                 terms.append(term([*powers, *self._rests[group]], float(row[group, j])))
-            laws.append(law(t for t in terms if set(arguments_of(t.shape)) <= {*unknown.arguments}))
+            terms = [one for one in terms if set(arguments_of(one.shape)) <= {*unknown.arguments}]
+            laws.append(
+                law(t for t in terms if keeps_rules(unknown.vocabulary, t, self._arguments))
+            )
         scaled = np.vstack([np.ones(fit.nodes.shape[1]), fit.nodes]) / self._sizes[:, None]
         nodes = (self._sizes[:, None] * (change @ scaled))[1:]
         return Proposal(

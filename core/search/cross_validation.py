@@ -9,6 +9,7 @@ import numpy as np
 
 from hode.core.expression.tree import Name
 from hode.core.laws.grammar import Grammar
+from hode.core.laws.own_motifs import own_forms
 from hode.core.laws.relations import Relation
 from hode.core.laws.terms import Shape, Term, law
 from hode.core.laws.tokens import Product, Tokens, shape_of
@@ -163,10 +164,21 @@ class CrossValidation:
             for dropped in terms:
                 self._offer(lead, [product for product in terms if product != dropped])
 
+    def _to_tune(self) -> list[ScoredRelation]:
+        """Return the leaders, and the best of each length with one of the user's free constants.
+
+        Until that is tuned, a longer equation may well fit better.
+        """
+        own, shortest = own_forms(self.tokens.discovery.vocabulary), dict[int, ScoredRelation]()
+        for one in self._leaders(len(self._best)) if own else ():
+            if any(form in own for shape in one.relation.shapes for form in shape):
+                shortest.setdefault(len(one.relation.law), one)
+        return [*self._leaders(_TUNED), *shortest.values()]
+
     def _tune_leaders(self) -> list[Product]:
         """Tune the constants of the leaders, and return the terms that this changed."""
         axes, changed = {axis: tests.points for axis, tests in self.form.test_functions.items()}, []
-        for relation, *_ in self._leaders(_TUNED):
+        for relation, *_ in self._to_tune():
             lead, *terms = relation.products
             starts = [terms, with_phases(relation, axes), without_phases(relation)]
             if not any(factor.constants for product in terms for factor in product):

@@ -230,7 +230,8 @@ class _Regression:
                 laws[k] += (Term(values[i], term.factors, i >= free),)
             for k in {k for k, _ in added}:
                 laws[k] = law(laws[k])
-            shares = np.abs(subset.coefficients) / pool.natural[picks]
+            with np.errstate(over="ignore"):  # beside an empty law, nothing is small
+                shares = np.abs(subset.coefficients) / pool.natural[picks]
             slight = self._slight(removed, added, shares.tolist())
             yield Move(Proposal(tuple(laws), self.parent.fit), change, essential, slight)
 

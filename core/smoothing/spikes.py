@@ -66,7 +66,8 @@ def _excess(series: _Series, least: np.ndarray) -> np.ndarray:
     rows, misses, errors, local, surest = _misses(series, np.arange(len(least)), window)
     usual = np.median(np.abs(misses / errors)) / ndtri(0.75)
     limit = -stdtrit(len(rows) / 2, _FALSE_ALARM / 2 / len(rows))
-    excess[rows] = surest / np.maximum(limit * errors * np.fmax(usual, local), least[rows])
+    with np.errstate(invalid="ignore"):  # a constant series has no spike, and no scale for one
+        excess[rows] = surest / np.maximum(limit * errors * np.fmax(usual, local), least[rows])
     return excess
 
 
