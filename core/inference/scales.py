@@ -15,7 +15,7 @@ from hode.core.model.system import Model
 # Of the mean. Solvers and doubles hold about ten digits of a value, and the noise floor asks for
 # six digits of its spread.
 _LEAST_SPREAD = 1e-4
-HIDDEN_SPREAD = 0.03  # the same for a hidden state, which a first fit may have left all but still
+_HIDDEN_SPREAD = 0.03  # the same for a hidden state, which a first fit may have left all but still
 _DECADES = 10.0 ** np.arange(-15, 16)
 _MOST_EXPERIMENTS = 60  # that are looked at
 _RESAMPLED_POINTS = 2048  # of the even grid on which a time scale is found
@@ -79,7 +79,7 @@ def scales_along(model: Model, at: Conditions, states: np.ndarray, time: float) 
     other state by that state's size in `time`. An unknown is also large enough to cancel the known
     terms beside it.
     """
-    least = np.where(np.isin(model.states, model.hidden_states), HIDDEN_SPREAD, _LEAST_SPREAD)
+    least = np.where(np.isin(model.states, model.hidden_states), _HIDDEN_SPREAD, _LEAST_SPREAD)
     sizes = np.where(np.ptp(states, axis=1) > 0, spread(states, least), np.abs(states[:, 0]))
     n, zero = len(states), np.zeros((len(model.unknowns), len(at.t)))
 

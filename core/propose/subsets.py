@@ -52,6 +52,8 @@ class Regressors(NamedTuple):
     def of(cls, columns: np.ndarray, kind: np.ndarray, span: np.ndarray) -> "Regressors":
         """Return the regressors of `columns`, (columns, rows), whose kinds are integers."""
         norms = np.sqrt(np.einsum("cr,cr->c", columns, columns))
+        if not np.all(finite := np.isfinite(norms)):  # a response that overflows explains nothing
+            columns, norms = np.where(finite[:, None], columns, 0.0), np.where(finite, norms, 0.0)
         return cls((columns,), norms, kind, span, span @ columns.T / np.maximum(norms, _TINY))
 
     @classmethod

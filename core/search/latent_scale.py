@@ -4,7 +4,7 @@ import numpy as np
 
 from hode.core.expression.tree import Name, call, substitute
 from hode.core.inference.problem import Fit, Problem
-from hode.core.inference.scales import HIDDEN_SPREAD, spread
+from hode.core.inference.scales import spread
 from hode.core.laws.canonical import expand
 from hode.core.laws.latent_terms import anchors
 from hode.core.laws.terms import Term, all_terms, arguments_of
@@ -33,7 +33,7 @@ def with_nodes(problem: Problem, fit: Fit, nodes: np.ndarray) -> Fit:
         fit.parameters._replace(shared=np.array(shared), per_experiment=each)
     )
     latent, sizes = list(latent_states(model)), fit.sizes.copy()
-    sizes[latent] = spread(nodes[latent], HIDDEN_SPREAD) + 1e-300
+    sizes[latent] = spread(nodes[latent]) + 1e-300
     return fit._replace(parameters=values, nodes=nodes, sizes=sizes)
 
 

@@ -171,10 +171,12 @@ def _with_latent_sizes(problem: Problem, fit: Fit) -> tuple[Fit, bool]:
     """Return a fit with the present sizes of its latent states, and whether one has collapsed.
 
     Gaps are measured in those sizes, so they have not been closed in a state that has shrunk.
+    Its origin is arbitrary, so its mean does not count: a large coefficient could amplify the
+    gaps of a state that is all but constant, and follow any data with them.
     """
     if not (latent := list(latent_states(problem.model))):
         return fit, False
-    sizes, spread = fit.sizes.copy(), scales.spread(fit.nodes[latent], scales.HIDDEN_SPREAD)
+    sizes, spread = fit.sizes.copy(), np.std(fit.nodes[latent], axis=1)
     sizes[latent] = np.where(spread > 0, spread, sizes[latent])
     return fit._replace(sizes=sizes), bool(np.any(_COLLAPSE * sizes < fit.sizes))
 
