@@ -96,6 +96,17 @@ def test_the_sparsest_coordinate_is_found_again(shift, multiple):
     assert proposal().structure in [one.structure for one in in_sparser_coordinates(PROBLEM, mixed)]
 
 
+def test_a_state_that_acts_only_through_its_square_is_replaced_by_that():
+    root = proposal(("1.2*x - 0.45*x*h**2", "0.14*x*h - 0.4*h"), lambda x, h: np.sqrt(h))
+    [square] = [
+        x for x in in_sparser_coordinates(PROBLEM, root) if x.structure == proposal().structure
+    ]
+    np.testing.assert_allclose(square.fit.nodes, proposal().fit.nodes)
+    np.testing.assert_allclose(rates(square), rates(proposal()))
+    scores = [refit(PROBLEM, SEARCH, one).evidence.score() for one in (square, root)]
+    assert scores[0] < scores[1]
+
+
 def test_systems_that_differ_only_in_their_coordinate_are_one_answer():
     winner = refit(PROBLEM, SEARCH, proposal())
     logarithm = proposal(("1.2*x - 0.45*x*exp(h)", "0.28*x - 0.8"), lambda x, h: np.log(h))

@@ -40,7 +40,7 @@ def is_better(larger: OdeDiscovery, smaller: OdeDiscovery) -> bool:
 
 
 def _repeats_a_state(found: OdeDiscovery) -> bool:
-    """Whether a hidden state is only a linear function of the other states, all along the record."""
+    """Whether a hidden state is only a linear function of the others, all along the record."""
     nodes = found.ranking.finalists[0].refit.fit.nodes
     for state in latent_states(found.scorer.problem.model):
         others = np.vstack([np.delete(nodes, state, axis=0), np.ones(nodes.shape[1])]).T

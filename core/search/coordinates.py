@@ -4,6 +4,7 @@ An affine change h -> s*(h + a*x + b) turns polynomials in the states into polyn
 is held as polynomials, one for each product of inputs and functions that its terms have.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from itertools import combinations_with_replacement
@@ -197,8 +198,25 @@ def in_sparser_coordinates(problem: Problem, parent: Proposal) -> list[Proposal]
     """Return a candidate in its sparsest coordinates, without the terms that all but cancel."""
     if not latent_states(problem.model) or not (found := Coordinates(problem, parent)).changeable:
         return []
-    return [
-        found.changed(change, least)
-        for change in found.sparsest(_SLIGHT[1], _BEAM + 2)
-        for least in _SLIGHT
-    ]
+    changes = found.sparsest(_SLIGHT[1], _BEAM + 2)
+    affine = [found.changed(change, least) for change in changes for least in _SLIGHT]
+    return [*affine, *_in_powers(problem, parent)]
+
+
+def _in_powers(problem: Problem, parent: Proposal) -> Iterator[Proposal]:
+    """Yield a candidate with h**p as its state, where h and h'/h enter only through that power."""
+    for state, own in latent_states(problem.model).items():
+        h, laws = Factor(Name(problem.model.states[state])), list(enumerate(parent.candidate))
+        power = math.gcd(*(t.factors.count(h) - (k == own) for k, one in laws for t in one))
+        if power < 2:
+            continue
+        candidate, nodes = [], parent.fit.nodes.copy()
+        for k, one in laws:
+            terms = []
+            for old in one:
+                degree = (old.factors.count(h) - (k == own)) // power + (k == own)
+                factors = [*(factor for factor in old.factors if factor != h), *[h] * degree]
+                terms.append(term(factors, old.coefficient * (power if k == own else 1)))
+            candidate.append(law(terms))
+        nodes[state] **= power
+        yield Proposal(tuple(candidate), with_nodes(problem, parent.fit, nodes))

@@ -43,6 +43,7 @@ class Move(NamedTuple):
     change: float  # the predicted change of the score
     essential: bool  # worth a refit whatever the prediction
     slight: bool  # it only adds small terms, for which the prediction is all but exact
+    rewritten: bool = False  # it is its parent in another coordinate, with a trajectory of its own
 
 
 def neighbours(
@@ -75,9 +76,8 @@ def neighbours(
         if change < limit:
             moves.append(Move(Proposal(candidate, parent.fit), change, False, False))
     for other in in_sparser_coordinates(problem, parent) if anew else ():
-        moves.append(
-            Move(other, regression.cost(other.candidate) - regression.parent_cost, True, False)
-        )
+        change = regression.cost(other.candidate) - regression.parent_cost
+        moves.append(Move(other, change, essential=True, slight=False, rewritten=True))
     return [*moves, *_all_at_once(parent, moves)]
 
 

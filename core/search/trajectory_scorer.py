@@ -250,6 +250,12 @@ class TrajectoryScorer:
         for _, move in wanted:
             if len(proposals) < self._effort.moves + move.essential * self._effort.essential:
                 proposals.setdefault(move.proposal.variant, move.proposal)
+        # That a structure failed along one latent trajectory says nothing of it along another.
+        for score, move in sorted(predicted, key=lambda pair: -pair[0]):
+            earlier = self.refits.get(move.proposal.structure)
+            gave = earlier.evidence.score(variance_inflation) if earlier else np.inf
+            if move.rewritten and score < min(leader, gave - REACH):
+                proposals[move.proposal.variant] = move.proposal
         self.offer(label, [*proposals.values(), *admitted])
         inflation = self.variance_inflation
         return self.leader.evidence.score(inflation) < before.evidence.score(inflation) - _PROGRESS
