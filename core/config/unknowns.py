@@ -107,6 +107,13 @@ def _tokens(
     return families, list(dict.fromkeys(user_tokens)), tuple(own_motifs)
 
 
+def _is_factor(name: str, tree: Expr) -> bool:
+    """Whether a name only multiplies or divides the rest of a tree."""
+    if isinstance(tree, Call) and tree.op in ("*", "/"):
+        return all(_is_factor(name, part) for part in tree.args if name in names(part))
+    return tree == Name(name)
+
+
 def read_motif(
     scope: Scope, key: Key, text: str, meaning: Callable[[Key, str], Expr]
 ) -> Expr | None:
@@ -117,6 +124,8 @@ def read_motif(
     [tree] = read_candidates(scope.document, key, [text], lambda _, name: Name(name))
     if not (constants := [name for name in names(tree) if not scope.knows(name)]):
         return None
+    if len(constants) == 1 and _is_factor(constants[0], tree):
+        return None  # a term has a coefficient anyway, so this is rather a misspelt variable
     meanings = {name: meaning(key, name) for name in names(tree) if name not in constants}
     if all(isinstance(value, Number) for value in meanings.values()):
         hint = suggestion(constants[0], scope.kinds)

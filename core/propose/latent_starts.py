@@ -16,7 +16,6 @@ from hode.core.inference.scales import spread
 from hode.core.model import equations
 from hode.core.model.latent import latent_states
 from hode.core.propose.reference import Reference
-from hode.core.smoothing.splines import smooth_curve
 
 _NEAR_ZERO = 0.2  # of its size: where m is smaller, the rate says little of h
 _SMOOTHING = 0.15  # time scales, over which h is carried across such places
@@ -27,6 +26,8 @@ def smoothed(problem: Problem) -> Reference | None:
 
     It is None if some other state is neither measured nor the rate of one that is.
     """
+    from hode.core.smoothing.splines import smooth_curve  # slow to import, and seldom needed
+
     model, mesh, record, latent = (
         problem.model,
         problem.mesh,

@@ -24,7 +24,7 @@ _PROGRESS = 1.0  # nats
 # A law that takes more nats to describe may only approximate a shorter one. For each further nat,
 # one more law is edited in vain, if the data are precise enough to tell. The patience grows from
 # nothing to that between so many nats that the best law explains.
-_PLAIN_LAW, _PRECISE = 20.0, (300.0, 550.0)
+_PLAIN_LAW, _PRECISE = 20.0, (200.0, 550.0)
 # No approximation leaves so small a share of the negligible squares. Such a law can only be spelt
 # more briefly, which takes this share of the patience.
 _IDENTITY, _RESPELLING = 1e-4, 0.15
@@ -90,7 +90,9 @@ def searched(regression: Regression, seeds: Iterable[Law]) -> list[Law]:
         before, waiting = shortest[0], (one for one in ranked(floor) if _shapes(one) not in edited)
         best = found[_shapes(ranked()[0])]
         patience = _patience(regression, best)
-        if idle > patience or (parent := next(waiting, None)) is None:
+        if idle > patience:  # the best itself may yet lose a factor
+            waiting = (one for one in [best.law] if _shapes(one) not in edited)
+        if (parent := next(waiting, None)) is None:
             break
         edited.add(_shapes(parent))
         # A prediction is only linear. Any law shorter than an elaborate one may tune to the truth.

@@ -30,7 +30,8 @@ _SIGNIFICANT = 2.5  # standard errors, for an autocorrelation
 _LEAST_INDEPENDENT = 25  # measurements, however smooth the residuals are
 # Misfits as shares of the spread, and how many measurements they are worth. A term of ten nats must
 # so halve an error of 0.3%, and take a fifth off one of 10%.
-_MISFITS, _WORTH_OF_MISFITS = (0.003, 0.1), (13.0, 50.0)
+SLIGHT_MISFIT = 0.003
+_MISFITS, _WORTH_OF_MISFITS = (SLIGHT_MISFIT, 0.1), (13.0, 50.0)
 _LONG_RECORD = 10.0  # rows for each of those, without which a misfit is worth only the least
 
 

@@ -15,6 +15,7 @@ from hode.core.model.latent import latent_states
 from hode.core.propose.proposal import Proposal
 from hode.core.propose.reference import Reference
 from hode.core.search.effort import Effort
+from hode.core.search.evidence import SLIGHT_MISFIT
 from hode.core.search.latent_scale import in_normal_scale
 from hode.core.search.moves import Move, neighbours
 from hode.core.search.noise_averaging import averaged_over_noise
@@ -257,8 +258,25 @@ class TrajectoryScorer:
             if move.rewritten and score < min(leader, gave - REACH):
                 proposals[move.proposal.variant] = move.proposal
         self.offer(label, [*proposals.values(), *admitted])
+        if not self._has_gained_on(before) and (longer := self._longer_for_precise_data()):
+            self.offer(label, longer)
+        return self._has_gained_on(before)
+
+    def _has_gained_on(self, before: Refit) -> bool:
+        """Whether the leader is clearly better than an earlier one."""
         inflation = self.variance_inflation
         return self.leader.evidence.score(inflation) < before.evidence.score(inflation) - _PROGRESS
+
+    def _longer_for_precise_data(self) -> list[Proposal]:
+        """Return proposals that were too long, if precise data still leave a misfit.
+
+        No move promises much against a misfit, but one of these may leave none at all.
+        """
+        precise = self.problem.noise_level(self.closest_fit.fit) < SLIGHT_MISFIT
+        if not (precise and self.variance_inflation > 1):
+            return []
+        sized = (one for one in self._waiting if tape_size_for(self.problem, one) <= LARGEST_TAPE)
+        return self._enlarge_tape(list(sized))
 
     def _enlarge_tape(self, promising: Sequence[Proposal]) -> list[Proposal]:
         """Allow longer laws if only they promise to beat the leader. That costs a compilation.
