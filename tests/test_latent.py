@@ -1,6 +1,7 @@
 """Systems with states that were not measured, and that no known equation holds."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from hode.core.propose.proposal import Proposal
 from hode.core.search.coordinates import Coordinates, in_sparser_coordinates
 from hode.core.search.equivalence import Equivalence
 from hode.core.search.latent_scale import in_normal_scale, with_nodes
+from hode.core.search.moves import neighbours
 from hode.core.search.refit import SEARCH, refit
 
 SECTION = (
@@ -105,6 +107,14 @@ def test_a_state_that_acts_only_through_its_square_is_replaced_by_that():
     np.testing.assert_allclose(rates(square), rates(proposal()))
     scores = [refit(PROBLEM, SEARCH, one).evidence.score() for one in (square, root)]
     assert scores[0] < scores[1]
+
+
+def test_a_fit_whose_response_overflows_has_no_moves():
+    fitted = refit(PROBLEM, SEARCH, proposal())
+    assert neighbours(PROBLEM, 1.0, fitted)
+    unstable = replace(fitted, fit=fitted.fit._replace(nodes=1e80 * fitted.fit.nodes))
+    with np.errstate(all="ignore"):
+        assert neighbours(PROBLEM, 1.0, unstable) == []
 
 
 def test_systems_that_differ_only_in_their_coordinate_are_one_answer():

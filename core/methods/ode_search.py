@@ -48,13 +48,11 @@ def tuned_constants(scorer: TrajectoryScorer, number: int) -> list[Proposal]:
     if (plain or scorer.exact) and not scorer.doubtful:
         return []
     problem, closest, reference = scorer.problem, scorer.closest_fit, scorer.closest()
-    if len(problem.mesh.time) > _MOST_NODES:
-        regressions = on_fitted_rates(problem, reference)
-    else:
-        regress = partial(
-            LawResponse(problem, closest).regression, variance_inflation=scorer.variance_inflation
-        )
+    if len(problem.mesh.time) <= _MOST_NODES and (response := LawResponse.of(problem, closest)):
+        regress = partial(response.regression, variance_inflation=scorer.variance_inflation)
         regressions = list(map(regress, range(len(closest.candidate))))
+    else:
+        regressions = on_fitted_rates(problem, reference)
     jobs = list(zip(regressions, closest.candidate, strict=True))
     return combine(
         reference, scorer.tasks("Editing laws", lambda job: tuned_and_edited(*job), jobs)

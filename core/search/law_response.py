@@ -6,8 +6,9 @@ regression on the measurements themselves, with their real noise, also where its
 
 import numpy as np
 
+from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.multiple_shooting import Round
-from hode.core.inference.problem import Problem
+from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.response import response
 from hode.core.inference.schur_complement import SchurComplement
 from hode.core.laws.terms import count_numbers, law_values
@@ -25,9 +26,14 @@ _FELT = 1e-7  # of the strongest direction
 class LawResponse:
     """The whitened residuals of a refit, less what the per-experiment values could absorb."""
 
-    def __init__(self, problem: Problem, fitted: Refit) -> None:
+    @classmethod
+    def of(cls, problem: Problem, fitted: Refit) -> "LawResponse | None":
+        """Return the response of a refit, or None if it is so unstable that this overflows."""
         shooting, fit = prepare(problem, fitted)
         found = shooting.run(fit, _GAPS)[1]
+        return cls(problem, fitted, fit, found) if np.isfinite(found.whitened).all() else None
+
+    def __init__(self, problem: Problem, fitted: Refit, fit: Fit, found: Linearised) -> None:
         table = found.whitened[problem.mesh.measured.T]
         table, local = np.split(table, [1 + fit.parameters.common_size], axis=1)
         widths, noise = (

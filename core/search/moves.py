@@ -61,7 +61,9 @@ def neighbours(
     library, from the parent's other laws, and from those that were `proposed` for each unknown.
     """
     limit = worst - parent.evidence.score(variance_inflation)
-    regression = _Regression(problem, parent, variance_inflation, limit, proposed)
+    if not (response := LawResponse.of(problem, parent)):
+        return []
+    regression = _Regression(problem, parent, response, variance_inflation, limit, proposed)
     places = [(k, i) for k, one in enumerate(parent.candidate) for i in range(len(one))]
     unknowns = range(len(parent.candidate))
     moves = list(regression.replace([], unknowns, _LOCAL))
@@ -138,6 +140,7 @@ class _Regression:
         self,
         problem: Problem,
         parent: Refit,
+        response: LawResponse,
         variance_inflation: float,
         limit: float,
         proposed: Sequence[Sequence[Term]],
@@ -146,7 +149,6 @@ class _Regression:
         self.problem, self.parent, self.known = problem, parent, informed_prior(problem.model)
         self.proposed = proposed or [()] * len(parent.candidate)
         self.points, self.limit = problem.record.counts.sum() / variance_inflation, limit
-        response = LawResponse(problem, parent)
         table, self.floor = response.table, response.floor
         self.number_cost = response.number_cost(variance_inflation)
         self.parent_cost = self.cost(parent.candidate)
