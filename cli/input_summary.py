@@ -8,6 +8,7 @@ from hode.core.expression.parse import read_back
 from hode.core.expression.text import readable
 from hode.core.report.layout import TextSection, aligned, columns, sections, wrapped
 
+_SIGNS = {1: "<", 0: "", -1: ">"}
 _NAMES_SHOWN = 12
 _DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
 
@@ -61,12 +62,12 @@ def _table(inputs: dict[str, Any]) -> Iterator[TextSection]:
         start = "an estimated value" if text.endswith("(0)") else _formula(text)
         states.append((state, kind, f"starts at {start}"))
     values = [(name, "fixed", f"{value:g}") for name, value in inputs["fixed"].items()]
-    values += [
-        (name, "estimated for each experiment" if name in each else "estimated", bounds(entry))
-        for name, entry in inputs["estimated"].items()
-    ]
+    varying = {name: f"{kind} between subjects" for name, kind in inputs["population"].items()}
+    how = dict.fromkeys(each, "estimated for each experiment") | varying
+    values += [(n, how.get(n, "estimated"), bounds(x)) for n, x in inputs["estimated"].items()]
     unknowns = (
         ", ".join([f"{name}({', '.join(arguments)})", *inputs["stated"][name]])
+        + (f", with numbers that are {varying[name]}" if name in varying else "")
         for name, arguments in inputs["unknown"].items()
     )
     if "discover" not in inputs:
@@ -107,7 +108,8 @@ def _record(data: dict[str, Any], held_out: bool) -> Iterator[str]:
         yield from wrapped([f"left out, for lack of any measurement: {', '.join(names)}"])
     span, table = "from {:g} to {:g}".format, []
     for name, entry in data["observed"].items():
-        formula = "" if entry["formula"] == name else f"= {_formula(entry['formula'])}"
+        kind = "the increment of " if entry["increment"] else ""
+        formula = "" if entry["formula"] == name else f"= {kind}{_formula(entry['formula'])}"
         source = f"'{entry['column']}'" if "column" in entry else ""
         if source and entry["stated_sd"]:
             source += ", with stated SDs"
@@ -115,6 +117,7 @@ def _record(data: dict[str, Any], held_out: bool) -> Iterator[str]:
             counts = f"{entry['train']} values"
         else:
             counts = f"{entry['train']} to train on, {entry['validation']} to validate"
+        counts += f"; {entry['censored']} censored" if entry["censored"] else ""
         limits = span(*entry["range"]) if "range" in entry else ""
         table.append((name, source, limits, counts, formula))
     for kind in ("covariate", "input"):
@@ -134,6 +137,9 @@ def _first_rows(data: dict[str, Any]) -> Iterator[list[str]]:
         yield ["experiment", *header] if named else header
     for row in data["first_rows"]:
         numbers = ["-" if x is None else f"{x:.10g}" for x in (row["t"], *row["values"])]
+        numbers[1:] = (
+            _SIGNS[side] + x for side, x in zip(row["censored"], numbers[1:], strict=True)
+        )
         yield [row["experiment"], *numbers] if named else numbers
 
 

@@ -40,7 +40,7 @@ def verdict_on_misfit(
         worst = int(np.argmin(explained))
         reason = f"The equations explain only {max(explained[worst], 0):.0%} of the variation in"
         return Verdict("poor-fit", [*misfits, f"{reason} {names[worst]}."])
-    scales = (" in its logarithm" if kind.relative else "" for kind in problem.model.noise)
+    scales = (kind.scale and f" in {kind.scale}" for kind in problem.model.noise)
     listed = "; ".join(
         f"{_percent(share)} in {name} (RMS miss {miss:.2g}{scale})"
         for name, share, miss, scale in zip(names, explained, misses, scales, strict=True)
@@ -63,11 +63,12 @@ def signs_of_misfit(
     """Yield a sentence for each sign that the residuals are more than noise."""
     observation, names = problem.observation, [one.name for one in problem.model.observed]
     structure, excess = observation.structure, observation.overdispersion(checked.noise)
-    for j in np.flatnonzero(excess > 1):
-        yield (
-            f"The residuals of {names[j]} are {np.sqrt(excess[j]):.2g} times as large as its "
-            "stated standard deviations."
-        )
+    for j in np.flatnonzero(excess > 1).tolist():
+        expected = "its stated standard deviations."
+        if observation.noise[j].counted:
+            expected = "those of Poisson counts. `noise: negative-binomial` allows for that."
+        times = f"{np.sqrt(excess[j]):.2g} times"
+        yield f"The residuals of {names[j]} are {times} as large as {expected}"
     if diagnosis.patterns:
         listed = " and ".join(names[j] for j in diagnosis.patterns)
         yield f"The residuals of {listed} follow a pattern that is too smooth to be noise."
@@ -81,7 +82,7 @@ def signs_of_misfit(
         yield "The residuals follow a pattern, which the past explains better than any drift does."
     if network_misses is not None and not structure.drifts:
         ratios = checked.misses(problem) / np.maximum(network_misses, problem.floor)
-        for j in np.flatnonzero(ratios > _NETWORK_BETTER):
+        for j in np.flatnonzero(ratios > _NETWORK_BETTER).tolist():
             yield f"The network fits {names[j]} {ratios[j]:.2g} times closer than any equation."
         if np.any(ratios > _NETWORK_BETTER):
             yield _what_might_help(problem.model)

@@ -16,17 +16,18 @@ from hode.core.analysis.estimates import (
 )
 from hode.core.analysis.experimental_design import plan_measurements
 from hode.core.analysis.noise_description import describe_noise
+from hode.core.analysis.population import with_population
 from hode.core.analysis.posterior import draw_models
 from hode.core.analysis.standard_errors import all_errors
 from hode.core.expression.text import DIGITS
-from hode.core.expression.tidy import tidy
+from hode.core.expression.tidy import tidy, total
 from hode.core.expression.tree import Expr, Number, names, substitute
 from hode.core.findings.fit import Findings
 from hode.core.findings.systems import RankedSystem, Scores
 from hode.core.inference.multiple_shooting import Round
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.solution import CheckedSolution, Solution
-from hode.core.laws.constraints import clipped_if_needed
+from hode.core.laws.constraints import clipped, clipped_if_needed
 from hode.core.laws.monomials import left_out
 from hode.core.laws.terms import Candidate, all_terms, spell
 from hode.core.model.latent import latent_names
@@ -60,6 +61,7 @@ class Revision(NamedTuple):
     structure: NoiseStructure
     level: np.ndarray  # that the structure refers to
     origin: float = 0.0
+    dispersion: np.ndarray | None = None  # of counts
 
 
 class Conclusion(NamedTuple):
@@ -79,8 +81,10 @@ class Conclusion(NamedTuple):
         """Return the problem as the search ended on it."""
         if self.revision is None:
             return problem
-        outliers, structure, level, origin = self.revision
+        outliers, structure, level, origin, dispersion = self.revision
         problem = Problem.of(problem.model, problem.record.without(outliers))
+        if dispersion is not None:
+            problem = problem.with_observation(replace(problem.observation, dispersion=dispersion))
         return replace(problem, origin=origin).with_noise(structure, level)
 
 
@@ -94,14 +98,19 @@ def conclude(
     coefficients = describe_coefficients(
         laws, errors.law, model.argument_names, model.tokens | problem.clock, taken
     )
-    ambiguous, useful = verdict.label == "ambiguous", verdict.label != "poor-fit"
+    # The plans are for one more experiment, which tells little about a population.
+    plannable = verdict.label == "ambiguous" and not model.effects
+    useful = verdict.label != "poor-fit"
     conclusion = conclusion_of(problem, fitted_system(problem, winner), winner.checked, errors)
     conclusion = with_ranking(problem, conclusion, ranking, verdict, [0]).with_findings(
         digits=digits_needed(problem, winner),
         scores=_finalist_scores(problem, winner),
         coefficients=coefficients,
         covariances=describe_covariance(problem, ranking, numbers_by_name(coefficients)),
-        advice=plan_measurements(problem, ranking, tasks) if ambiguous else (),
+        advice=plan_measurements(problem, ranking, tasks) if plannable else (),
+    )
+    conclusion = conclusion._replace(
+        findings=with_population(problem, ranking, conclusion.findings)
     )
     # Around equations that are of no use, a band would only mislead.
     draws, failed = draw_models(problem, ranking, seed, tasks) if useful else ([], 0)
@@ -123,7 +132,13 @@ def conclusion_of(
         scores=_scores(problem, checked),
     )
     level = np.zeros(observation.values.shape) if observation.level is None else observation.level
-    revision = Revision(problem.record.set_aside, observation.structure, level, problem.origin)
+    revision = Revision(
+        problem.record.set_aside,
+        observation.structure,
+        level,
+        problem.origin,
+        observation.dispersion,
+    )
     return Conclusion(findings, system, revision=revision)
 
 
@@ -176,6 +191,20 @@ def fitted_system(problem: Problem, finalist: Finalist) -> FittedSystem:
     return FittedSystem(solution, signed_laws(problem, laws, solution.fit), candidate)
 
 
+def individual_laws(problem: Problem, system: FittedSystem) -> tuple[Expr, ...]:
+    """Return a system's laws, with the factor of its random effect on each number that has one."""
+    model = problem.model
+    if not (model.effects and system.candidate):
+        return system.laws
+    effects, laws = {(effect.of, effect.number): effect for effect in model.effects}, []
+    for unknown, law, typical in zip(model.unknowns, system.candidate, system.laws, strict=True):
+        numbers = enumerate(Number(x) for term in law for x in term.numbers)
+        own = (e.scaled(x) if (e := effects.get((unknown.name, k))) else x for k, x in numbers)
+        written = clipped(unknown, total(term.expression(own) for term in law))
+        laws.append(substitute(written, problem.clock) if (unknown.name, 0) in effects else typical)
+    return tuple(laws)
+
+
 def signed_laws(problem: Problem, laws: Sequence[Expr], fit: Fit) -> tuple[Expr, ...]:
     """Return the laws in the data's time, each clipped at zero if it could take a wrong sign."""
     unknowns = problem.model.unknowns
@@ -223,14 +252,13 @@ def _equations(problem: Problem, system: FittedSystem) -> dict[str, Any]:
 
 def _scores(problem: Problem, checked: CheckedSolution) -> Scores:
     """Return the scores on the training data."""
-    likelihood = problem.observation.neg_log_likelihood(checked.noise)
-    return Scores(train_rmse=checked.rmse, neg_log_likelihood=likelihood)
+    return Scores(train_rmse=checked.rmse, neg_log_likelihood=checked.neg_log_likelihood(problem))
 
 
 def _finalist_scores(problem: Problem, finalist: Finalist) -> Scores:
-    """Return a finalist's scores. Under dependent noise, only the filter has its likelihood."""
+    """Return a finalist's scores. The likelihood of dependent residuals is that of its fit."""
     scores = _scores(problem, finalist.checked)
-    if problem.observation.structure.dependent:
+    if not problem.independent:
         return scores.updated(neg_log_likelihood=finalist.refit.evidence.data_cost)
     return scores
 

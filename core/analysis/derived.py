@@ -1,5 +1,7 @@
 """Formulas of the parameters, with errors by the delta method."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -23,12 +25,12 @@ def derived_values(
 
     One that cannot change sign within the parameters' bounds gets its interval in the logarithm.
     """
-    values = evaluate(quantity.formula, _scope(problem, fit)) * np.ones(
+    values = evaluate(quantity.formula, scope_of(problem, fit)) * np.ones(
         len(problem.record.experiments)
     )
     if ranking is None:
         return [DerivedValue(value=value) for value in values]
-    errors = _standard_errors(problem, quantity.formula, ranking)
+    errors = delta_errors(problem, quantity.formula, ranking)
     with np.errstate(all="ignore"):
         reach = ndtri(0.975) * errors * np.array([[-1], [1]])
         logarithmic = _keeps_its_sign(problem, quantity.formula, fit) & (values != 0)
@@ -40,17 +42,20 @@ def derived_values(
     ]
 
 
-def _scope(problem: Problem, fit: Fit) -> dict[str, np.ndarray]:
-    """Return each estimate and covariate in every experiment."""
+def scope_of(problem: Problem, fit: Fit, laws: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    """Return each estimate and covariate in every experiment, and the numbers named in `laws`."""
     model, at = problem.model, problem.conditions(fit).at(problem.mesh.restart)
     scope = dict(zip(model.signals, at.exogenous, strict=True))
+    scope |= zip(laws, fit.parameters.law, strict=False)
     return scope | dict(zip((e.name for e in model.estimated), at.estimates, strict=True))
 
 
-def _standard_errors(problem: Problem, formula: Expr, ranking: Ranking) -> np.ndarray:
+def delta_errors(
+    problem: Problem, formula: Expr, ranking: Ranking, laws: Sequence[str] = ()
+) -> np.ndarray:
     """Return the error in each experiment. It is finite if no free direction moves the formula."""
     refit, model = ranking.finalists[0].refit, problem.model
-    evidence, scope = refit.evidence, _scope(problem, refit.fit)
+    evidence, scope = refit.evidence, scope_of(problem, refit.fit, laws)
     each, count = evidence.per_experiment, len(problem.record.experiments)
 
     def slope(name: str, width: np.ndarray) -> np.ndarray:
@@ -61,8 +66,8 @@ def _standard_errors(problem: Problem, formula: Expr, ranking: Ranking) -> np.nd
         return (above - below) / (2 * _STEP) * np.ones(count)
 
     common, own = np.zeros((count, len(evidence.widths))), np.zeros((count, len(each.widths)))
-    for index, estimate in enumerate(model.shared):
-        common[:, index] = slope(estimate.name, evidence.widths[index])
+    for index, name in enumerate([*(estimate.name for estimate in model.shared), *laws]):
+        common[:, index] = slope(name, evidence.widths[index])
     for index, estimate in enumerate(model.per_experiment):
         own[:, index] = slope(estimate.name, each.widths[index])
     sizes = np.hypot(np.linalg.norm(common, axis=1), np.linalg.norm(own, axis=1))
@@ -79,7 +84,7 @@ def _standard_errors(problem: Problem, formula: Expr, ranking: Ranking) -> np.nd
 
 def _keeps_its_sign(problem: Problem, formula: Expr, fit: Fit) -> bool:
     """Whether the formula has one sign at random values, decades apart, within the bounds."""
-    rng, scope = np.random.default_rng(0), _scope(problem, fit)
+    rng, scope = np.random.default_rng(0), scope_of(problem, fit)
     drawn = {name: rng.choice(values, _SAMPLES) for name, values in scope.items()}
     for estimate in problem.model.estimated:
         values = drawn[estimate.name] * rng.lognormal(0, 5, _SAMPLES)

@@ -1,6 +1,6 @@
 """The numbers of a fit as findings: estimates, coefficients and their covariance."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 import numpy as np
@@ -22,7 +22,10 @@ _ROLES = {"/": "K", "**": "n", "exp": "k", "tanh": "k", "sin": "omega", "cos": "
 
 
 def describe_values(problem: Problem, fit: Fit, errors: Parameters | None = None) -> Findings:
-    """Return the estimates and initial values. What differs by experiment is the first one's."""
+    """Return the estimates and initial values. What differs by experiment is the first one's.
+
+    In a population they are the typical ones, also in each experiment.
+    """
     model, record = problem.model, problem.record
     experiments = list(_experiments(problem, fit, errors))
     differing = {estimate.name for estimate in model.per_experiment}
@@ -48,6 +51,7 @@ def _experiments(
     """Yield the values that hold in each experiment."""
     model = problem.model
     starts = problem.conditions(fit).at(problem.mesh.restart)
+    starts.estimates[len(model.declared) :] = 0
     initial = equations.initial_state(model, starts)
     for index, experiment in enumerate(problem.record.experiments):
         stderrs = errors.of_experiment(index).tolist() if errors else [None] * len(model.estimated)
@@ -55,7 +59,7 @@ def _experiments(
         fitted = {e.name: FittedValue(value=x, stderr=s) for e, x, s in zip(*columns, strict=True)}
         yield FittedExperiment(
             name=experiment.name,
-            parameters={e.name: fitted[e.name] for e in model.estimated if not e.state},
+            parameters={e.name: fitted[e.name] for e in model.declared if not e.state},
             initial={
                 state: fitted.get(initial_name(state), FittedValue(value=value)).updated(
                     estimated=initial_name(state) in fitted
@@ -125,6 +129,24 @@ def numbers_by_name(coefficients: Mapping[str, Sequence[Coefficient]]) -> dict[s
     """Return every number of the laws, in the order of `Parameters.law`."""
     terms = (term for law in coefficients.values() for term in law)
     return {str(one.name): one for term in terms for one in (term, *term.constants)}
+
+
+def with_numbers_changed(
+    findings: Findings, change: Callable[[str | None, FittedValue], FittedValue]
+) -> Findings:
+    """Return the findings with `change` applied to each estimate and each number of a law."""
+    coefficients = {
+        law: [
+            change(term.name, term).updated(constants=[change(c.name, c) for c in term.constants])
+            for term in terms
+        ]
+        for law, terms in findings.coefficients.items()
+    }
+    return findings.updated(
+        parameters={name: change(name, entry) for name, entry in findings.parameters.items()},
+        initial={s: change(initial_name(s), entry) for s, entry in findings.initial.items()},
+        coefficients=coefficients,
+    )
 
 
 def describe_covariance(problem: Problem, ranking: Ranking, laws: Iterable[str]) -> Covariance:

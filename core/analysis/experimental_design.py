@@ -6,6 +6,7 @@ factors. All of it is linear in the numbers, so no candidate is refitted.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -16,13 +17,13 @@ from scipy.special import softmax
 from hode.core.analysis.verdict import PINNED, value_sizes
 from hode.core.data.points import Points
 from hode.core.findings.fit import MeasurementPlan
-from hode.core.inference.problem import Fit, Problem
+from hode.core.inference.problem import Problem
 from hode.core.inference.solution import Solution
 from hode.core.model import equations
 from hode.core.model.latent import latent_names
 from hode.core.model.noise import linked
 from hode.core.search.ranking import Ranking
-from hode.core.solvers.adaptive import solve
+from hode.core.solvers.adaptive import Integration
 from hode.core.tasks import Tasks
 
 _MOST_CANDIDATES = 12
@@ -91,7 +92,10 @@ class _Planner:
         self.sample = np.sort(longest[:: 1 + len(longest) // _MOST_EXPERIMENTS])
         self.main = int(longest[0])  # the experiment that plans name times in
         self.first, self.last = float(record.starts[self.main]), float(record.ends[self.main])
-        noise = problem.observation.assumed_sd(winner.checked.noise)
+        observation = problem.observation
+        counted = np.sqrt(1 + observation.dispersion * np.nanmean(record.values, axis=0).clip(0))
+        noise = observation.assumed_sd(winner.checked.noise)
+        noise = np.where([kind.dispersed for kind in observation.noise], counted, noise)
         self.noise = noise * np.sqrt(ranking.variance_inflation)
         # Each planned point stands for this many rows at the record's own density.
         self.density = np.sqrt(record.counts.mean() / _POINTS / len(self.sample))
@@ -191,22 +195,19 @@ class _Planner:
         path = solution.at(self.problem, points)
         share = np.exp(np.mean(np.log(self.noise / self.problem.spread)))
         states = path.states / (share * self.candidates[0].refit.fit.sizes[:, None])
-        return np.concatenate([self._observed(solution.fit, points, path.states), states.ravel()])
+        return np.concatenate([self._observed(solution, points, path), states.ravel()])
 
     def _restarted(
         self, points: Points, start: np.ndarray, solution: Solution, rough: bool = False
     ) -> np.ndarray:
         """Return the observed quantities over their noise, solved from other initial values."""
-        fit, solver = solution.fit, solution.solver(self.problem, rough)
-        starts = {(self.main, self.first): start}
-        path = solve(self.problem.model, solution.law, fit.parameters, points, solver, starts)
-        return self._observed(fit, points, path.states)
+        solution = replace(solution, restarts={(self.main, self.first): start})
+        return self._observed(solution, points, solution.at(self.problem, points, rough))
 
-    def _observed(self, fit: Fit, points: Points, states: np.ndarray) -> np.ndarray:
+    def _observed(self, solution: Solution, points: Points, path: Integration) -> np.ndarray:
         """Return the observed quantities in units of the noise, flattened."""
-        model = self.problem.model
-        values = equations.observe(model, self.problem.conditions(fit, points), states)
-        return np.ravel(linked(model.noise, values) / self.noise[:, None])
+        values = solution.observed(self.problem, points, path)
+        return np.ravel(linked(self.problem.model.noise, values) / self.noise[:, None])
 
     def _predict(self, function: Callable[[Solution], np.ndarray]) -> list[_Prediction]:
         """Return a function of each candidate's solution, linearised by finite differences."""

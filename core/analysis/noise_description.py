@@ -21,7 +21,7 @@ _COARSE = 2.0  # standard deviations of the noise: a finer step adds little to i
 def describe_noise(problem: Problem, checked: CheckedSolution) -> dict[str, Any]:
     """Return the fields of the findings that speak of the noise."""
     observation, fit = problem.observation, checked.solution.fit
-    sizes = observation.assumed_sd(fit.noise if observation.structure.dependent else checked.noise)
+    sizes = observation.assumed_sd(checked.noise if problem.independent else fit.noise)
     names = [quantity.name for quantity in problem.model.observed]
     found = {
         "noise": dict(zip(names, sizes, strict=True)),
@@ -49,6 +49,8 @@ def _of_quantity(problem: Problem, j: int, sd: float) -> NoiseDescription:
         else None,
         rounding=step if step > _COARSE * sd else None,
         outliers=int(record.set_aside[:, j].sum()),
+        censored=int(observation.limits[:, j].sum()) or None,
+        dispersion=observation.dispersion[j] if kind.dispersed else None,
     )
 
 

@@ -15,8 +15,9 @@ from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.solution import Solution, restarts_at
 from hode.core.model.latent import latent_states
 from hode.core.model.parameters import Array, NormalPrior
+from hode.core.search.population import PopulationRefit
 from hode.core.search.ranking import Finalist, Ranking
-from hode.core.search.refit import prepare
+from hode.core.search.refit import Refit, prepare
 from hode.core.tasks import Tasks
 
 DRAWS = 79  # a further one falls between the second lowest and the second highest 95% of the time
@@ -29,6 +30,7 @@ _NORMAL, _LINEAR = 2500.0, Round(1e4, 4, 0.05)
 _TOWARDS_BOUND = 0.8  # the share of the way to a bound that a draw's start may go
 _SLIP = 4.0  # of a merit, which counts twice the negative log-likelihood
 _SAME_COORDINATE = 0.3  # of a latent state's size
+_SURE = 3.0  # standard errors from 0; and the largest step in a logarithm
 _EXACT = 2.0  # times the noise floor
 
 
@@ -44,7 +46,9 @@ def draw_models(
     ]
     shares = np.cumsum(weights) / weights.sum()
     picks = np.searchsorted(shares, (np.arange(DRAWS) + 0.5) / DRAWS)
-    if not picks.any() and np.all(ranking.finalists[0].checked.noise < _EXACT * problem.floor):
+    if not (picks.any() or problem.model.effects) and np.all(
+        ranking.finalists[0].checked.noise < _EXACT * problem.floor
+    ):
         return [], 0
     jobs = [(ranking.finalists[pick], [seed, number]) for number, pick in enumerate(picks)]
     draws = tasks(
@@ -66,6 +70,9 @@ def _draw(
     """Return one draw of a finalist's numbers, or None if its refit fails."""
     finalist, rng = job[0], np.random.default_rng(job[1])
     shooting, fit = prepare(problem, finalist.refit.freed())
+    if problem.model.effects:
+        drawn = _of_population(problem, variance_inflation, finalist.refit, fit, rng)
+        return Solution(shooting.law, drawn)
     evidence, mesh, best = finalist.refit.evidence, problem.mesh, fit.parameters
     widths, padding = evidence.widths, (0, best.common_size - len(evidence.widths))
     inflation = variance_inflation * problem.bessel_correction(len(widths))
@@ -81,12 +88,12 @@ def _draw(
         step = evidence.covariance_root(inflation) @ rng.normal(size=len(widths))
         return Solution(shooting.law, moved(fit, step))
     noise = problem.observation.assumed_sd(fit.noise) * np.sqrt(inflation)
-    shaken = mesh.target + noise[:, None] * problem.node_noise.draw(rng)
+    shaken = noise[:, None] * problem.node_noise.draw(rng)
     pull, each = rng.normal(size=len(widths)) / widths, evidence.per_experiment.widths.ravel()
     shifts = np.concatenate([np.pad(widths**2 * pull, padding), each * rng.normal(size=len(each))])
     precision = np.concatenate([np.pad(widths**-2.0, padding), each**-2.0])
     prior = NormalPrior(best.with_flat(best.flat + shifts), best.with_flat(precision))
-    shooting = shooting._replace(prior=prior, target=shaken, kicks=rng.normal(size=fit.nodes.shape))
+    shooting = shooting._replace(prior=prior, shaken=shaken, kicks=rng.normal(size=fit.nodes.shape))
     fit = fit._replace(noise=noise)
     if pinned > _PINNED:
         drawn, found, _ = shooting.run(fit, _LINEAR if pinned > _NORMAL else _NEARBY)
@@ -99,6 +106,42 @@ def _draw(
     return (
         Solution(shooting.law, refitted, restarts_at(mesh, refitted, nodes)) if refitted else None
     )
+
+
+def _of_population(
+    problem: Problem, variance_inflation: float, refit: Refit, fit: Fit, rng: np.random.Generator
+) -> Fit:
+    """Return a draw of the typical values, the spreads and each subject's effects.
+
+    It is normal, in the logarithm of each number whose sign is sure, and needs no refit.
+    """
+    evidence, best, subjects = refit.evidence, fit.parameters, problem.record.subjects
+    inflation = variance_inflation * problem.bessel_correction(0)
+    root, (widths, covariances, follows) = (
+        evidence.covariance_root(inflation),
+        evidence.per_experiment,
+    )
+    step, common = root @ rng.normal(size=len(root)), best.common
+    values = common[: len(step)]
+    signed = (np.abs(values) > _SURE * np.linalg.norm(root, axis=1)) | (values > 0) & (
+        problem.space.logarithmic(len(best.law)).common[: len(step)] > 0
+    )
+    factors = np.exp(np.clip(step / np.where(signed, values, np.inf), -_SURE, _SURE))
+    values[:] = np.where(signed, values * factors, values + step)
+    variances, axes = np.linalg.eigh(covariances)
+    own = np.sqrt(variances.clip(0)) * rng.normal(size=(subjects.max() + 1, len(widths)))[subjects]
+    shifts = np.einsum("eab,eb->ea", axes, own) - follows @ (step / evidence.widths)
+    moved = best.with_common(common)._replace(
+        per_experiment=best.per_experiment + shifts.T * widths
+    )
+    errors = (
+        refit.errors.of_sd / widths[:, 0]
+        if isinstance(refit, PopulationRefit)
+        else 0 * widths[:, 0]
+    )
+    spreads = fit.spreads * np.abs(1 + errors * rng.normal(size=len(errors)))[:, None]
+    bounds = problem.space.bounds(len(best.law))
+    return fit._replace(parameters=moved.map(_within, best, *bounds), spreads=spreads)
 
 
 def _along_a_ridge(shooting: Shooting, start: Fit, finalist: Fit) -> Fit | None:

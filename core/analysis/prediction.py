@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from hode.core.analysis.conclusion import FittedSystem
 from hode.core.data.points import Points, Restart
@@ -20,6 +22,7 @@ from hode.core.model.system import TIME, Model, Quantity
 from hode.core.solvers.adaptive import Integration, solve
 
 _OUTSIDE = 0.1  # of the range that the data cover
+_SUBJECTS, _MOST_SOLVES = (79, 999), 10_000  # drawn from a population; and in all experiments
 
 
 class Variant(NamedTuple):
@@ -33,10 +36,17 @@ class Variant(NamedTuple):
     continues_the_fit: bool  # so a chaotic record keeps its segments
 
 
-def predicted(problem: Problem, variant: Variant, solution: Solution) -> Trajectory:
-    """Return the states, the observed and the derived quantities in a scenario."""
+def predicted(
+    problem: Problem, variant: Variant, solution: Solution, effects: np.ndarray | None = None
+) -> Trajectory:
+    """Return the states, the observed and the derived quantities in a scenario.
+
+    With `effects`, the subject who has those takes the place of everyone.
+    """
     model, points = variant.model, variant.points
     parameters = parameters_in(problem, variant, solution.fit.parameters)
+    if effects is not None:
+        parameters.per_experiment[:] = effects[:, None]
 
     def integrate(points: Points, restarts: Mapping[Restart, np.ndarray]) -> Integration:
         solver = solution.solver(problem)
@@ -60,18 +70,37 @@ def predicted(problem: Problem, variant: Variant, solution: Solution) -> Traject
         for index, states in enumerate(before.states.T):
             pairs = zip(model.states, states, strict=True)
             restarts[index, start] = np.array([variant.resets.get(s, x) for s, x in pairs])
-    path, at = integrate(points, restarts), points.conditions(model, parameters)
-    scope = equations.named_values(model, at, path.states)
+    path = integrate(points, restarts)
+
+    def formulas(at: Points) -> np.ndarray:
+        states = (path if at is points else integrate(at, restarts)).states
+        return equations.observe(model, at.conditions(model, parameters), states)
+
+    scope = equations.named_values(model, points.conditions(model, parameters), path.states)
     series = dict(zip(model.states, path.states, strict=True))
-    for name, formula in (*model.observed, *variant.derived):
+    series |= zip(dict(model.observed), points.observed(model, formulas), strict=True)
+    for name, formula in variant.derived:
         series[name] = evaluate(formula, scope) * np.ones(len(points.time))
     return Trajectory(points, series, path.failure)
+
+
+def virtual_subjects(
+    solutions: Sequence[Solution], experiments: int
+) -> list[tuple[Solution, np.ndarray]]:
+    """Return subjects that span a population: each a draw of it, and its own effects.
+
+    Their effects form a Latin hypercube, whose quantiles are steadier than a random sample's.
+    """
+    count, rng = int(np.clip(_MOST_SOLVES // experiments, *_SUBJECTS)), np.random.default_rng(0)
+    quantiles = np.tile(ndtri((np.arange(count) + 0.5) / count), (len(solutions[0].fit.spreads), 1))
+    pairs = zip(cycle(solutions), rng.permuted(quantiles, axis=1).T)
+    return [(solution, solution.fit.spreads @ standard) for solution, standard in pairs]
 
 
 def parameters_in(problem: Problem, variant: Variant, fitted: Parameters) -> Parameters:
     """Return the numbers for a scenario. A new experiment gets the medians of the fitted ones."""
     space, wanted = problem.space, [one.name for one in variant.points.experiments]
-    each = typical_parameters(fitted, len(wanted)).per_experiment
+    each = typical_parameters(problem, fitted, len(wanted)).per_experiment
     places = {name: index for index, name in enumerate(space.experiments)}
     for index, name in enumerate(wanted):
         if name in places and len(each):

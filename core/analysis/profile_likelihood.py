@@ -8,9 +8,12 @@ from scipy.special import ndtri, stdtrit
 from hode.core.analysis.standard_errors import standard_errors
 from hode.core.findings.estimates import ConfidenceInterval, LikelihoodProfile
 from hode.core.inference.multiple_shooting import Round, Shooting
+from hode.core.inference.noise_update import with_noise_after
+from hode.core.inference.population.maximum import maximise
 from hode.core.inference.problem import Fit, Problem
+from hode.core.search.population import as_fitted
 from hode.core.search.ranking import Ranking
-from hode.core.search.refit import noise_after, prepare
+from hode.core.search.refit import prepare
 
 _ROUNDS = (Round(30, 8, 0.1), Round(1e4, 20, 1e-3), Round(1e4, 20, 1e-3))
 _RISE = 0.4  # of the root of the deviance, that a step aims for
@@ -35,7 +38,8 @@ def critical_deviance(problem: Problem, fitted: int) -> float:
 
     Where the noise is estimated too, this gives Student's interval in a linear model.
     """
-    count, correction = problem.record.counts.sum(), problem.bessel_correction(fitted)
+    record, correction = problem.record, problem.bessel_correction(fitted)
+    count = record.subjects.max() + 1 if problem.model.effects else record.counts.sum()
     if correction == 1:
         return float(ndtri(0.975) ** 2)
     spare = count / correction
@@ -90,9 +94,12 @@ def _one_side(
 def _refitted(shooting: Shooting, fit: Fit) -> tuple[Fit, float]:
     """Return the best fit near a start, and its negative log-likelihood; infinite on failure."""
     problem = shooting.problem
+    if problem.model.effects:
+        maximum = maximise(shooting, fit, fit.effect_sd > 0)
+        return (as_fitted(problem, maximum)[0], maximum.modes.value) if maximum else (fit, math.inf)
     for plan in _ROUNDS:
         fit, found = shooting.resolved(fit, plan)
         if not np.isfinite(found.merit):
             return fit, math.inf
-        fit = fit._replace(noise=noise_after(problem, fit, found))
-    return fit, problem.observation.neg_log_likelihood(fit.noise)
+        fit, neg_log_likelihood = with_noise_after(problem, fit, found)
+    return fit, neg_log_likelihood

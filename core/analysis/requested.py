@@ -5,13 +5,13 @@ from functools import partial
 
 from hode.core.analysis.conclusion import Conclusion, ranking_of
 from hode.core.analysis.derived import derived_values
-from hode.core.analysis.estimates import numbers_by_name
+from hode.core.analysis.estimates import numbers_by_name, with_numbers_changed
 from hode.core.analysis.profile_likelihood import profile_likelihood
-from hode.core.expression.tree import names
+from hode.core.expression.tree import names, substitute
 from hode.core.findings.estimates import FittedValue
 from hode.core.findings.fit import Findings
 from hode.core.inference.problem import Fit, Problem
-from hode.core.model.system import Quantity, initial_name
+from hode.core.model.system import Quantity
 from hode.core.search.ranking import Ranking
 from hode.core.tasks import Tasks
 
@@ -52,11 +52,13 @@ def _with_derived(
     for quantity in derived:
         values = derived_values(problem, quantity, fit, ranking)
         shown[quantity.name] = values[0]
-        if findings.experiments and differing.intersection(names(quantity.formula)):
-            shown[quantity.name], each[quantity.name] = (
-                values[0].updated(per_experiment=True),
-                values,
+        if (own := substitute(quantity.formula, model.individual)) != quantity.formula:
+            each[quantity.name] = derived_values(
+                problem, quantity._replace(formula=own), fit, ranking
             )
+        if findings.experiments and differing.intersection(names(quantity.formula)):
+            shown[quantity.name] = values[0].updated(per_experiment=True)
+            each.setdefault(quantity.name, values)
     if each:
         experiments = [
             one.updated(derived={name: values[index] for name, values in each.items()})
@@ -85,18 +87,5 @@ def _with_profiles(
     def profiled(name: str | None, entry: FittedValue) -> FittedValue:
         return entry.updated(profile=found[name][0]) if name in found else entry
 
-    coefficients = {
-        law: [
-            profiled(term.name, term).updated(
-                constants=[profiled(c.name, c) for c in term.constants]
-            )
-            for term in terms
-        ]
-        for law, terms in findings.coefficients.items()
-    }
-    return findings.updated(
-        parameters={name: profiled(name, entry) for name, entry in findings.parameters.items()},
-        initial={s: profiled(initial_name(s), entry) for s, entry in findings.initial.items()},
-        coefficients=coefficients,
-        profiles={name: profile for name, (_, profile) in found.items()},
-    )
+    profiles = {name: profile for name, (_, profile) in found.items()}
+    return with_numbers_changed(findings, profiled).updated(profiles=profiles)

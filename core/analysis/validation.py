@@ -58,7 +58,11 @@ def validated(problem: Problem, conclusion: Conclusion, unseen: Unseen, tasks: T
     later = tasks("Validating", solve, solutions if len(rows.times) else [best])
     misses = list(_misses(problem, best, rows, problem.model, later))
     if held:
-        along = tasks("Validating", _along(problem, held), solutions)
+        along = tasks(
+            "Validating",
+            _along(problem, held),
+            list(zip(solutions, [None, *range(len(solutions))], strict=False)),
+        )
         misses += _misses(problem, best, held.record, held.model, along)
     doubts = () if sure else findings.reasons
     if misses:
@@ -84,10 +88,10 @@ def _nudged(solution: Solution) -> list[Solution]:
     ]
 
 
-def _along(problem: Problem, held: Problem) -> Callable[[Solution], Trajectory]:
-    """Return the function that solves a fit along a held-out record."""
+def _along(problem: Problem, held: Problem) -> Callable[[tuple[Solution, int | None]], Trajectory]:
+    """Return the function that solves a fit, or a numbered draw, along a held-out record."""
     points = curve_points([start[None] for start in held.record.starts], held.record)
-    return lambda solution: trajectory_of(held, points, carried_over(problem, held, solution))
+    return lambda job: trajectory_of(held, points, carried_over(problem, held, *job))
 
 
 @np.errstate(all="ignore")
@@ -101,7 +105,7 @@ def _misses(
     observation, places = problem.observation, list(dict(problem.model.observed))
     if not len(record.times):
         return
-    sizes = check(problem, best).noise
+    sizes = best.fit.noise if problem.model.effects else check(problem, best).noise
     sizes = np.max([sizes, observation.assumed_sd(sizes), 10 * _NUDGE * problem.spread], axis=0)
     if observation.structure.process:  # it goes on adding up
         sizes *= np.sqrt(1 + np.ptp(record.times) / np.ptp(problem.record.times))
@@ -118,9 +122,12 @@ def _misses(
             relative = record.sd[rows, j] / noise.unit(values)
         elif growth := observation.structure.quantities[k].growth:
             relative = growth.relative_sd(values)
+        elif noise.counted:
+            relative = np.sqrt(1 + observation.dispersion[k] * values)
         sd = sizes[k] * relative / observation.typical_sd[k]
         doubt = np.nan_to_num(np.max(np.abs(others - forecast), axis=0), nan=np.inf)
         miss = np.nan_to_num(np.abs(forecast - noise.link(values)), nan=np.inf)
+        miss[record.sides[rows, j] * np.sign(predicted[0] - values) < 0] = 0
         beyond = (miss > 2 * doubt + _STANDARD_DEVIATIONS * sd) | np.isnan(predicted).all(axis=0)
         if beyond.mean() > _REFUTING and beyond.sum() > 1:
             variance = np.nanvar(np.r_[observation.targets[:, k], noise.link(values)])

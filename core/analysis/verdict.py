@@ -14,6 +14,7 @@ from hode.core.inference.problem import Problem
 from hode.core.laws.terms import Term, all_terms, is_timed, spell
 from hode.core.search.equivalence import Equivalence
 from hode.core.search.misfit import CLEAR
+from hode.core.search.population import PopulationRefit
 from hode.core.search.ranking import Finalist, Ranking, is_elaborate, laws_text
 from hode.core.search.refit import Refit
 
@@ -27,6 +28,9 @@ _PLAUSIBLE, _AS_CLOSE, _OTHERWISE = 1e-3, 2.0, 0.25
 PINNED = 0.35  # a standard error, as a share of the value: its sign is then all but sure
 _BEYOND_A_NETWORK = 25  # measurements: through fewer, a network can pass whatever they are
 _SPARE_MEASUREMENTS = 4  # beyond the fitted numbers, without which no fit can be judged
+_TANGLED = (
+    2.0  # times itself: the error of a spread that is needed, and so one of several that would do
+)
 _NAMED = 5  # experiments in a sentence
 AS_LIKELY = 3.0  # nats
 _NOT_REACHED = (
@@ -58,7 +62,9 @@ def judge(
         *_approximation(ranking),
         *_left_out(ranking),
         *_loose_values(problem, winner, errors, zeros),
-        *_loose_per_experiment_values(problem, ranking),
+        *(_loose_population if problem.model.effects else _loose_per_experiment_values)(
+            problem, ranking
+        ),
         *_other_optimum(problem, ranking, other_optima),
     ]
     if promised_gain(problem, winner.refit) > AS_LIKELY * ranking.variance_inflation:
@@ -214,7 +220,9 @@ def _loose_values(
     if loose.any():
         listed = "; ".join(f"{labels[i]} (± {errors[i]:.2g})" for i in np.flatnonzero(loose))
         yield f"The data only loosely fix {listed}."
-    count, fitted = problem.record.counts.sum(), len(errors) + parameters.per_experiment.size
+    spreads = np.count_nonzero(winner.refit.fit.spreads)
+    count = problem.record.counts.sum()
+    fitted = len(errors) + (spreads if model.effects else parameters.per_experiment.size)
     if count < fitted + _SPARE_MEASUREMENTS:
         yield f"{count} measurements are too few to test {fitted} fitted numbers."
 
@@ -245,6 +253,17 @@ def _loose_per_experiment_values(problem: Problem, ranking: Ranking) -> Iterator
             yield f"The data only loosely fix {estimate.name} {among(loose)}."
 
 
+def _loose_population(problem: Problem, ranking: Ranking) -> Iterator[str]:
+    """Yield a doubt about each spread that the data cannot tell from the others or from noise."""
+    winner = ranking.finalists[0].refit
+    errors = (
+        winner.errors.of_sd if isinstance(winner, PopulationRefit) else 0 * winner.fit.effect_sd
+    )
+    for effect, sd, error in zip(problem.model.effects, winner.fit.effect_sd, errors, strict=True):
+        if error > _TANGLED * sd > 0:
+            yield f"The data do not tell how much of the spread between subjects is in {effect.of}."
+
+
 def _other_optimum(problem: Problem, ranking: Ranking, others: Sequence[Finalist]) -> Iterator[str]:
     """Yield a doubt with the values of another optimum that is as likely and lies far away."""
     winner = ranking.finalists[0].refit
@@ -256,8 +275,10 @@ def _other_optimum(problem: Problem, ranking: Ranking, others: Sequence[Finalist
         behind = other.refit.evidence.data_cost - evidence.data_cost
         values = other.refit.parameters.estimates
         differing = np.flatnonzero(np.abs(values - best.estimates) > 3 * errors.estimates)
+        differing = differing[differing < len(best.shared)] if problem.model.effects else differing
         if behind / ranking.variance_inflation < AS_LIKELY and len(differing):
             labels, shown = problem.space.labels, differing[: len(best.shared) + _NAMED]
             listed = ", ".join(f"{labels[i]} = {values[i]:.4g}" for i in shown)
-            yield f"Quite different values fit as well: {listed}."
+            better = " or better" if behind < -AS_LIKELY else ""
+            yield f"Quite different values fit as well{better}: {listed}."
             return

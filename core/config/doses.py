@@ -24,6 +24,8 @@ class Schedule(NamedTuple):
     at: tuple[Expr | str, ...]  # text is a number or a date
     offsets: tuple[float, ...]  # of the repeats after each time
     duration: Expr  # in the columns of a dose's row, or else in covariates
+    place: int = 1  # of its state, from 1
+    compartment: int | None = None  # in a NONMEM record, if it is stated
 
     @property
     def row_columns(self) -> list[str]:
@@ -50,6 +52,8 @@ def resolve_dose(
                 raise error((*key, other), "the column already gives each dose's time and amount")
     elif section.amount is None or section.at is None:
         raise error(key, "give amount and at, or the column that holds the amounts")
+    elif section.compartment:
+        raise error((*key, "compartment"), "it selects rows of the table, and so needs column")
     if (section.every is None) != (section.count is None):
         raise error(key, "every and count go together")
 
@@ -67,4 +71,5 @@ def resolve_dose(
     lag = formula("lag", section.lag, free, 0.0)
     scope.add_lag((*key, "lag"), lag)
     dose = Dose(section.state, tidy(call("*", *sizes)), lag)
-    return dose, Schedule(key, section.column, at, offsets, duration)
+    place = 1 + states.index(section.state)
+    return dose, Schedule(key, section.column, at, offsets, duration, place, section.compartment)

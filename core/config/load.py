@@ -12,6 +12,7 @@ from hode.core.config.discovery import Discovery
 from hode.core.config.document import Document, Key, dotted
 from hode.core.config.files import distinct_names, locate
 from hode.core.config.methods import complete, forget_defaults
+from hode.core.config.nonmem import with_nonmem_defaults
 from hode.core.config.resolve import ResolvedModel, resolve_model
 from hode.core.config.resolve_discovery import (
     discovery_candidates,
@@ -35,7 +36,7 @@ from hode.core.model.system import TIME, Model
 # What can name one folder on every common file system.
 _FOLDER_NAME = re.compile(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,79}')
 DATA_FOLDER, HELD_OUT_FOLDER = "data", "data/validation"  # of a run
-_TABLES_ONLY = ("experiment", "long", "sd", "ignore", "validation")
+_TABLES_ONLY = ("experiment", "long", "sd", "censored", "format", "ignore", "validation")
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def load_study(
     if not _FOLDER_NAME.fullmatch(name):
         cause = 'it names a folder: up to 80 characters, no leading dot, none of / \\ : * ? " < > |'
         raise document.error(("name",), cause)
-    config = _with_space(document, config)
+    config = with_nonmem_defaults(document, _with_space(document, config))
     _require_table(document, config)
     discovery = resolve_discovery(document, config) if config.discover else None
     source, other = resolve_model(document, config) if config.model else (None, None)
@@ -148,6 +149,7 @@ def load_study(
     if not data_paths:
         require_truth(study)
     _check_names(study, other.model.covariates if other else ())
+    _check_likelihood(study)
     _check_figures(study)
     _check_profile(study)
     if (validation := config.data.validation) and other:
@@ -186,13 +188,15 @@ def _held_out(study: Study, source: ResolvedModel, paths: tuple[Path, ...]) -> S
 
 
 def _check_names(study: Study, also: Sequence[str]) -> None:
-    """Check that `data.columns` and `data.sd` map only names that are read from the data.
+    """Check that the keys of `data` map only names that are read from the data.
 
     `also` holds further names that `data.columns` may map.
     """
     data, observed = study.config.data, list(dict(study.model.observed))
     readable = list(dict.fromkeys([*study.columns, *data.space, *also]))
-    for part, mapping, known in (("columns", data.columns, readable), ("sd", data.sd, observed)):
+    beside = {"sd": data.sd, "censored": data.censored}  # columns that go with measurements
+    for part, mapping in {"columns": data.columns, **beside}.items():
+        known = observed if part in beside else readable
         for name in mapping if isinstance(mapping, dict) else ():
             if name not in known:
                 cause = f"'{name}' is not observed; the form is {{name in the model: column}}"
@@ -205,8 +209,31 @@ def _check_names(study: Study, also: Sequence[str]) -> None:
     if len(data.time_columns) > 2:
         cause = "expected one column, or those of the date and the clock"
         raise study.document.error(("data", "time"), cause)
-    if data.sd and isinstance(data.sd, str) and len(observed) > 1 and not data.long:
-        cause = f"name a column for each quantity that has one, as in {{{observed[0]}: {data.sd}}}"
+    for part, column in beside.items():
+        if column and isinstance(column, str) and len(observed) > 1 and not data.long:
+            cause = (
+                f"name a column for each quantity that has one, as in {{{observed[0]}: {column}}}"
+            )
+            raise study.document.error(("data", part), cause)
+
+
+def _check_likelihood(study: Study) -> None:
+    """Check that counts and increments come from a table, and go to a method that can fit them."""
+    config, model, sd = study.config, study.model, study.config.data.sd
+    counted = [
+        name for (name, _), kind in zip(model.observed, model.noise, strict=True) if kind.counted
+    ]
+    noise: Key = ("discover" if study.discovery else "model", "noise")
+    for key, used, what in (
+        (noise, counted, "counts"),
+        (("model", "observe"), model.increments, "increments"),
+    ):
+        if used and config.method == "paper":
+            raise study.document.error(key, f"method: paper cannot fit {what}; use the default")
+        if used and (config.data.space or not config.data.file):
+            raise study.document.error(key, f"{what} need a table of times in data.file")
+    if stated := [name for name in counted if sd and (isinstance(sd, str) or name in sd)]:
+        cause = f"{stated[0]} is counted, so its standard deviation follows from its mean"
         raise study.document.error(("data", "sd"), cause)
 
 
@@ -220,7 +247,7 @@ def _check_figures(study: Study) -> None:
         *model.argument_names,
         *study.config.data.space,
     ]
-    shown += [unknown.name for unknown in model.unknowns] + [e.name for e in model.estimated]
+    shown += [unknown.name for unknown in model.unknowns] + [e.name for e in model.declared]
     for part in ("labels", "units", "log"):
         for name in getattr(section, part):
             if name not in shown:

@@ -9,6 +9,7 @@ from hode.core.config.document import Document, Key
 from hode.core.config.doses import Schedule, resolve_dose
 from hode.core.config.lags import with_lags_bounded
 from hode.core.config.noise import resolve_noise
+from hode.core.config.population import with_random_effects
 from hode.core.config.schema import Config
 from hode.core.config.scope import Scope, one_for_each_state
 from hode.core.config.sections.model import Estimated, ModelSection
@@ -16,7 +17,7 @@ from hode.core.config.unknowns import resolve_candidates, resolve_unknown
 from hode.core.config.written import WrittenModel
 from hode.core.errors import InputError, suggestion
 from hode.core.expression.evaluate import evaluate
-from hode.core.expression.tree import Expr, Name, Number, names
+from hode.core.expression.tree import Expr, Name, Number, delays_in, names
 from hode.core.model.parameters import Estimate
 from hode.core.model.system import TIME, Model, Quantity, initial_name
 
@@ -86,6 +87,7 @@ def resolve_model(
         fixed=tuple(fixed),
         noise=resolve_noise(document, ("model", "noise"), section.noise, [*dict(observed)]),
         unit_coefficients=section.unit_coefficients,
+        increments=section.increments,
         inputs=tuple(section.inputs),
         doses=tuple(dose for dose, _ in doses),
         solver=config.solver,
@@ -94,6 +96,7 @@ def resolve_model(
     if to_fit:
         _check_reach(document, model, scope)
         _check_start(document, model)
+    model = with_random_effects(document, config, model)
     rule = "a derived quantity may use only parameters and columns"
     derived = tuple(
         Quantity(name, scope.restricted(("model", "derived", name), text, free, rule))
@@ -204,14 +207,15 @@ def _observed(scope: Scope, section: ModelSection, allowed: list[str]) -> tuple[
                 raise scope.document.error(key, cause)
             if observe.count(name) > 1:
                 raise scope.document.error(key, f"'{name}' is listed twice")
-        observe = {name: name for name in observe}
     rule = "an observed formula may not hold an unknown"
     quantities = []
-    for name, text in observe.items():
+    for name, text in section.observed.items():
         formula = scope.restricted((*key, name), text, allowed, rule)
-        if name in section.equations and formula != Name(name):
+        if name in section.equations and (formula != Name(name) or name in section.increments):
             cause = f"'{name}' is a state, so a formula needs another name"
             raise scope.document.error((*key, name), cause)
+        if name in section.increments and delays_in([formula]):
+            raise scope.document.error((*key, name), "an increment cannot hold a delayed input")
         quantities.append(Quantity(name, formula))
     return tuple(quantities)
 

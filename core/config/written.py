@@ -42,9 +42,6 @@ class WrittenModel:
         read = partial(parse, signals=model.inputs)
         constants = {n: parse(x) for n, x in section.parameters.items() if isinstance(x, str)}
         formulas = section.definitions | section.derived
-        observe = section.observe
-        if not isinstance(observe, dict):
-            observe = {name: name for name in observe}
         listed = (
             text
             for entry in section.unknown.values()
@@ -60,7 +57,7 @@ class WrittenModel:
         return cls(
             {state: read(text) for state, text in section.equations.items()},
             {state: initial(state) for state in model.states},
-            {name: read(text) for name, text in observe.items()},
+            {name: read(text) for name, text in section.observed.items()},
             {name: tokens.get(name, formula) for name, formula in model.tokens.items()},
             {n: tree for n, tree in constants.items() if names(tree)}
             | {n: read(t) for n, t in formulas.items()},
@@ -77,11 +74,16 @@ class WrittenModel:
         """Return the system for reading, with the definitions that it uses."""
         learned = self.laws(model, laws)
         observed = {name: tree for name, tree in self.observed.items() if tree != Name(name)}
+        increments = {"increments": model.increments} if model.increments else {}
         needed = self.needed_for(
             chain(*(x.values() for x in (self.equations, learned, self.observed)))
         )
         return WrittenSystem(
-            equations=self.equations, laws=learned, definitions=needed, observed=observed
+            equations=self.equations,
+            laws=learned,
+            definitions=needed,
+            observed=observed,
+            **increments,
         )
 
     def needed_for(

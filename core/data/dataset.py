@@ -9,6 +9,7 @@ import numpy as np
 
 from hode.core.config.document import Key
 from hode.core.config.load import Study
+from hode.core.data import nonmem
 from hode.core.data.arrays import is_array_file
 from hode.core.data.clock import DEFAULT_HORIZON, ROUNDING, Clock, window_of
 from hode.core.data.experiments import ExperimentRows, Samples, read_experiments
@@ -25,6 +26,7 @@ from hode.core.errors import InputError
 from hode.core.model.system import TIME
 
 _LEAST_MEASUREMENTS = 3  # of each quantity, in the training window
+_LEAST_SUBJECTS = 3
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,8 @@ def _layout(study: Study, rows: Rows, found: list[ExperimentRows]) -> dict[str, 
     measured = ~np.isnan(rows.values[:, : len(study.model.observed)]).all(axis=1)
     lines, named = table.places, {one.experiment.name for one in found}
     read = set(chain(*rows.columns))
+    known = {layout.titles.get(column) for column in nonmem.COLUMNS if study.config.data.format}
+    unused = (title for title in layout.unused if title not in known)
     return {
         "sheet": layout.sheet,
         "header_line": layout.header_line,
@@ -159,7 +163,7 @@ def _layout(study: Study, rows: Rows, found: list[ExperimentRows]) -> dict[str, 
             name: [layout.titles.get(column, column) for column in columns]
             for name, columns in zip(study.columns, rows.columns, strict=True)
         },
-        "unused": [*layout.unused, *(x for x in chain(*layout.untitled.values()) if x not in read)],
+        "unused": [*unused, *(x for x in chain(*layout.untitled.values()) if x not in read)],
         "remarks": list(layout.remarks),
         "excused": [error for _, error in rows.excused],
     }
@@ -218,7 +222,7 @@ def _with_common(study: Study, dataset: Dataset) -> Dataset:
     for model, part in parts:
         for experiment in part.train.experiments:
             for name, signal in zip(model.covariates, experiment.exogenous, strict=False):
-                seen.get(name, set()).add(float(signal.pieces[0, 0]))
+                seen.get(name, set()).update(signal.pieces[0].tolist())
     common = {name: values.pop() for name, values in seen.items() if len(values) == 1}
     train, whole = (replace(record, common=common) for record in (dataset.train, dataset.whole))
     return replace(dataset, train=train, whole=whole)
@@ -232,9 +236,14 @@ def in_experiment(experiment: Experiment) -> str:
 def _require_enough(study: Study, key: Key, train: Record, times: np.ndarray) -> None:
     """Check that every quantity and every experiment has enough rows to train on."""
     error, span = study.document.error, f"the data run from t = {times.min():g} to {times.max():g}"
-    for quantity, count in zip(study.model.observed, train.counts, strict=True):
+    exact = train.measured & (train.sides == 0)
+    if study.model.effects and train.subjects.max() + 1 < _LEAST_SUBJECTS:
+        cause = f"a population needs at least {_LEAST_SUBJECTS} subjects"
+        raise error(("data", "experiment"), f"{cause}; with fewer, use per_experiment")
+    for quantity, count in zip(study.model.observed, exact.sum(axis=0), strict=True):
         if count < _LEAST_MEASUREMENTS:
-            cause = f"{quantity.name} has {count} measurements to train on"
+            kind = "measurements" if train.censored is None else "uncensored measurements"
+            cause = f"{quantity.name} has {count} {kind} to train on"
             raise error(key, f"{cause}, and needs at least {_LEAST_MEASUREMENTS}; {span}")
     for experiment, rows in zip(train.experiments, train.slices, strict=True):
         if rows.start == rows.stop:
@@ -281,7 +290,7 @@ def _split(clock: Clock, record: Record) -> Dataset:
     whole, later = record.rows(times >= firsts[index]), record.rows(times > train.ends[index])
     ends = whole.ends
     if not len(later.times):
-        ends = ends + DEFAULT_HORIZON * (ends - train.starts)
+        ends = ends + DEFAULT_HORIZON * (ends - train.begins)
     if study.config.extrapolate.until:
         ends = np.full(len(ends), clock.until(train.ends.max(), ends.max()))
     later = later.rows(later.times <= ends[later.experiment] + ROUNDING * np.ptp(times))

@@ -9,6 +9,7 @@ import numpy as np
 from hode.core.data.record import Experiment
 from hode.core.data.signal import Signal
 from hode.core.expression.evaluate import evaluate
+from hode.core.model.equations import with_effects
 from hode.core.model.parameters import Array, Parameters
 from hode.core.model.system import Delay, Model
 
@@ -52,6 +53,7 @@ def lags_in(model: Model, experiments: Sequence[Experiment], parameters: Paramet
     }
     estimates = *parameters.shared, *parameters.per_experiment
     scope |= zip((estimate.name for estimate in model.estimated), estimates, strict=True)
+    scope = with_effects(model, scope)
     return np.array([evaluate(one.lag, scope) * np.ones(len(experiments)) for one in model.delays])
 
 

@@ -8,18 +8,19 @@ import numpy as np
 from hode.core.config.doses import Schedule
 from hode.core.config.lags import negative_lag
 from hode.core.config.load import Study
-from hode.core.data import numbers, signal
+from hode.core.data import nonmem, numbers, signal
 from hode.core.data.clock import ROUNDING
 from hode.core.data.record import Experiment
 from hode.core.data.rows import Rows
 from hode.core.data.selection import bare_label, key_of
 from hode.core.data.signal import Signal
-from hode.core.data.table import LABEL, groups_of
+from hode.core.data.table import LABEL, SUBJECT, groups_of
 from hode.core.errors import InputError
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import names
 
 MAX_EXPERIMENTS = 10_000
+_SOON = 0.25  # of the last time; ages and years begin later
 
 Samples = tuple[np.ndarray, np.ndarray]  # distinct times, and values
 
@@ -56,12 +57,31 @@ def read_experiments(study: Study, rows: Rows, start_by: float = np.inf) -> list
             raise table.error(stray[0], column, cause + hint)
         _check_labels(rows, column, groups)
     measured = ~np.isnan(rows.values[:, : len(study.model.observed)]).all(axis=1)
+    if starts_at_zero(study, rows):
+        start_by = min(start_by, 0.0)
+    regimen = nonmem.Regimen.of(table) if study.config.data.format else None
+    subjects = table.columns.get(SUBJECT, table.columns[LABEL])
     return [
-        _Reader(study, rows, name, np.array(groups[name])).read(start_by)
-        for name in sorted(groups, key=_natural)
+        _Reader(study, rows, regimen, name, np.array(groups[name])).read(start_by)
+        for name in sorted(groups, key=lambda x: (_natural(subjects[groups[x][0]]), _natural(x)))
         if measured[groups[name]].any()
         or (not study.model.observed and not np.isnan(times[groups[name]]).all())
     ]
+
+
+def starts_at_zero(study: Study, rows: Rows) -> bool:
+    """Whether the subjects of a population start at t = 0, although no row need say so.
+
+    Their times count from a dose or a baseline if the first samples follow it closely. Inputs are
+    not known before the first row, and that is also where NONMEM starts.
+    """
+    model, times, plain = study.model, rows.times, not rows.clock.timing.origin
+    if not (model.effects and plain) or study.start or model.inputs or study.config.data.format:
+        return False
+    assert times is not None
+    each = (times[group] for group in groups_of(rows.table.columns[LABEL]).values())
+    first, last = np.transpose([(np.nanmin(x), np.nanmax(x)) for x in each if np.isfinite(x).any()])
+    return bool(first.min() >= 0 and np.median(first) <= _SOON * np.median(last))
 
 
 def _check_labels(rows: Rows, column: str, groups: dict[str, list[int]]) -> None:
@@ -87,8 +107,11 @@ def _natural(label: str) -> tuple:
 class _Reader:
     """A reader of one experiment from its rows of the table."""
 
-    def __init__(self, study: Study, rows: Rows, name: str, every: np.ndarray) -> None:
+    def __init__(
+        self, study: Study, rows: Rows, regimen: nonmem.Regimen | None, name: str, every: np.ndarray
+    ) -> None:
         assert rows.times is not None
+        self.regimen = regimen
         self.study, self.rows, self.name, self.every = study, rows, name, every
         timed = every[~np.isnan(rows.times[every])]
         self.index = timed[np.argsort(rows.times[timed], kind="stable")]
@@ -100,9 +123,13 @@ class _Reader:
         study, model, first = self.study, self.study.model, self.times[:1]
         start = self.rows.clock.read(("model", "start"), study.start) if study.start else first[0]
         start = min(start, start_by)
-        covariates = {name: self._covariate(name) for name in model.covariates}
-        exogenous = [signal.held(first, np.array([value])) for value in covariates.values()]
-        self._check_lags(covariates)
+        run_in = self._run_in(start)
+        exogenous = list(map(self._covariate, model.covariates))
+        self._check_lags(dict(zip(model.covariates, exogenous, strict=True)))
+        covariates = {
+            n: float(x.pieces[0, 0]) for n, x in zip(model.covariates, exogenous, strict=True)
+        }
+        start -= run_in
         known_until = {}
         for name in model.inputs:
             one, known_until[name] = self._input(name)
@@ -119,7 +146,11 @@ class _Reader:
         series = {
             n: self._series(n) for n in (*measured, *external) if n not in dict(model.observed)
         }
-        experiment = Experiment(float(start), self.name, tuple(exogenous), tuple(boluses))
+        tallies = tuple(self._tally(name, start) for name in model.increments)
+        subjects = self.rows.table.columns.get(SUBJECT)
+        subject = subjects[self.every[0]] if subjects else self.name
+        conditions = tuple(exogenous), tuple(boluses), tallies
+        experiment = Experiment(float(start), self.name, *conditions, subject, run_in)
         return ExperimentRows(experiment, self.index, known_until, series)
 
     def _column(self, name: str) -> np.ndarray:
@@ -130,12 +161,41 @@ class _Reader:
         """Return the error for a name's cell on one row of the table."""
         return self.rows.table.error(row, self.rows.columns[self.place[name]][0], cause)
 
-    def _covariate(self, name: str) -> float:
-        """Return a covariate's value, which must be constant within the experiment."""
+    def _run_in(self, start: float) -> float:
+        """Return how much earlier than `start` the doses begin that lead up to a steady state."""
+        if not self.regimen or not any(one.column for one in self.study.source.schedules):
+            return 0.0
+        offsets = self.regimen.repeats(self.index[:1], self._run_in_doses)[1]
+        return max(start - self.times[0] - offsets[0], 0.0) if offsets[0] else 0.0
+
+    @property
+    def _run_in_doses(self) -> int:
+        """The number of doses that lead up to a steady state."""
+        return self.study.config.data.run_in or nonmem.FIRST_RUN_IN
+
+    def _tally(self, name: str, start: float) -> np.ndarray:
+        """Return the times of an increment's rows. One at the start can have counted nothing."""
+        if name not in self.rows.tallied:  # the table has no measurements
+            return np.unique(self.times)
+        if len(early := self.index[(self.times <= start) & (np.abs(self._column(name)) > 0)]):
+            cause = f"{name} is an increment, but no time has passed since the start, t = {start:g}"
+            hint = "set model.start to when its first interval began"
+            raise self._error(early[0], name, f"{cause}; {hint}")
+        return np.unique(self.times[self.rows.tallied[name][self.index]])
+
+    def _covariate(self, name: str) -> Signal:
+        """Return a covariate, which must be constant within the experiment.
+
+        In a NONMEM record it may change, and a row's value then holds since the row before.
+        """
         values = self.rows.values[:, self.place[name]]
         filled = self.every[~np.isnan(values[self.every])]
         if not len(filled):
             raise self._error(self.every[0], name, f"{name} has no value{self.within}")
+        if self.regimen and len(timed := np.flatnonzero(~np.isnan(values[self.index]))):
+            times, first = np.unique(self.times[timed], return_index=True)
+            since = np.r_[times[0], nonmem.just_after(times[:-1])]
+            return signal.held(since, values[self.index][timed[first]])
         if len(differing := filled[values[filled] != values[filled[0]]]):
             row = differing[0]
             cause = (
@@ -146,14 +206,17 @@ class _Reader:
             if not self.name:
                 cause += "; if it tells experiments apart, set data.experiment"
             raise self._error(row, name, cause)
-        return float(values[filled[0]])
+        return signal.held(self.times[:1], values[filled[:1]])
 
-    def _check_lags(self, covariates: dict[str, float]) -> None:
-        """Check that no covariate makes a lag negative at the guesses."""
-        study = self.study
-        values = covariates | {estimate.name: estimate.guess for estimate in study.model.estimated}
+    def _check_lags(self, covariates: dict[str, Signal]) -> None:
+        """Check that no covariate makes a lag change, or be negative at the guesses."""
+        study, values = self.study, {name: x.pieces[0, 0] for name, x in covariates.items()}
+        values |= {estimate.name: estimate.guess for estimate in study.model.estimated}
         for delay in study.model.delays:
             columns = [name for name in names(delay.lag) if name in covariates]
+            if changing := [name for name in columns if len(covariates[name].times) > 1]:
+                why = f"a lag cannot change, but {changing[0]} does{self.within}"
+                raise study.document.error(key_of(study, changing[0]), why)
             if columns and (cause := negative_lag(delay.lag, values)):
                 raise study.document.error(key_of(study, columns[0]), cause + self.within)
 
@@ -198,15 +261,24 @@ class _Reader:
         error, key = self.study.document.error, schedule.key
         if schedule.column:
             dosed = np.nan_to_num(self._column(schedule.column)) != 0
+            dosed &= self.regimen.takes(self.study, schedule, self.index) if self.regimen else True
             row = {name: self._column(name)[dosed] for name in schedule.row_columns}
             times, sizes = self.times[dosed], row[schedule.column]
             durations = evaluate(schedule.duration, row) * np.ones(len(times))
             # An amount over a rate of 0 is how NONMEM writes a bolus.
             durations[durations == np.inf] = 0
+            if self.regimen:
+                durations = self.regimen.durations(self.index[dosed], sizes, durations)
             if len(invalid := np.flatnonzero(~(durations >= 0))):
                 cause = "this dose needs a positive duration, or 0 for a bolus"
                 raise self._error(self.index[dosed][invalid[0]], schedule.row_columns[-1], cause)
-            self._require_once(schedule.column, self.index[dosed], times, sizes)
+            if self.regimen:
+                which, offsets = self.regimen.repeats(self.index[dosed], self._run_in_doses)
+                times = np.where(offsets, self._on_rows(times[which] + offsets), times[which])
+                times = np.where(offsets < 0, np.maximum(times, start), times)  # against rounding
+                sizes, durations = sizes[which], durations[which]
+            else:
+                self._require_once(schedule.column, self.index[dosed], times, sizes)
         else:
             clock = self.rows.clock
             at = [

@@ -23,7 +23,7 @@ def as_record(study: Study, rows: Rows, found: Sequence[ExperimentRows]) -> Reco
     index = np.concatenate([one.rows for one in found])
     experiment = np.repeat(np.arange(len(found)), [len(one.rows) for one in found])
     times, values = rows.times[index], rows.values[index, : len(names)]
-    lines = np.array(rows.table.lines)[index]
+    lines, sides = np.array(rows.table.lines)[index], rows.censored[index]
     sd = np.column_stack(
         [rows.deviations.get(name, np.ones(len(rows.values)))[index] for name in names]
     )
@@ -31,18 +31,26 @@ def as_record(study: Study, rows: Rows, found: Sequence[ExperimentRows]) -> Reco
     counts = np.array([np.bincount(moment, column) for column in ~np.isnan(values.T)], int)
     needed = counts.max(axis=0)
     offsets = np.cumsum(needed) - needed
-    merged = np.full((3, needed.sum(), len(names)), np.nan)
+    merged = np.full((4, needed.sum(), len(names)), np.nan)
     for j, count in enumerate(counts):
         measured = np.flatnonzero(~np.isnan(values[:, j]))
         hashes = (values[measured, j] + 0.0).view(np.uint64) * _SCRAMBLE
-        measured = measured[np.lexsort([sd[measured, j], hashes, moment[measured]])]
+        measured = measured[
+            np.lexsort([sides[measured, j], sd[measured, j], hashes, moment[measured]])
+        ]
         rank = np.arange(len(measured)) - (np.cumsum(count) - count)[moment[measured]]
-        entries = values[measured, j], sd[measured, j], lines[measured]
+        entries = values[measured, j], sd[measured, j], lines[measured], sides[measured, j]
         merged[:, offsets[moment[measured]] + rank, j] = entries
     first = np.repeat(np.unique(moment, return_index=True)[1], needed)
     stated = tuple(j for j, name in enumerate(names) if name in rows.deviations)
     experiments = tuple(one.experiment for one in found)
-    merged_sd = merged[1] if stated else None
     return Record(
-        experiments, experiment[first], times[first], merged[0], merged_sd, stated, lines=merged[2]
+        experiments,
+        experiment[first],
+        times[first],
+        merged[0],
+        merged[1] if stated else None,
+        stated,
+        lines=merged[2],
+        censored=censored if (censored := np.nan_to_num(merged[3])).any() else None,
     )

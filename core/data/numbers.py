@@ -6,6 +6,8 @@ from hode.core.data.cells import UNCOMPUTED, StoredNumber
 
 _MISSING_WORDS = {"na", "n/a", "#n/a", "<na>", "n.a.", "nan", "null", "none", "missing"}
 _MISSING = _MISSING_WORDS | {"", ".", "?", "-", "--", "\u2013", "\u2014"}
+_LIMIT = re.compile(r"([<>]=?|[≤≥])\s*(.+)")
+_BELOW_THE_LIMIT = {"BLQ", "BQL", "BLOQ", "LLOQ", "LOQ", "BLD", "BDL", "LOD"}
 _MARKS = {"point": ".", "comma": ","}
 
 
@@ -44,15 +46,22 @@ def is_number(cell: str) -> bool:
     return any(to_number(cell, decimal) is not None for decimal in _MARKS)
 
 
+def split_limit(cell: str) -> tuple[int, bool, str] | None:
+    """Return the side of a cell such as `<0.1`, whether it includes its limit, and that limit."""
+    if not ((found := _LIMIT.fullmatch(cell)) and is_number(found[2])):
+        return None
+    return 1 if found[1][0] in "<≤" else -1, found[1] not in "<>", found[2]
+
+
 def why_not(cell: str, decimal: str) -> str:
     """Return the reason, for a message, why a cell is not read as a number."""
     shown = cell if len(cell) <= 40 else f"{cell[:40]}..."
     if cell == UNCOMPUTED:
         return f"it is {cell}; open the workbook in a spreadsheet and save it again"
-    if cell[0] in "<>≤≥":
-        return (
-            f"'{shown}' is a limit, which hode cannot fit; to leave it out, list it in data.missing"
-        )
+    if split_limit(cell):
+        return f"'{shown}' is a limit, which only a measurement in a table of times may be"
+    if cell[0] in "<>≤≥" or cell.upper() in _BELOW_THE_LIMIT:
+        return f"'{shown}' is censored, but lacks its limit; write that as in <0.1"
     if to_number(cell, decimal) is not None:
         return f"'{shown}' is too large"
     if is_number(cell):

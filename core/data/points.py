@@ -1,6 +1,6 @@
 """Times within experiments, and the integration intervals in which a solver reaches them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -88,6 +88,15 @@ class Points:
     def conditions(self, model: Model, parameters: Parameters) -> equations.Conditions:
         """Return the conditions at the points."""
         return equations.conditions(model, self.delayed(model, parameters), parameters)
+
+    def observed(self, model: Model, formulas_at: Callable[["Points"], np.ndarray]) -> np.ndarray:
+        """Return the observed quantities, given their formulas at these points and any others."""
+        observed = formulas_at(self)
+        for k, j in enumerate(model.incremental):
+            since = [self.experiments[e].since(k, times) for e, times in self._each()]
+            earlier = Points(self.experiments, self.experiment, np.concatenate(since))
+            observed[j] -= formulas_at(earlier)[j]
+        return observed
 
     def integration_plan(self, width: int, restarts: tuple[Restart, ...] = ()) -> IntegrationPlan:
         """Return the plan with at most `width` distinct times in an interval. It is cached."""

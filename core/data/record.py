@@ -18,6 +18,9 @@ class Experiment:
     name: str = ""
     exogenous: tuple[Signal, ...] = ()  # for each name of `Model.exogenous`
     boluses: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # each dose's distinct times and sizes
+    tallies: tuple[np.ndarray, ...] = ()  # for each of `Model.increments`: the times of its rows
+    subject: str = ""  # who may have several experiments, as the occasions of a NONMEM record
+    run_in: float = 0.0  # the time from the start in which doses only lead up to a steady state
 
     @cached_property
     def bolus_times(self) -> np.ndarray:
@@ -29,6 +32,17 @@ class Experiment:
         knots = (signal.times for signal in self.exogenous)
         times = np.unique(np.concatenate([self.bolus_times, *knots]))
         return times[(times > first) & (times < last)]
+
+    def since(self, increment: int, times: np.ndarray) -> np.ndarray:
+        """Return when the interval began over which an increment is taken at each time.
+
+        That is the row before, or the start. Between rows and after them, the interval slides on.
+        """
+        rows = self.tallies[increment]
+        ends = np.r_[self.start, rows[rows > self.start]]
+        return np.interp(times, ends, np.r_[self.start, ends[:-1]]) + np.maximum(
+            times - ends[-1], 0
+        )
 
     def cubics(self, times: np.ndarray) -> np.ndarray:
         """Return the cubics of the exogenous signals, from each time to the next break.
@@ -63,6 +77,8 @@ class Record:
     common: dict[str, float] = field(default_factory=dict)  # covariates that never differ
     lines: np.ndarray | None = None  # like `values`: where each stands in its file
     outliers: np.ndarray | None = None  # like `values`: those that are set aside, and else NaN
+    # Like `values`: 1 where the true value is below that one, -1 where it is above, and else 0.
+    censored: np.ndarray | None = None
 
     @classmethod
     def single(cls, start: float, times: np.ndarray, values: np.ndarray) -> "Record":
@@ -73,6 +89,11 @@ class Record:
     def measured(self) -> np.ndarray:
         """The mask of the `values` that are not missing."""
         return ~np.isnan(self.values)
+
+    @cached_property
+    def sides(self) -> np.ndarray:
+        """`censored`, or zeros if nothing is."""
+        return np.zeros(self.values.shape) if self.censored is None else self.censored
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -90,6 +111,18 @@ class Record:
         return np.array([one.start for one in self.experiments])
 
     @cached_property
+    def begins(self) -> np.ndarray:
+        """The time from which each experiment is of interest: its start, after any run-in."""
+        return self.starts + [one.run_in for one in self.experiments]
+
+    @cached_property
+    def subjects(self) -> np.ndarray:
+        """The number of each experiment's subject."""
+        numbers: dict[str, int] = {}
+        names = (one.subject or one.name for one in self.experiments)
+        return np.array([numbers.setdefault(name, len(numbers)) for name in names])
+
+    @cached_property
     def slices(self) -> list[slice]:
         """The rows of each experiment."""
         edges = np.searchsorted(self.experiment, np.arange(len(self.experiments) + 1)).tolist()
@@ -102,7 +135,7 @@ class Record:
 
     def rows(self, keep: np.ndarray | slice) -> "Record":
         """Return the record with only these rows, and all of its experiments."""
-        by_row = "experiment", "times", "values", "sd", "lines", "outliers"
+        by_row = "experiment", "times", "values", "sd", "lines", "outliers", "censored"
         arrays = {name: getattr(self, name) for name in by_row}
         return replace(self, **{name: x[keep] for name, x in arrays.items() if x is not None})
 
@@ -140,9 +173,14 @@ class Record:
         return map(self.of, range(len(self.experiments)))
 
     def rmse(self, predicted: np.ndarray) -> float:
-        """Return the RMSE of predictions, (quantities, rows), in the data's units."""
-        with np.errstate(over="ignore"):
-            return float(np.sqrt(np.mean((predicted.T - self.values)[self.measured] ** 2)))
+        """Return the RMSE of predictions, (quantities, rows), in the data's units.
+
+        A prediction on the right side of a limit does not miss.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            misses = predicted.T - self.values
+            misses[self.sides * misses < 0] = 0
+            return float(np.sqrt(np.mean(misses[self.measured] ** 2)))
 
     def series(self, quantity: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the times at which one quantity was measured, and its values there."""

@@ -7,8 +7,9 @@ import numpy as np
 
 from hode.core.config.document import Key
 from hode.core.config.load import Study
-from hode.core.data import dosing_records, numbers, placeholders
+from hode.core.data import dosing_records, nonmem, numbers, placeholders
 from hode.core.data.clock import Clock
+from hode.core.data.limits import flag_columns, take_limits
 from hode.core.data.number_columns import Faults, decimal_mark, read_numbers
 from hode.core.data.selection import (
     Contents,
@@ -38,6 +39,8 @@ class Rows(NamedTuple):
     columns: list[list[str]]  # that each name's values stand in
     deviations: dict[str, np.ndarray]  # by name, where they are stated
     decimal: str
+    censored: np.ndarray  # like `values`, as in `Record`
+    tallied: dict[str, np.ndarray]  # for each increment, the rows that end one of its intervals
     excused: Sequence[tuple[float, str]] = ()  # faults outside the window: their times and errors
 
     def only(self, keep: Sequence[int]) -> "Rows":
@@ -47,6 +50,8 @@ class Rows(NamedTuple):
             table=self.table.rows(keep),
             times=None if self.times is None else self.times[index],
             values=self.values[index],
+            censored=self.censored[index],
+            tallied={name: column[index] for name, column in self.tallied.items()},
             deviations={name: column[index] for name, column in self.deviations.items()},
         )
 
@@ -61,6 +66,8 @@ class _Source(NamedTuple):
     name: str
     column: str
     rows: np.ndarray
+    sides: np.ndarray | float = 0.0  # as in `Record.censored`
+    included: np.ndarray | bool = False  # the limit itself is possible, which matters for counts
 
 
 def read_rows(study: Study, contents: Contents, names: Sequence[str], timed: bool = True) -> Rows:
@@ -74,23 +81,31 @@ def read_rows(study: Study, contents: Contents, names: Sequence[str], timed: boo
     stated = dict.fromkeys(observed, sd) if isinstance(sd, str) else sd
     keys: dict[str, Key] = dict.fromkeys(time, ("data", "time"))
     keys |= {column: ("data", "sd", name) for name, column in stated.items()}
+    keys |= dict.fromkeys(flag_columns(study).values(), ("data", "censored"))
     table, sources = (_long if section.long else _wide)(study, contents, names, keys)
     numeric = [*(one.column for one in sources), *stated.values()]
     for column in set(numeric) - {*time} if section.missing else ():
         blank_missing(table, column, section.missing or ())
+    events = nonmem.events(study, table)
+    tallied = {x.name: x.rows & ~events for x in sources if x.name in study.model.increments}
     sources = [_counting(study, table, one) if one.name in observed else one for one in sources]
     numeric += time if holds_numbers(table, time) else []
     decimal = section.decimal or decimal_mark(table, list(dict.fromkeys(numeric)))
     sources += _untitled_replicates(study, table, sources, decimal)
     clock, times = read_times(study, table, decimal) if timed else (Clock(study), None)
+    if section.format and time and times is not None:
+        table, times = nonmem.in_occasions(table, time[-1], times)
     deviations = {name: read_numbers(table, column, decimal)[0] for name, column in stated.items()}
     read = [_values(study, table, one, decimal, deviations.get(one.name)) for one in sources]
     columns = [list(dict.fromkeys(x.column for x in sources if x.name == name)) for name in names]
-    rows = Rows(table, clock, times, np.zeros((len(table.lines), 0)), columns, deviations, decimal)
+    empty = np.zeros((len(table.lines), 0))
+    rows = Rows(table, clock, times, empty, columns, deviations, decimal, empty, tallied)
     faults = [(one.name in observed, own) for one, (_, own) in zip(sources, read, strict=True)]
     if not section.space:
         each = zip(sources, read, strict=True)
-        measured = [(one.name, ~np.isnan(x)) for one, (x, _) in each if one.name in observed]
+        measured = [
+            (one.name, ~np.isnan(x), one.sides) for one, (x, _) in each if one.name in observed
+        ]
         faults += dosing_records.passed_over(study, table, measured)
     kept, excused = _excused(rows, faults)
     return _laid_out(rows._replace(excused=excused), names, sources, [x for x, _ in read], kept)
@@ -132,11 +147,16 @@ def _long(
 
 
 def _counting(study: Study, table: Table, source: _Source) -> _Source:
-    """Return a source of measurements without the rows that are ignored or hold placeholders."""
+    """Return a source of measurements without the rows that are ignored or hold placeholders.
+
+    Its limits are read with it.
+    """
     ignored = [np.array(table.columns[IGNORED]) != ""]
     if not study.config.data.space:
         ignored.append(dosing_records.placeholders(study, table, source.column))
-    return source._replace(rows=source.rows & ~np.any([~source.rows, *ignored], axis=0))
+    name, column, rows = source.name, source.column, source.rows & ~np.any(ignored, axis=0)
+    limits = () if study.config.data.space else take_limits(study, table, name, column, rows)
+    return _Source(name, column, rows, *limits)
 
 
 def _untitled_replicates(
@@ -157,7 +177,7 @@ def _untitled_replicates(
                 continue
             apart, size = (np.median(np.abs(x[both])) for x in (first - other, first))
             if listed or (apart <= _LIKE_A_REPLICATE * size and np.ptp(other[both]) > 0):
-                found.append(_counting(study, table, one._replace(column=column)))
+                found.append(_counting(study, table, _Source(one.name, column, one.rows)))
     return found
 
 
@@ -165,7 +185,7 @@ def _values(
     study: Study, table: Table, source: _Source, decimal: str, sd: np.ndarray | None
 ) -> tuple[np.ndarray, Faults]:
     """Return the values of a source, and the faults that would keep them from being fitted."""
-    section, (name, column, rows) = study.config.data, source
+    section, (name, column, rows, sides, included) = study.config.data, source
     values, faults = read_numbers(table, column, decimal)
     values[~rows], faults = np.nan, {row: error for row, error in faults.items() if rows[row]}
 
@@ -174,7 +194,7 @@ def _values(
         return {row: str(table.error(row, column, text)) for row, text in causes}
 
     checked = section.missing is None and name not in section.space
-    if checked and (nines := placeholders.suspect(values)):
+    if checked and (nines := placeholders.suspect(np.where(sides == 0, values, np.nan))):
         faults |= found(values == nines, column, placeholders.doubt(nines))
         values[values == nines] = np.nan
     if sd is not None:
@@ -185,6 +205,12 @@ def _values(
     if noise := dict(zip(dict(study.model.observed), study.model.noise, strict=True)).get(name):
         cause = f"{{:g}} is not {noise.support}, as noise: {noise.name} requires"
         faults |= found(noise.excludes(values), column, cause)
+        if noise.counted:
+            values += sides * included
+            faults |= found((values == 0) & (np.asarray(sides) > 0), column, "no count is below 0")
+    if study.config.method == "paper":
+        cause = "this value is a limit, which method: paper cannot fit; use the default"
+        faults |= found(~np.isnan(values) & (np.asarray(sides) != 0), column, cause)
     return values, faults
 
 
@@ -218,11 +244,14 @@ def _laid_out(
     kept: np.ndarray,
 ) -> Rows:
     """Return the kept rows with the values of each name, and further rows for replicates."""
-    each = [[x for one, x in zip(sources, read, strict=True) if one.name == name] for name in names]
+    pairs = list(zip(sources, read, strict=True))
+    each = [[(x, one.sides) for one, x in pairs if one.name == name] for name in names]
     layers = np.full((max(map(len, each), default=1), len(kept), len(names)), np.nan)
+    sides = np.zeros(layers.shape)
     for j, replicates in enumerate(each):
-        layers[: len(replicates), :, j] = replicates
+        for k, replicate in enumerate(replicates):
+            layers[k, :, j], sides[k, :, j] = replicate
     needed = ~np.isnan(layers).all(axis=2)
     needed[0] = True
     layer, row = np.nonzero(needed & kept)
-    return rows.only(row.tolist())._replace(values=layers[layer, row])
+    return rows.only(row.tolist())._replace(values=layers[layer, row], censored=sides[layer, row])

@@ -73,7 +73,7 @@ def read_scenario(
             experiment = replace(experiment, start=start_by)
         plan = ScenarioExperiment(
             experiment,
-            experiment.start if first is None else first,
+            experiment.start + experiment.run_in if first is None else first,
             end if last is None else last,
             rows.times[found.rows],
         )
@@ -101,7 +101,9 @@ def even_steps(
 
 def _unmeasured(study: Study) -> Study:
     """Return the study for a table that needs no measurement."""
-    data = study.config.data.model_copy(update={"sd": None, "ignore": {}, "train": None})
+    data = study.config.data.model_copy(
+        update={"sd": None, "censored": None, "ignore": {}, "train": None}
+    )
     return replace(
         study,
         config=study.config.model_copy(update={"data": data}),

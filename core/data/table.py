@@ -26,6 +26,7 @@ from hode.core.errors import InputError, suggestion
 # Columns that no file has: each row's file, the line of the header above it, its experiment, and
 # any text if `data.ignore` names it.
 FILE, BLOCK, LABEL, IGNORED = "\0file", "\0block", "\0experiment", "\0ignored"
+SUBJECT = "\0subject"  # in a NONMEM record, where each occasion of a subject is an experiment
 
 Label = TypeVar("Label", bound=Hashable)
 

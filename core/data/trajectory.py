@@ -68,3 +68,18 @@ class LawCurve(NamedTuple):
     covered: tuple[float, float]  # by the fit, within the training window
     at_rows: np.ndarray  # the argument wherever something was measured
     held: Mapping[str, float]  # the other arguments
+
+
+PERCENTILES = (10, 50, 90)
+
+
+class PredictiveCheck(NamedTuple):
+    """One quantity's `PERCENTILES` in bins of time, and where those of a simulated study lie."""
+
+    quantity: str
+    times: np.ndarray
+    values: np.ndarray  # corrected for their typical predictions
+    centres: np.ndarray  # (bins,)
+    observed: np.ndarray  # (percentiles, bins)
+    lower: np.ndarray  # the same, with `upper` for 95% of the studies
+    upper: np.ndarray

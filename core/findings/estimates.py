@@ -1,5 +1,7 @@
 """Fitted numbers with their uncertainty."""
 
+from typing import Literal
+
 from hode.core.findings.base import NOTHING, ByName, Frozen, Real, Score, Tree, Unbounded
 
 
@@ -19,6 +21,11 @@ class FittedValue(Frozen):
     estimated: bool | None = None  # of an initial value
     per_experiment: bool | None = None
     profile: ConfidenceInterval | None = None
+    # In a population, where `value` is the typical one:
+    distribution: Literal["lognormal", "normal"] | None = None
+    sd: float | None = None  # between subjects; of the logarithm if that is lognormal
+    sd_stderr: float | None = None
+    shrinkage: float | None = None  # the share by which the subjects' own values spread less
 
 
 class Coefficient(FittedValue):
@@ -55,10 +62,26 @@ class LikelihoodProfile(Frozen):
     critical: float  # the deviance at the ends of the interval
 
 
+class EffectCorrelation(Frozen):
+    """The correlation of two random effects."""
+
+    between: tuple[str, str]
+    value: float
+    stderr: float
+
+
+class PopulationSummary(Frozen):
+    """What holds for a population as a whole."""
+
+    subjects: int
+    correlations: tuple[EffectCorrelation, ...] = ()
+
+
 class FittedExperiment(Frozen):
     """The values of one experiment."""
 
     name: str
+    subject: str | None = None  # where some have several occasions
     parameters: ByName[FittedValue]
     initial: ByName[FittedValue]
     covariates: ByName[float]

@@ -9,6 +9,7 @@ from hode.core.findings.estimates import (
     DerivedValue,
     FittedExperiment,
     LikelihoodProfile,
+    PopulationSummary,
 )
 from hode.core.findings.noise import NoiseDescription, Outlier, ProcessNoiseDescription
 from hode.core.findings.systems import EvolutionRun, FrontSystem, RankedSystem, WrittenSystem
@@ -131,6 +132,8 @@ class Findings(RankedSystem):
     derived: ByName[DerivedValue] = NOTHING
     profiles: ByName[LikelihoodProfile] = NOTHING
     experiments: tuple[FittedExperiment, ...] = ()
+    population: PopulationSummary | None = None
+    run_in: int | None = None  # doses before a steady state, where the first number was too few
     fixed: ByName[float] = NOTHING
     hidden: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()

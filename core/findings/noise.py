@@ -37,6 +37,8 @@ class NoiseDescription(Frozen):
     correlation: NoiseCorrelation | None = None
     rounding: float | None = None  # the step
     outliers: int = 0
+    censored: int | None = None  # values that are limits
+    dispersion: float | None = None  # counts have a variance of mean + dispersion * mean**2
 
 
 class ProcessNoiseDescription(Frozen):

@@ -65,6 +65,7 @@ class PredictionFindings(Frozen):
     verdict: VerdictLabel
     alternative: int | None = None
     draws: int  # behind the bands
+    subjects: int | None = None  # that were drawn for the range of a population
     diverged: str | None = None
     diverged_share: float = 0.0
     notes: tuple[str, ...] = ()

@@ -122,3 +122,4 @@ class WrittenSystem(Frozen):
     laws: ByName[Tree]
     definitions: ByName[Tree]
     observed: ByName[Tree]  # those that are formulas
+    increments: tuple[str, ...] = ()  # those of them that are their formula's change

@@ -1,10 +1,13 @@
 """A fit padded to the sizes that its compiled program has room for, and the result cut back."""
 
+import jax
 import numpy as np
 
 from hode.core.inference.kalman import Gains
 from hode.core.inference.levenberg_marquardt import Linearised, minimise
-from hode.core.inference.linearisation import BLOCK, Delays, Objective
+from hode.core.inference.linearisation import BY_NODE, Objective
+from hode.core.inference.mesh import Mesh
+from hode.core.inference.node_block import BLOCK, Delays
 from hode.core.inference.problem import Fit, Problem
 from hode.core.solvers.hybrid import (
     LawFunction,
@@ -24,7 +27,6 @@ def minimised(
     law: LawFunction,
     fit: Fit,
     objective: Objective,
-    target: np.ndarray,
     limits: tuple[int, float],
 ) -> tuple[Linearised, int]:
     """Return the best point that `minimise` finds within its `limits`, and the steps tried."""
@@ -39,23 +41,18 @@ def minimised(
     def by_number(array: np.ndarray) -> np.ndarray:
         return np.concatenate([array[:used], idle, array[used:]])
 
-    at_nodes = ("noise", "persistence", "slack", "kicks")
     of_numbers = ("centre", "precision", "scale", "lower", "upper", "logarithmic")
     objective = objective._replace(
-        **{name: by_node(getattr(objective, name)) for name in at_nodes},
+        **jax.tree.map(by_node, {name: getattr(objective, name) for name in BY_NODE}),
         **{name: by_number(getattr(objective, name)) for name in of_numbers},
     )
-    delays = None
-    if model.delays:
-        since = np.where(mesh.restart, mesh.time, np.roll(mesh.time, 1))
-        delays = Delays(problem.histories, delay_formulas(model, room), since)
+    delays = delays_of(problem, mesh, room)
     programs = vector_field(model, law, True), node_formulas(model, room)
-    data = *programs, mesh._replace(target=by_node(target)), np.uint32(count), objective, delays
+    data = *programs, mesh, np.uint32(count), objective, delays, mesh.since
     # Without per-experiment values, any number of experiments shares one program.
     each = start.per_experiment.shape if model.per_experiment else (0, 1)
-    best, kept, steps = minimise(
-        model.noise, fit.implicit, each, data, by_number(start.flat), by_node(fit.nodes), *limits
-    )
+    static = model.noise, model.incremental, fit.implicit, each
+    best, kept, steps = minimise(*static, data, by_number(start.flat), by_node(fit.nodes), *limits)
     rows = slice(int(best.first), int(best.first) + count)
     columns = np.r_[: 1 + used, 1 + room : 1 + room + each[0]]
     found = Linearised(  # of copies, since a view would keep all the room alive
@@ -66,6 +63,14 @@ def minimised(
         kept.whitened[rows].take(columns, 2),
     )
     return found, int(steps)
+
+
+def delays_of(problem: Problem, mesh: Mesh, room: int) -> Delays | None:
+    """Return what a program with `room` for common numbers needs for any delays along a mesh."""
+    if not problem.model.delays:
+        return None
+    since = np.where(mesh.restart, mesh.time, np.roll(mesh.time, 1))
+    return Delays(problem.histories, delay_formulas(problem.model, room), since)
 
 
 def _capacity(nodes: int, numbers_each: int) -> int:

@@ -112,7 +112,7 @@ def warm_up(shooting: Shooting, fit: Fit, most: int = MOST_SUBSTEPS) -> Fit:
     Free parameters would stand in for what the network still lacks.
     """
     problem, fit = shooting.problem, shooting.with_step_size(fit, LOOSE[0], most)
-    if all(estimate.state for estimate in problem.model.estimated):
+    if all(estimate.state for estimate in problem.model.declared):
         return fit
     assert shooting.prior is not None
     factors = problem.space.filled(
@@ -134,10 +134,9 @@ def _noise(shooting: Shooting, fit: Fit, found: Linearised) -> np.ndarray:
     Each sum of squares is divided by the number of measurements that the fit has not used up.
     """
     problem = shooting.problem
-    assert shooting.prior is not None
     widths = problem.typical_sizes(fit, shooting.scale).map(
         lambda size, precision: 1 / np.sqrt(precision + (1e3 * size) ** -2.0),
-        shooting.prior.precision,
+        shooting.prior_at(fit).precision,
     )
     table = found.whitened[problem.mesh.measured.T][:, 1:]
     schur = SchurComplement(problem, table[:, widths.common_size :], widths.per_experiment)
@@ -167,7 +166,7 @@ def require_finite(problem: Problem, fit: Fit, found: Linearised) -> None:
     )
     labels = [f"d{state}/dt is" for state in model.states]
     for quantity, noise in zip(model.observed, model.noise, strict=True):
-        labels.append(f"{quantity.name} is not {noise.support} or")
+        labels.append(f"{quantity.name} is not {'finite' if noise.counted else noise.support} or")
     undefined = np.argwhere((~np.isfinite(values) & np.isfinite(found.nodes).all(axis=0)).T)
     if len(undefined):
         node, row = undefined[0]

@@ -18,7 +18,7 @@ _FEWEST_POINTS = 24  # for one experiment, however many there are
 
 def even_times(problem: Problem, ends: np.ndarray) -> list[np.ndarray]:
     """Return for each experiment enough evenly spaced times to draw a smooth curve."""
-    starts, share = problem.record.starts, min(_FULL_CURVES / len(ends), 1)
+    starts, share = problem.record.begins, min(_FULL_CURVES / len(ends), 1)
     limits = np.maximum(share * np.array(_POINTS), _FEWEST_POINTS)
     counts = np.clip(_POINTS_PER_TIME_SCALE * (ends - starts) / problem.time_scale, *limits)
     return list(map(np.linspace, starts, ends, counts.astype(int)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from hode.core.expression.tree import names
 from hode.core.inference.multiple_shooting import Round, Shooting
-from hode.core.inference.problem import Problem
+from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.scan import placing, scanned
 from hode.core.inference.solution import Solution
 from hode.core.model.parameters import NormalPrior, Parameters
@@ -17,20 +17,26 @@ def needs_fitting(trained: Problem, other: Problem) -> list[str]:
     """Return the names of the per-experiment values that must be fitted to the other record.
 
     Its experiments cannot inherit them where several training experiments had a value each.
+    A new subject of a population is predicted from that alone.
     """
     model = other.model
-    if len(trained.record.experiments) == 1:
+    if len(trained.record.experiments) == 1 or model.effects:
         return []
     used = {name for initial in model.initial for name in names(initial)}
     return [one.name for one in model.per_experiment if not one.state or one.name in used]
 
 
-def carried_over(trained: Problem, other: Problem, solution: Solution) -> Solution:
+def carried_over(
+    trained: Problem, other: Problem, solution: Solution, draw: int | None = None
+) -> Solution:
     """Return the solution for the other record, with its per-experiment values fitted.
 
-    The law and the shared estimates stay as they are.
+    The law and the shared estimates stay as they are. New subjects are typical ones, or in a
+    numbered `draw` they are drawn from the population.
     """
-    start = typical_parameters(solution.fit.parameters, len(other.record.experiments))
+    start = typical_parameters(trained, solution.fit.parameters, len(other.record.experiments))
+    if trained.model.effects and draw is not None:
+        start = with_new_subjects(other, solution.fit, np.random.default_rng(draw))
     fit = solution.fit._replace(parameters=start)
     if not needs_fitting(trained, other):
         return Solution(solution.law, fit)
@@ -46,8 +52,22 @@ def carried_over(trained: Problem, other: Problem, solution: Solution) -> Soluti
     return Solution(solution.law, fit)
 
 
-def typical_parameters(fitted: Parameters, experiments: int) -> Parameters:
-    """Return the parameters for new experiments, which get the medians of the fitted ones."""
-    values = fitted.per_experiment
+def typical_parameters(trained: Problem, fitted: Parameters, experiments: int) -> Parameters:
+    """Return the parameters for new experiments: the medians of the fitted ones, or no effects."""
+    values = fitted.per_experiment * (not trained.model.effects)
     typical = np.median(values, axis=1, keepdims=True) if len(values) else values[:, :1]
     return fitted._replace(per_experiment=np.repeat(typical, experiments, axis=1))
+
+
+def as_typical(problem: Problem, solution: Solution) -> Solution:
+    """Return a population's solution with a typical subject in each experiment."""
+    count = len(problem.record.experiments)
+    typical = typical_parameters(problem, solution.fit.parameters, count)
+    return Solution(solution.law, solution.fit._replace(parameters=typical))
+
+
+def with_new_subjects(problem: Problem, fit: Fit, rng: np.random.Generator) -> Parameters:
+    """Return a fit's parameters, with the subjects of a problem drawn from its population."""
+    subjects = problem.record.subjects
+    effects = fit.spreads @ rng.normal(size=(len(fit.spreads), subjects.max() + 1))
+    return fit.parameters._replace(per_experiment=effects[:, subjects])

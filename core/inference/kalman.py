@@ -10,7 +10,7 @@ ordinary least-squares problem |e + E d|^2. It is stable on chaotic records, and
 it becomes single shooting. Here the nodes are the first axis of every array.
 
 With process noise, Q is its covariance. Correlated measurement noise is one more state for each
-quantity.
+quantity, and so is the value that an increment is counted from.
 """
 
 from typing import NamedTuple
@@ -81,16 +81,26 @@ class StateSpace(NamedTuple):
 
     def with_correlation(self, share: Array, persistence: Array, measured: Array) -> "StateSpace":
         """Return the system with a state for the persistent `share` of each quantity's noise."""
-        count, eye = len(share), jnp.eye(len(share))
+        eye, nothing = jnp.eye(len(share)), jnp.zeros((*persistence.shape, self.slack.shape[1]))
+        return self.with_memory(nothing, persistence, measured[..., None] * eye)._replace(
+            slack=jnp.concatenate([self.slack, share * (1 - persistence**2)], axis=1),
+            white=self.white - measured * share,
+        )
+
+    def with_memory(self, handed: Array, kept: Array, observation: Array) -> "StateSpace":
+        """Return the system with states that remember a linear function of earlier ones.
+
+        Each takes `handed`, (nodes, count, states), times the states at the node before, or stays
+        where it is `kept`. `observation`, (nodes, quantities, count), says how they are measured.
+        """
+        count = kept.shape[1]
         above = jnp.pad(self.transition, ((0, 0), (0, 0), (0, count)))
-        below = jnp.pad(persistence[..., None] * eye, ((0, 0), (0, 0), (above.shape[1], 0)))
-        return StateSpace(
-            jnp.concatenate([above, below], axis=1),
-            jnp.concatenate([self.observation, measured[..., None] * eye], axis=2),
-            jnp.concatenate([self.slack, share * (1 - persistence**2)], axis=1),
-            self.white - measured * share,
-            jnp.pad(self.forcing, ((0, 0), (0, count), (0, 0))),
-            self.residuals,
+        below = jnp.concatenate([handed, kept[..., None] * jnp.eye(count)], axis=2)
+        return self._replace(
+            transition=jnp.concatenate([above, below], axis=1),
+            observation=jnp.concatenate([self.observation, observation], axis=2),
+            slack=jnp.pad(self.slack, ((0, 0), (0, count))),
+            forcing=jnp.pad(self.forcing, ((0, 0), (0, count), (0, 0))),
         )
 
     @property

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from hode.core.inference import kalman
 from hode.core.inference.kalman import Filtered
-from hode.core.inference.linearisation import BLOCK, Objective, Point, Task, blank_filter, linearise
+from hode.core.inference.linearisation import Objective, Point, Task, blank_filter, linearise
+from hode.core.inference.node_block import BLOCK
 from hode.core.model.noise import NoiseModel
 from hode.core.model.parameters import Array
 from hode.core.solvers.compiled import compiled
@@ -174,9 +175,10 @@ class _Search(NamedTuple):
     done: Array
 
 
-@compiled(static=3)
+@compiled(static=4)
 def minimise(
     noise: tuple[NoiseModel, ...],
+    incremental: tuple[int, ...],
     implicit: bool,
     per_experiment: tuple[int, int],
     data: tuple,
@@ -187,10 +189,10 @@ def minimise(
 ) -> tuple[Point, Filtered, Array]:
     """Return the best point found, arrays that hold its filter, and the number of steps tried.
 
-    The first four arguments make a `Task`. The merit is infinite on failure. The loop stops once a
+    The first five arguments make a `Task`. The merit is infinite on failure. The loop stops once a
     step gains less than `tolerance` times the mean squared residual.
     """
-    task, capacity = Task(noise, implicit, per_experiment, *data), nodes.shape[1]
+    task, capacity = Task(noise, incremental, implicit, per_experiment, *data), nodes.shape[1]
     objective = task.objective
     count = jnp.sum(task.mesh.measured & (jnp.arange(capacity) < task.count))
 

@@ -4,24 +4,25 @@ The nodes are worked through in blocks, whose arrays stay in the processor's cac
 data, so that records of any length up to a capacity share one compilation.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from scipy.special import log_ndtr
 
 from hode.core.inference.kalman import Belief, Filtered, Gains, StateSpace
 from hode.core.inference.mesh import Mesh
-from hode.core.model.equations import Conditions
-from hode.core.model.noise import NoiseModel, linked
+from hode.core.inference.node_block import BLOCK, Delays, NodeBlock, flow_to, without_states
+from hode.core.model.censoring import as_residual
+from hode.core.model.noise import NoiseModel, misses_of
 from hode.core.model.parameters import Array
-from hode.core.solvers.histories import Histories
 from hode.core.solvers.hybrid import VectorField
 from hode.core.solvers.program import Program
 
-if TYPE_CHECKING:
-    from hode.core.solvers.fixed_step import Flow
-
-BLOCK = 16  # nodes
+BY_NODE = ("noise", "persistence", "censored", "shaken", "slack", "kicks")  # in an `Objective`
 
 
 class Objective(NamedTuple):
@@ -33,6 +34,9 @@ class Objective(NamedTuple):
     noise: Array  # (quantities, nodes): standard deviations
     share: Array  # as in `NodeNoise`
     persistence: Array
+    censored: Array | None
+    dispersion: Array  # (quantities,): of counts
+    shaken: Array  # (quantities, nodes): a further helping of noise
     slack: Array  # (states, nodes): the variance allowed to each gap
     kicks: Array  # (states, nodes): what each gap should be
     trust: Array  # see `linearise`
@@ -45,17 +49,20 @@ class Objective(NamedTuple):
     substeps: Array
     negligible: Array  # a sum of squares that counts as zero
 
+    def residuals(
+        self, noise: tuple[NoiseModel, ...], predicted: Array, mesh: Mesh, xp: ModuleType = np
+    ) -> Array:
+        """Return the residuals whose least squares are the most likely fit, at fixed noise."""
+        misses = misses_of(noise, predicted, mesh.target, self.censored, self.dispersion, xp)
+        misses /= self.noise
+        if self.censored is not None:
+            log_cdf = log_ndtr if xp is np else jax.scipy.special.log_ndtr
+            misses = xp.where(self.censored != 0, as_residual(misses, xp, log_cdf), misses)
+        return misses - self.shaken / self.noise
+
     def penalty(self, flat: Array) -> Array:
         """Return the prior's share of the sum of squares."""
         return jnp.sum(self.precision * (flat - self.centre) ** 2)
-
-
-class Delays(NamedTuple):
-    """What a fit needs for delayed inputs and doses."""
-
-    histories: Histories
-    formulas: Program  # as from `delay_formulas`
-    since: Array  # (nodes,): the time of the node before
 
 
 class Task(NamedTuple):
@@ -66,6 +73,7 @@ class Task(NamedTuple):
     """
 
     noise: tuple[NoiseModel, ...]
+    incremental: tuple[int, ...]  # as in `Model`
     implicit: bool
     per_experiment: tuple[int, int]  # the shape of that block of the parameters
     field: VectorField
@@ -74,6 +82,7 @@ class Task(NamedTuple):
     count: Array  # of the nodes
     objective: Objective
     delays: Delays | None
+    since: Array  # as in `Mesh`
 
     def parts(self, flat: Array) -> tuple[Array, Array]:
         """Split flat parameters into the common ones and the per-experiment ones."""
@@ -95,7 +104,7 @@ class Point(NamedTuple):
 
 def blank_filter(task: Task, states: int, size: int) -> Filtered:
     """Return arrays with room for the filter at so many nodes."""
-    n, m = states + len(task.objective.share), len(task.noise)
+    n, m = states + len(task.incremental) + len(task.objective.share), len(task.noise)
     columns = 1 + task.field.parameters
     shapes = [(n, n), (m, n), (n, n), (m, n), (m,), (m, columns), (n, columns)]
     *gains, whitened, predicted = (jnp.zeros((size, *shape)) for shape in shapes)
@@ -121,6 +130,7 @@ def linearise(
     before, sizes = jnp.roll(nodes, 1, axis=1), jnp.zeros(len(nodes))
     if task.implicit:
         sizes = jnp.abs(nodes).mean(axis=1, where=jnp.arange(nodes.shape[1]) < task.count)
+    bases = _bases(task, each, nodes) if task.incremental else None
 
     def block(number: Array, carried: tuple) -> tuple:
         kept, belief, alone, full, moments, squares = carried
@@ -130,15 +140,16 @@ def linearise(
             return jax.lax.dynamic_slice_in_dim(array, start, BLOCK, axis=-1)
 
         mesh = jax.tree.map(cut, task.mesh)
-        noise, slack, kicks = map(cut, (objective.noise, objective.slack, objective.kicks))
+        by_node = {name: getattr(objective, name) for name in BY_NODE}
+        here = objective._replace(**jax.tree.map(cut, by_node))
         real = start + jnp.arange(BLOCK) < task.count
         mesh = mesh._replace(measured=mesh.measured & real)
         late = delays and delays._replace(since=cut(delays.since))
-        here = _Block(mesh, real, each[:, mesh.experiment], cut(before), cut(nodes), sizes, late)
-        system = _state_space(task, here, noise, slack, kicks)
-        gaps, residuals = system.forcing[..., 0], system.residuals[..., 0]
+        states = NodeBlock(mesh, each[:, mesh.experiment], cut(before), cut(nodes), sizes, late)
+        system = _state_space(task._replace(objective=here), states, real, jax.tree.map(cut, bases))
+        gaps, residuals = system.forcing[:, : len(nodes), 0], system.residuals[..., 0]
         if len(objective.share):
-            correlation = objective.share, cut(objective.persistence).T, mesh.measured.T
+            correlation = objective.share, here.persistence.T, mesh.measured.T
             alone, whitened = system.residuals_alone.with_correlation(*correlation).filtered(alone)
             system, residuals = system.with_correlation(*correlation), whitened.whitened
         belief, filtered = system.filtered(belief)
@@ -151,7 +162,7 @@ def linearise(
             ),
             belief,
             alone,
-            full + jnp.sum(residuals**2) + jnp.sum(gaps**2 / slack.T),
+            full + jnp.sum(residuals**2) + jnp.sum(gaps**2 / here.slack.T),
             moments + jnp.sum(rows[:, :1] * rows, axis=0),
             squares + jnp.sum(rows**2, axis=0),
         )
@@ -166,69 +177,53 @@ def linearise(
     return Point(flat, nodes, merit, moments, squares, first), kept
 
 
-class _Block(NamedTuple):
-    """Some nodes of the mesh, with the values at them."""
+class _Bases(NamedTuple):
+    """What each increment is counted from, at every node."""
 
-    mesh: Mesh
-    real: Array  # the others lie past the last node
-    own: Array  # the per-experiment estimates
-    before: Array  # the states at the node before
-    nodes: Array
-    sizes: Array  # (states,): the mean ones
-    delays: Delays | None
+    formula: Array  # (increments, columns, nodes): then, with its slopes by the parameters
+    handed: Array  # (increments, states, nodes): its slopes by the states, just after that node
+    kept: Array  # (increments, nodes): at the other nodes
 
 
-def _flow(task: Task, block: _Block) -> tuple["Flow", Array, Array]:
-    """Return the flow to each node, the signals there, and the slopes of the delayed ones."""
-    # Diffrax is needed only to compile.
-    from hode.core.solvers.delayed_steps import Lanes, advance_delayed
-    from hode.core.solvers.fixed_step import MeshIntervals, advance
-
-    mesh, _, own, before, nodes, sizes, delays = block
-    start = Conditions(mesh.time - mesh.length, mesh.exogenous, own)
-    intervals = MeshIntervals(start, mesh.length, mesh.cubics, sizes)
-    before = jnp.where(mesh.restart, nodes, before)
-    steps = task.implicit, task.field, intervals, before, task.objective.substeps
-    if delays is None:
-        return advance(*steps), mesh.exogenous, mesh.exogenous[:0]
-    count, n = len(delays.histories.is_dose), len(nodes)
-    unused = jnp.zeros((count, BLOCK))
-    formulas = delays.formulas.run(mesh.time[None], mesh.exogenous, unused, own, nodes)
-    lags, jumps = jnp.split(_without_states(formulas, n), [count])
-    lanes = Lanes(
-        mesh.experiment, delays.since, mesh.time, lags, jumps.reshape(count, n, -1, BLOCK)
-    )
-    flow, cubics = advance_delayed(*steps, delays.histories, lanes)
-    return flow, jnp.concatenate([mesh.exogenous, cubics[0]]), cubics[1]
+def _bases(task: Task, each: Array, nodes: Array) -> _Bases:
+    """Return the formulas of the increments where their intervals begin. They hold no delay."""
+    mesh, n = task.mesh, len(nodes)
+    unused = jnp.zeros((len(task.delays.histories.is_dose) if task.delays else 0, len(mesh.time)))
+    inputs = mesh.exogenous, unused, each[:, mesh.experiment], nodes, mesh.boluses, unused
+    formulas = task.formulas.run(mesh.time[None], *inputs)[jnp.array(task.incremental)]
+    then = jnp.take_along_axis(without_states(formulas, n), task.since[:, None], axis=2)
+    handed = jnp.where(mesh.opens[:, None], formulas[:, 1 : 1 + n], 0.0)
+    return _Bases(then, jnp.roll(handed, 1, axis=2), jnp.roll(~mesh.opens, 1, axis=1))
 
 
-def _without_states(formulas: Array, states: int) -> Array:
-    """Return the values of linearised formulas, with their slopes by the parameters alone."""
-    return jnp.concatenate([formulas[:, :1], formulas[:, 1 + states :]], axis=1)
-
-
-def _state_space(task: Task, block: _Block, noise: Array, slack: Array, kicks: Array) -> StateSpace:
-    """Return the linear system for the corrections to a block of nodes."""
-    mesh, real, own, nodes = block.mesh, block.real, block.own, block.nodes
-    (n, m), restart, measured = (len(nodes), len(noise)), mesh.restart, mesh.measured
-    flow, signals, slopes = _flow(task, block)
+def _state_space(task: Task, block: NodeBlock, real: Array, bases: _Bases | None) -> StateSpace:
+    """Return the linear system for the corrections to a block of nodes. Some are not `real`."""
+    mesh, own, nodes, objective = block.mesh, block.own, block.nodes, task.objective
+    (n, m), restart, measured = (len(nodes), len(task.noise)), mesh.restart, mesh.measured
+    flow, signals, slopes = flow_to(task.implicit, task.field, objective.substeps, block)
     formulas = task.formulas.run(mesh.time[None], signals, own, nodes, mesh.boluses, slopes)
     by_states = formulas[:m, 1 : 1 + n]
-    observed, initial, jumps = jnp.split(_without_states(formulas, n), [m, m + n])
+    observed, initial, jumps = jnp.split(without_states(formulas, n), [m, m + n])
+    if bases:
+        observed = observed.at[jnp.array(task.incremental)].add(-bases.formula)
 
     carried = jnp.concatenate([flow.end[:, None], flow.by_parameters], axis=1)
     reached = jnp.where(restart, initial, carried + jumps if len(jumps) else carried)
-    gaps = (reached[:, :1] - nodes[:, None]) + kicks[:, None]
+    gaps = (reached[:, :1] - nodes[:, None]) + objective.kicks[:, None]
     forcing = jnp.where(real, jnp.concatenate([gaps, reached[:, 1:]], axis=1), 0.0)
-    predicted, weight = jax.jvp(
-        lambda values: linked(task.noise, values, jnp), (observed[:, 0],), (1 / noise,)
-    )
-    misses, weight = ((predicted - mesh.target) / noise)[:, None], weight[:, None]
+    ones = jnp.ones_like(objective.noise)
+    residuals = partial(objective.residuals, task.noise, mesh=mesh, xp=jnp)
+    misses, weight = jax.jvp(residuals, (observed[:, 0],), (ones,))
+    misses, weight = misses[:, None], weight[:, None]
     direct = jnp.concatenate([misses, weight * observed[:, 1:]], axis=1)
     # Where nothing is measured, a formula may be undefined, as a ratio is before anything is there.
-    observation, direct = (
-        jnp.where(measured[:, None], x, 0.0) for x in (weight * by_states, direct)
+    observation, direct, weight = (
+        jnp.where(measured[:, None], x, 0.0) for x in (weight * by_states, direct, weight)
     )
     transition = jnp.where(real & ~restart, flow.by_start, 0.0)
-    parts = transition, observation, slack, jnp.ones_like(noise), forcing, direct
-    return StateSpace(*(jnp.moveaxis(part, -1, 0) for part in parts))
+    parts = transition, observation, objective.slack, ones, forcing, direct
+    system = StateSpace(*(jnp.moveaxis(part, -1, 0) for part in parts))
+    if not bases:
+        return system
+    memory = bases.handed, bases.kept, -weight * jnp.eye(m)[:, task.incremental, None]
+    return system.with_memory(*(jnp.moveaxis(part, -1, 0) for part in memory))

@@ -29,7 +29,7 @@ class Member:
 
     def neg_log_likelihood(self, problem: Problem) -> float:
         """Return the negative log-likelihood of the member's adaptive solution."""
-        return problem.observation.neg_log_likelihood(self.checked.noise)
+        return self.checked.neg_log_likelihood(problem)
 
     @property
     def untrained(self) -> Solution:

@@ -30,6 +30,7 @@ class Mesh(NamedTuple):
     target: np.ndarray  # (quantities, nodes): on the noise's scale, and 0 where not measured
     measured: np.ndarray  # (quantities, nodes)
     is_row: np.ndarray  # (nodes,)
+    opens: np.ndarray  # (increments, nodes): where the interval of the next increment begins
 
     @property
     def distinct(self) -> np.ndarray:
@@ -40,6 +41,12 @@ class Mesh(NamedTuple):
     def rows(self) -> np.ndarray:
         """The node of each row of the record."""
         return np.flatnonzero(self.is_row)
+
+    @property
+    def since(self) -> np.ndarray:
+        """The node at which each increment's running interval began, as (increments, nodes)."""
+        latest = np.maximum.accumulate(self.opens * np.arange(len(self.time)), axis=1)
+        return np.where(self.restart, latest, np.roll(latest, 1, axis=1))
 
     def at_nodes(self, by_row: np.ndarray, elsewhere: float) -> np.ndarray:
         """Return (rows, quantities) as (quantities, nodes), with a value where none is measured."""
@@ -57,8 +64,8 @@ def build_mesh(record: Record, time_scale: float) -> Mesh:
     count = sum(len(part.time) for part in parts)
     spare = np.full(_padded(count) - count, -1)
     padding = Mesh(*(array[..., spare] for array in parts[-1]))._asdict()
-    padding |= {key: np.zeros_like(padding[key]) for key in ("length", "boluses", "restart")}
-    padding |= {key: np.zeros_like(padding[key]) for key in ("target", "measured", "is_row")}
+    blank = "length", "boluses", "restart", "target", "measured", "is_row", "opens"
+    padding |= {key: np.zeros_like(padding[key]) for key in blank}
     return Mesh(*(np.concatenate(x, -1) for x in zip(*parts, padding.values(), strict=True)))
 
 
@@ -68,7 +75,8 @@ def _of_experiment(record: Record, index: int, longest: float) -> Mesh:
     times, last = record.times[rows], record.ends[index]
     # A node just after each bolus holds the state that it leaves.
     dosed = one.bolus_times[(one.bolus_times >= one.start) & (one.bolus_times < last)]
-    breaks = np.setdiff1d(one.breaks(one.start, last), times)
+    tallies = [own[(own > one.start) & (own < last)] for own in one.tallies]
+    breaks = np.setdiff1d(np.concatenate([one.breaks(one.start, last), *tallies]), times)
     edges = np.concatenate([[one.start], times, breaks, dosed])
     order = np.argsort(edges, kind="stable")
     edges, place = edges[order], np.argsort(order)
@@ -85,6 +93,9 @@ def _of_experiment(record: Record, index: int, longest: float) -> Mesh:
     values = np.full((record.values.shape[1], len(time)), np.nan)
     measuring = node[place[1 : 1 + len(times)]]
     values[:, measuring] = record.values[rows].T
+    opens = np.zeros((len(tallies), len(time)), bool)
+    for row, own in zip(opens, tallies, strict=True):  # after every replicate, and before a bolus
+        row[np.searchsorted(time, [one.start, *own], "right") - 1] = row[0] = True
     return Mesh(
         np.full(len(time), index),
         time,
@@ -96,6 +107,7 @@ def _of_experiment(record: Record, index: int, longest: float) -> Mesh:
         np.nan_to_num(values),
         ~np.isnan(values),
         np.isin(np.arange(len(time)), measuring),
+        opens,
     )
 
 

@@ -39,7 +39,7 @@ class Shooting(NamedTuple):
     law: LawFunction
     scale: np.ndarray  # (weights,): typical sizes; 0 holds a weight fixed
     prior: NormalPrior | None = None
-    target: np.ndarray | None = None  # in place of the mesh's
+    shaken: np.ndarray | float = 0.0  # (quantities, nodes): noise that is added to the measurements
     logarithmic: bool = False  # parameters that cannot be negative step in their logarithm
     frozen: Parameters | None = None  # flags
     looseness: np.ndarray | float = 1.0  # (states,): of their gaps
@@ -69,13 +69,10 @@ class Shooting(NamedTuple):
         """Return what `run` does, from one minimisation."""
         problem, limits = self.problem, (plan.iterations, float(plan.tolerance))
         objective = self._objective(fit, plan.tightness)
-        target = problem.mesh.target if self.target is None else self.target
         if fit.substeps == ADAPTIVE:
-            found, steps = SingleShooting(problem, self.law, fit, objective, target).minimise(
-                *limits
-            )
+            found, steps = SingleShooting(problem, self.law, fit, objective).minimise(*limits)
         else:
-            found, steps = minimised(problem, self.law, fit, objective, target, limits)
+            found, steps = minimised(problem, self.law, fit, objective, limits)
         fitted = fit.parameters.with_flat(found.flat)
         return fit._replace(parameters=fitted, nodes=found.nodes), found, int(steps)
 
@@ -125,6 +122,15 @@ class Shooting(NamedTuple):
             return fit._replace(substeps=ADAPTIVE)
         return fit if np.isfinite(found.merit) else explicit
 
+    def prior_at(self, fit: Fit) -> NormalPrior:
+        """Return the prior. Random effects have the fit's own spreads, without correlation."""
+        centre, precision = self.prior or NormalPrior.flat_around(fit.parameters.map(np.zeros_like))
+        if self.problem.model.effects:
+            widths = self.problem.typical_sizes(fit).per_experiment
+            centre = centre._replace(per_experiment=0 * widths)
+            precision = precision._replace(per_experiment=widths**-2.0)
+        return NormalPrior(centre, precision)
+
     def _negligible(self, fit: Fit) -> np.ndarray:
         """Return the weighted sum of squares of residuals at the noise floor."""
         observation = self.problem.observation
@@ -139,8 +145,8 @@ class Shooting(NamedTuple):
         unit = problem.noise_level(fit) * sizes * np.sqrt(duration)
         process = problem.observation.structure.process
         jostling = process.relative_sd(fit.nodes) if process else 0.0
-        weight, share, persistence = problem.node_noise
-        prior = self.prior or NormalPrior.flat_around(values.map(np.zeros_like))
+        weight, share, persistence, censored = problem.node_noise
+        prior = self.prior_at(fit)
         scale = problem.typical_sizes(fit, self.scale).flat
         lower, upper = problem.space.bounds(len(values.law))
         logarithmic = problem.space.logarithmic(len(values.law)).flat > 0
@@ -153,6 +159,9 @@ class Shooting(NamedTuple):
             noise=noise[:, None] / weight,
             share=share,
             persistence=persistence,
+            censored=censored,
+            dispersion=problem.observation.dispersion,
+            shaken=self.shaken + np.zeros(weight.shape),
             slack=(unit * np.maximum(jostling, 1 / tightness)) ** 2,
             kicks=unit * jostling * self.kicks,
             trust=np.float64(min(1.0, max(1 / tightness, process.drift if process else 0) ** 2)),

@@ -8,7 +8,6 @@ import numpy as np
 from hode.core.inference.member import Member, perturbed_guesses
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.stiffness import ROUGH, SKETCHY, Effort, rough_path, with_solver
-from hode.core.model import equations
 from hode.core.model.parameters import Parameters
 from hode.core.solvers.hybrid import LawFunction
 
@@ -45,9 +44,8 @@ def best_of_each(problem: Problem, members: Sequence[Member]) -> Fit:
     An experiment brings its per-experiment values and its nodes.
     """
     first, experiment = members[0], problem.record.experiment
-    squares = [
-        np.nansum((m.checked.residuals.T / first.checked.noise) ** 2, axis=1) for m in members
-    ]
+    misses = (problem.observation.violations(member.checked.residuals) for member in members)
+    squares = [np.nansum((one.T / first.checked.noise) ** 2, axis=1) for one in misses]
     best = np.argmin([np.bincount(experiment, by_row) for by_row in squares], axis=0)
     per_experiment, nodes = first.fit.parameters.per_experiment.copy(), first.fit.nodes.copy()
     for number, member in enumerate(members):
@@ -78,10 +76,10 @@ def _distance(problem: Problem, no_law: LawFunction, effort: Effort, fit: Fit) -
 
     A flat line would be close to any data, and leads nowhere, so a lack of motion counts.
     """
-    model, record = problem.model, problem.record
+    record, observation = problem.record, problem.observation
     states = rough_path(problem, no_law, fit, effort).states
-    predicted = equations.observe(model, problem.conditions(fit), states)[:, problem.mesh.rows]
-    squares = np.nansum(problem.observation.residuals(predicted) ** 2, axis=1)
+    predicted = problem.fitted_values(fit._replace(nodes=states)).T
+    squares = np.nansum(observation.violations(observation.residuals(predicted)) ** 2, axis=1)
     motion = np.minimum(predicted.std(axis=1) / np.nanstd(record.values, axis=0), 1.0)
     logs = np.log(squares + problem.floor**2) - 2 * np.log(np.nan_to_num(motion, nan=1.0) + 1e-9)
     return float(record.counts @ logs)

@@ -13,26 +13,28 @@ from hode.core.model.observation import ObservationModel
 class NodeNoise(NamedTuple):
     """Each measurement's weight, and the persistent part of each quantity's noise.
 
-    The last two have no rows unless some noise is correlated.
+    `share` and `persistence` have no rows unless some noise is correlated.
     """
 
     weight: np.ndarray  # (quantities, nodes)
     share: np.ndarray  # (quantities,): of the variance
     persistence: np.ndarray  # (quantities, nodes): from the node before
+    censored: np.ndarray | None  # (quantities, nodes), with the values of `Record.censored`
 
     @classmethod
     def of(cls, record: Record, observation: ObservationModel, mesh: Mesh) -> "NodeNoise":
         """Return the noise of a record's measurements."""
         weight, structure = mesh.at_nodes(observation.weights, 1.0), observation.structure
+        censored = None if record.censored is None else mesh.at_nodes(record.censored, 0.0)
         if not structure.correlated:
-            return cls(weight, np.zeros(0), weight[:0])
+            return cls(weight, np.zeros(0), weight[:0], censored)
         assert observation.level is not None
         share, persistence = np.zeros(len(weight)), np.ones(weight.shape)
         for j, (_, correlation) in enumerate(structure.quantities):
             if correlation:
                 between = persistence_of(record, j, correlation, observation.level)
                 share[j], persistence[j, mesh.measured[j]] = correlation.share, between
-        return cls(weight, share, persistence)
+        return cls(weight, share, persistence, censored)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """Return random noise, (quantities, nodes), for noise sizes of 1."""

@@ -26,6 +26,8 @@ from hode.core.solvers.histories import Histories
 # Residuals below this share of a quantity's spread count as no better than it. Without a floor,
 # extra terms would win on noise-free data by fitting the rounding errors of the solvers.
 NOISE_FLOOR = 1e-6
+FIRST_SPREAD = 0.5  # of a random effect, in its unit: people often differ by a factor of two
+_NO_SPREAD = 1e-8  # likewise: it stands for 0 where a width is needed
 ADAPTIVE = 0  # in place of a count of steps: the fit is by single shooting
 
 
@@ -38,6 +40,12 @@ class Fit(NamedTuple):
     sizes: np.ndarray  # (states,): typical ones
     substeps: int = 1  # in each interval of the mesh; or `ADAPTIVE`
     implicit: bool = False
+    spreads: np.ndarray = np.zeros((0, 0))  # L, where the random effects have the covariance L L'
+
+    @property
+    def effect_sd(self) -> np.ndarray:
+        """The standard deviation of each random effect."""
+        return np.linalg.norm(self.spreads, axis=1)
 
     def with_law(self, numbers: Any = ()) -> "Fit":
         """Return this fit with another law's numbers, by default none."""
@@ -57,7 +65,9 @@ class Problem:
     @classmethod
     def of(cls, model: Model, record: Record) -> "Problem":
         """Return the problem with the observation model that the user stated."""
-        observation = ObservationModel.of(model.noise, record.values, record.sd, record.stated)
+        observation = ObservationModel.of(
+            model.noise, record.values, record.sd, record.stated, record.censored
+        )
         time_scale = scales.time_scale(replace(record, values=observation.targets))
         return cls(model, record, observation, time_scale)
 
@@ -67,7 +77,11 @@ class Problem:
 
     def with_noise(self, structure: NoiseStructure, level: np.ndarray) -> "Problem":
         """Return the problem with another structure of its noise, about the curve `level`."""
-        other = replace(self, observation=self.observation.with_structure(structure, level))
+        return self.with_observation(self.observation.with_structure(structure, level))
+
+    def with_observation(self, observation: ObservationModel) -> "Problem":
+        """Return the problem with another model of the same measurements."""
+        other = replace(self, observation=observation)
         shared = self.__dict__.keys() - other.__dict__.keys() - {"node_noise"}
         other.__dict__.update({name: self.__dict__[name] for name in shared})
         return other
@@ -95,7 +109,7 @@ class Problem:
         """The parameter space."""
         model, names = self.model, tuple(one.name for one in self.record.experiments)
         space = ParameterSpace(model.shared, model.per_experiment, model.states, names)
-        if all(estimate.guess or estimate.state for estimate in model.estimated):
+        if all(estimate.guess or estimate.state for estimate in model.declared):
             return space
         at, nodes = self.nodes.conditions(model, space.guesses), self._first_nodes(space.guesses)
         sizes = scales.sizes_at_zero(model, at, nodes, self.time_scale, self.spread)
@@ -112,6 +126,11 @@ class Problem:
         mesh = build_mesh(self.transformed, self.time_scale)
         mesh.boluses[[dose.delayed for dose in self.model.doses]] = 0
         return mesh
+
+    @cached_property
+    def experiment_of_residuals(self) -> np.ndarray:
+        """The experiment of each measurement, in the order of `whitened[mesh.measured.T]`."""
+        return self.mesh.experiment[np.nonzero(self.mesh.measured.T)[0]]
 
     @cached_property
     def histories(self) -> Histories:
@@ -159,6 +178,11 @@ class Problem:
         return bool(np.nanmin(self.record.values) < 0 or np.any(self.first_fit().nodes < 0))
 
     @property
+    def independent(self) -> bool:
+        """Whether the residuals of a solution are, and so give its likelihood by themselves."""
+        return not (self.observation.structure.dependent or self.model.effects)
+
+    @property
     def floor(self) -> np.ndarray:
         """The least noise size of each quantity."""
         return NOISE_FLOOR * self.spread
@@ -172,7 +196,12 @@ class Problem:
         return process.drift * self.noise_level(fit) * fit.sizes / np.sqrt(self.time_scale)
 
     def bessel_correction(self, common: int) -> float:
-        """Return the noise's variance over the residuals', after fitting `common` numbers."""
+        """Return the noise's variance over the residuals', after fitting `common` numbers.
+
+        In a population, it is that of the spreads, each of which is taken about a fitted centre.
+        """
+        if self.model.effects:
+            return float(1 + 1 / self.record.subjects.max())
         each = len(self.model.per_experiment) * len(self.record.experiments)
         return self.observation.bessel_correction(common + each)
 
@@ -181,15 +210,33 @@ class Problem:
         model, parameters = self.model, parameters or self.space.guesses
         nodes = self._first_nodes(parameters)
         fit = Fit(parameters, nodes, self.spread, nodes[:, 0], implicit=model.solver == "implicit")
-        return fit._replace(sizes=self.scales_along(fit).states)
+        fit = fit._replace(sizes=self.scales_along(fit).states)
+        return fit._replace(spreads=np.diag(FIRST_SPREAD * self.effect_units(fit)))
+
+    def effect_units(self, fit: Fit) -> np.ndarray:
+        """Return the natural unit of each random effect: 1, or if normal its estimate's size."""
+        if not self.model.effects:
+            return np.zeros(0)
+        sizes = self.space.typical_sizes(fit.parameters, fit.sizes).shared
+        named = dict(zip((estimate.name for estimate in self.model.shared), sizes, strict=True))
+        return np.array(
+            [named[e.of] if e.distribution == "normal" else 1 for e in self.model.effects]
+        )
 
     def conditions(self, fit: Fit, points: Points | None = None) -> Conditions:
         """Return the conditions at `points`, by default the nodes."""
         return (points or self.nodes).conditions(self.model, fit.parameters)
 
     def typical_sizes(self, fit: Fit, law: Any = ()) -> Parameters:
-        """Return the size of each fitted number, given those of the `law`."""
-        return self.space.typical_sizes(fit.parameters, fit.sizes, law)
+        """Return the size of each fitted number, given those of the `law`.
+
+        That of a random effect is its standard deviation.
+        """
+        sizes = self.space.typical_sizes(fit.parameters, fit.sizes, law)
+        if not self.model.effects:
+            return sizes
+        widths = np.maximum(fit.effect_sd, _NO_SPREAD * self.effect_units(fit))
+        return sizes._replace(per_experiment=widths[:, None] * np.ones(sizes.per_experiment.shape))
 
     def scales_along(self, fit: Fit) -> scales.Scales:
         """Return the typical sizes of the states and unknowns along a fit."""
@@ -209,7 +256,15 @@ class Problem:
 
     def fitted_values(self, fit: Fit) -> np.ndarray:
         """Return the observed quantities at a fit's own nodes, as (rows, quantities)."""
-        return equations.observe(self.model, self.conditions(fit), fit.nodes)[:, self.mesh.rows].T
+        formulas = equations.observe(self.model, self.conditions(fit), fit.nodes)
+        return self.with_increments(formulas)[:, self.mesh.rows].T
+
+    def with_increments(self, formulas: np.ndarray) -> np.ndarray:
+        """Return the observed quantities from their formulas, both (quantities, ..., nodes)."""
+        observed = formulas.copy()
+        for j, since in zip(self.model.incremental, self.mesh.since, strict=True):
+            observed[j] -= formulas[j][..., since]
+        return observed
 
     def _first_nodes(self, parameters: Parameters) -> np.ndarray:
         """Return the measured states as interpolated, and the hidden ones at their start."""

@@ -138,6 +138,6 @@ def sizes_at_zero(
         estimate.name: time
         if Name(estimate.name) in lags
         else next((float(size) for size in _DECADES if matters(index, size)), 1.0)
-        for index, estimate in enumerate(model.estimated)
+        for index, estimate in enumerate(model.declared)
         if not (estimate.guess or estimate.state)
     }

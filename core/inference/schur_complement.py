@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hode.core.inference.problem import Problem
+from hode.core.inference.problem import Fit, Problem
 
 _ROUNDING = 1e-14  # of the largest eigenvalue
 
@@ -13,12 +13,13 @@ class SchurComplement:
     """The per-experiment block of a Jacobian, factored so that it can be projected out.
 
     Rows are in the order of `whitened[mesh.measured.T]`. `local` has the columns of the
-    per-experiment values, and `widths`, (values, experiments), the widths of their priors.
+    per-experiment values, and `widths`, (values, experiments), the widths of their priors. Those of
+    random effects are never ignored.
     """
 
     def __init__(self, problem: Problem, local: np.ndarray, widths: np.ndarray) -> None:
-        mesh = problem.mesh
-        self.experiment = mesh.experiment[np.nonzero(mesh.measured.T)[0]]
+        self._least_ridge = float(bool(problem.model.effects))
+        self.experiment = problem.experiment_of_residuals
         self.first = np.flatnonzero(np.diff(self.experiment, prepend=-1))
         self.local = local * widths.T[self.experiment] if len(widths) else local
         gram = np.add.reduceat(self.local[:, :, None] * self.local[:, None], self.first)
@@ -31,7 +32,7 @@ class SchurComplement:
 
         Its shape is (experiments, values, values).
         """
-        shrunk = self.axes / (self.eigenvalues + ridge)[:, None]
+        shrunk = self.axes / (self.eigenvalues + max(ridge, self._least_ridge))[:, None]
         return shrunk @ np.swapaxes(self.axes, 1, 2)
 
     def follows(self, columns: np.ndarray, ridge: float = 0.0) -> np.ndarray:
@@ -40,7 +41,9 @@ class SchurComplement:
         Their shape is (experiments, values, columns).
         """
         moments = np.add.reduceat(self.local[:, :, None] * columns[:, None], self.first)
-        values = np.where(self.eigenvalues > 0, self.eigenvalues + ridge, np.inf)
+        values = np.where(
+            self.eigenvalues > 0, self.eigenvalues + max(ridge, self._least_ridge), np.inf
+        )
         return self.axes @ (np.swapaxes(self.axes, 1, 2) @ moments / values[..., None])
 
     def beyond(self, columns: np.ndarray, ridge: float = 0.0) -> np.ndarray:
@@ -50,9 +53,20 @@ class SchurComplement:
         """
         if not self.local.shape[1]:
             return columns
-        follows = self.follows(columns, ridge)
+        follows = self.follows(columns, ridge := max(ridge, self._least_ridge))
         left = columns - np.einsum("ro,roc->rc", self.local, follows[self.experiment])
         return np.vstack([left, *(np.sqrt(ridge) * follows if ridge else ())])
+
+
+def about_typical(problem: Problem, fit: Fit, table: np.ndarray, local: np.ndarray) -> np.ndarray:
+    """Return a table whose first column has the residuals if every random effect were 0.
+
+    Their priors are centred there, as `SchurComplement` takes them to be.
+    """
+    if not problem.model.effects:
+        return table
+    effects = fit.parameters.per_experiment.T[problem.experiment_of_residuals]
+    return np.column_stack([table[:, 0] - np.sum(local * effects, axis=1), table[:, 1:]])
 
 
 class PerExperimentPosterior(NamedTuple):

@@ -24,9 +24,10 @@ def spikes_in(
     """Return the mask of the spikes in weighted series that go with the record's values.
 
     None is smaller than its quantity's `least`, or than rounding can make it. A quantity with a
-    named noise model has none.
+    named noise model has none, and a limit is none.
     """
     record, found = problem.record, np.zeros(series.shape, bool)
+    series = np.where(record.sides == 0, series, np.nan)
     for j in (j for j, model in enumerate(problem.model.noise) if model.inferred):
         smallest = max(least[j], 1.5 * rounding_step(record.as_read[:, j])) * weights[:, j]
         found[:, j] = spikes(record.experiment, record.times, (series * weights)[:, j], smallest)

@@ -13,7 +13,6 @@ from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.linearisation import Objective
 from hode.core.inference.problem import Fit, Problem
 from hode.core.model import equations
-from hode.core.model.noise import linked
 from hode.core.model.noise_structure import decorrelated
 from hode.core.solvers.adaptive import SolverSettings, solve
 from hode.core.solvers.hybrid import LawFunction
@@ -25,11 +24,9 @@ _NUDGE = 1e-5  # relative: far above the tolerance
 class SingleShooting:
     """One objective, as a function of the parameters alone."""
 
-    def __init__(
-        self, problem: Problem, law: LawFunction, fit: Fit, objective: Objective, target: np.ndarray
-    ) -> None:
+    def __init__(self, problem: Problem, law: LawFunction, fit: Fit, objective: Objective) -> None:
         self.problem, self.law, self.fit, self.objective = problem, law, fit, objective
-        self.target, self.free = target, objective.scale > 0
+        self.free = objective.scale > 0
         self._solved = lru_cache(2)(self._solve)
         self._linearised = lru_cache(2)(self._linearise)
 
@@ -82,9 +79,12 @@ class SingleShooting:
 
     def _residuals(self, fit: Fit, states: np.ndarray) -> np.ndarray:
         """Return the weighted residuals of these states, as (quantities, nodes)."""
-        problem, model = self.problem, self.problem.model
-        predicted = linked(model.noise, equations.observe(model, problem.conditions(fit), states))
-        return np.where(problem.mesh.measured, predicted - self.target, 0.0) / self.objective.noise
+        problem, objective = self.problem, self.objective
+        formulas = equations.observe(problem.model, problem.conditions(fit), states)
+        found = objective.residuals(
+            problem.model.noise, problem.with_increments(formulas), problem.mesh
+        )
+        return np.where(problem.mesh.measured, found, 0.0)
 
     @np.errstate(all="ignore")
     def _linearise(self, *entries: float) -> Linearised:

@@ -53,7 +53,12 @@ class Solution:
 
     def observed(self, problem: Problem, points: Points, path: Integration) -> np.ndarray:
         """Return the observed quantities along a path, as (quantities, points)."""
-        return equations.observe(problem.model, problem.conditions(self.fit, points), path.states)
+
+        def formulas(at: Points) -> np.ndarray:
+            states = (path if at is points else self.at(problem, at)).states
+            return equations.observe(problem.model, problem.conditions(self.fit, at), states)
+
+        return points.observed(problem.model, formulas)
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,13 @@ class CheckedSolution:
     failure: str | None
     stuck: bool = False  # the failure is for too many steps
 
+    def neg_log_likelihood(self, problem: Problem) -> float:
+        """Return the negative log-likelihood of the residuals, if they are independent."""
+        return problem.observation.estimate_from(self.residuals, problem.floor).neg_log_likelihood
+
     def misses(self, problem: Problem) -> np.ndarray:
         """Return the RMS of each quantity's unweighted residuals, on the noise's scale."""
-        misses = self.residuals.T / problem.observation.weights
+        misses = problem.observation.violations(self.residuals).T / problem.observation.weights
         with np.errstate(all="ignore"):
             return np.sqrt(
                 np.nanmean(np.where(problem.record.measured, misses, np.nan) ** 2, axis=0)
@@ -82,9 +91,7 @@ def check(problem: Problem, solution: Solution) -> CheckedSolution:
     path = solution.at(problem, problem.rows)
     predicted = solution.observed(problem, problem.rows, path)
     residuals = problem.observation.residuals(predicted)
-    with np.errstate(over="ignore"):
-        squares = np.nansum(residuals**2, axis=1)
-    noise = problem.observation.noise_sizes(squares, problem.floor)
+    noise = problem.observation.estimate_from(residuals, problem.floor).sizes
     failure = path.failure
     if not failure and not np.isfinite(noise).all():
         quantity, row = np.unravel_index(np.nanargmax(np.abs(residuals)), residuals.shape)

@@ -13,6 +13,7 @@ from hode.core.methods.parameter_fit import fit_parameters
 from hode.core.propose.from_members import of_member
 from hode.core.propose.from_user import Candidates
 from hode.core.propose.front import Engine
+from hode.core.search.population import with_noise_of
 from hode.core.search.ranking import Ranking
 from hode.core.search.trajectory_scorer import TrajectoryScorer
 from hode.core.tasks import Tasks
@@ -46,7 +47,7 @@ def distill(
         scorer, ranking = search_odes(
             scorer, proposers, settings.candidates, rounds, settings.time_limit
         )
-        return scorer.problem, ranking
+        return with_noise_of(scorer.problem, ranking.finalists[0].refit), ranking
 
     conclusion = distiller.conclude(outcome)
     if settings.per_member:

@@ -9,6 +9,7 @@ from hode.core.analysis.conclusion import Conclusion, conclude
 from hode.core.analysis.verdict import AS_LIKELY, judge
 from hode.core.data.points import Points
 from hode.core.inference.ensemble import Ensemble
+from hode.core.inference.held_out import as_typical
 from hode.core.inference.member import most_likely
 from hode.core.inference.multistart import best_of_each
 from hode.core.inference.problem import Problem
@@ -16,6 +17,7 @@ from hode.core.inference.thinning import refined
 from hode.core.propose.proposal import Proposal
 from hode.core.search.noise_averaging import ranking_of_one
 from hode.core.search.noise_revision import NoiseRevisions
+from hode.core.search.population import with_noise_of
 from hode.core.search.ranking import HOPELESS, Finalist, solved
 from hode.core.search.refit import SEARCH, Refit, refit
 from hode.core.tasks import Tasks
@@ -35,7 +37,7 @@ def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks
     members = most_likely(coarse, ensemble.members.values())
     hopeless = members[0].neg_log_likelihood(coarse) + HOPELESS + coarse.record.counts.sum()
     fits = [member.fit for member in members if member.neg_log_likelihood(coarse) <= hopeless]
-    if problem.model.per_experiment:
+    if problem.model.per_experiment and not problem.model.effects:
         fits.append(best_of_each(coarse, members))
     starts = [Proposal((), refined(fit, coarse, problem)) for fit in fits]
     refits, revisions = _refitted(problem, starts, tasks), NoiseRevisions()
@@ -43,9 +45,13 @@ def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks
         if not (again := _refitted(revision[0], refits, tasks)):
             break
         (problem, revisions), refits = revision, again
-    optima = _without_aliases(problem, solved(problem, refits, tasks), tasks)
-    best = min(_within(optima, _TIED), key=partial(_from_guesses, problem))
+    refits = _distinct_optima(refits) if problem.model.effects else refits
+    optima = solved(problem, refits, tasks)
+    mirrored = _mirror_images(problem, optima) if problem.model.effects else []
+    optima = _without_aliases(problem, optima, tasks)
+    best = min([*_within(optima, _TIED), *mirrored], key=partial(_from_guesses, problem))
     ranking = ranking_of_one(problem, best)
+    problem = with_noise_of(problem, ranking.finalists[0].refit)
     return conclude(problem, ranking, judge(problem, ranking, None, optima), seed, tasks)
 
 
@@ -58,6 +64,37 @@ def _refitted(problem: Problem, starts: Sequence[Proposal], tasks: Tasks) -> lis
             distinct.append(start)
     refits = tasks("Refitting each start", partial(refit, problem, SEARCH), distinct)
     return sorted(filter(None, refits), key=lambda one: one.evidence.data_cost)
+
+
+def _distinct_optima(refits: Sequence[Refit]) -> list[Refit]:
+    """Return the refits whose typical values differ from those of every more likely one."""
+    errors = np.sqrt(np.diag(refits[0].evidence.covariance()))
+    distinct: list[Refit] = []
+    for one in refits:
+        if all(
+            np.any(np.abs(one.parameters.shared - x.parameters.shared) > errors) for x in distinct
+        ):
+            distinct.append(one)
+    return distinct
+
+
+def _mirror_images(problem: Problem, optima: Sequence[Finalist]) -> list[Finalist]:
+    """Return the optima whose typical subject the noise would not tell from that of the best.
+
+    Where absorption and elimination have swapped, every subject is fitted alike. Only the assumed
+    distribution of the effects then favours one optimum, and the user's guesses know better.
+    """
+    best = _within(optima, 0.0)[0].refit
+    observation = with_noise_of(problem, best).observation
+    sd = observation.assumed_sd(best.fit.noise)[:, None]
+
+    def typical(optimum: Finalist) -> np.ndarray:
+        solution = as_typical(problem, optimum.checked.solution)
+        predicted = solution.observed(problem, problem.rows, solution.at(problem, problem.rows))
+        return (observation.residuals(predicted) / sd)[observation.exact.T]
+
+    curves = {one.refit: typical(one) for one in optima}
+    return [one for one in optima if np.mean((curves[one.refit] - curves[best]) ** 2) < 1]
 
 
 def _within(optima: Sequence[Finalist], nats: float) -> list[Finalist]:
@@ -91,5 +128,6 @@ def _without_aliases(problem: Problem, optima: Sequence[Finalist], tasks: Tasks)
 
 def _from_guesses(problem: Problem, optimum: Finalist) -> float:
     """Return the squared relative distance of an optimum from the user's guesses."""
-    values, guesses = optimum.refit.parameters.estimates, problem.space.guesses.estimates
+    fitted, first = optimum.refit.parameters, problem.space.guesses
+    values, guesses = (x.shared if problem.model.effects else x.estimates for x in (fitted, first))
     return float(np.sum(((values - guesses) / (np.hypot(values, guesses) + 1e-300)) ** 2))

@@ -76,7 +76,12 @@ def named_values(
         (list(map(bolus_name, range(len(boluses)))), boluses),
     ]
     values = {name: rows[i] for labels, rows in groups for i, name in enumerate(labels)}
-    return {TIME: at.t} | values
+    return {TIME: at.t} | with_effects(model, values)
+
+
+def with_effects(model: Model, values: dict[str, Array]) -> dict[str, Array]:
+    """Return values by name, with the subjects' own in place of the typical ones."""
+    return values | {name: evaluate(own, values) for name, own in model.individual.items()}
 
 
 def _evaluate(
@@ -94,7 +99,7 @@ def initial_state(model: Model, at: Conditions, xp: ModuleType = np) -> Array:
 
 
 def observe(model: Model, at: Conditions, states: Array, xp: ModuleType = np) -> Array:
-    """Return the observed quantities at these states, as (quantities, points)."""
+    """Return the observed formulas, as (quantities, points). An increment is the change of one."""
     return _evaluate(model, [formula for _, formula in model.observed], xp, at, states=states)
 
 

@@ -21,6 +21,7 @@ from hode.core.expression.tree import (
 from hode.core.expression.tree import TIME as TIME
 from hode.core.model.noise import NoiseModel
 from hode.core.model.parameters import Estimate
+from hode.core.model.population import RandomEffect
 
 FAMILIES = (
     "polynomial",
@@ -151,6 +152,8 @@ class Model:
     inputs: tuple[str, ...] = ()
     doses: tuple[Dose, ...] = ()
     solver: SolverChoice = "automatic"
+    effects: tuple[RandomEffect, ...] = ()  # in a population, what `per_experiment` then holds
+    increments: tuple[str, ...] = ()  # observed quantities that are their formula's change
     unit_coefficients: bool | None = None  # whether 1 and -1 are favoured; None: as in `equations`
 
     @property
@@ -196,6 +199,17 @@ class Model:
         return *self.shared, *self.per_experiment
 
     @property
+    def declared(self) -> tuple[Estimate, ...]:
+        """The estimates that the user declared: all but the random effects."""
+        return self.shared if self.effects else self.estimated
+
+    @cached_property
+    def individual(self) -> dict[str, Expr]:
+        """A subject's value of each estimate that has a random effect, by its name."""
+        effects = {effect.of: effect for effect in self.effects}
+        return {e.name: effects[e.name].individual(e) for e in self.shared if e.name in effects}
+
+    @property
     def argument_names(self) -> tuple[str, ...]:
         """The names of `arguments`."""
         return tuple(argument.name for argument in self.arguments)
@@ -210,7 +224,15 @@ class Model:
     def measured_states(self) -> dict[int, int]:
         """The index of the observed quantity, by that of each directly measured state."""
         index = {Name(state): i for i, state in enumerate(self.states)}
-        return {index[f]: j for j, (_, f) in enumerate(self.observed) if f in index}
+        levels = (
+            (j, f) for j, (name, f) in enumerate(self.observed) if name not in self.increments
+        )
+        return {index[f]: j for j, f in levels if f in index}
+
+    @property
+    def incremental(self) -> tuple[int, ...]:
+        """The places of the `increments` among the observed quantities."""
+        return tuple(j for j, (name, _) in enumerate(self.observed) if name in self.increments)
 
     @property
     def hidden_states(self) -> tuple[str, ...]:

@@ -43,7 +43,7 @@ def _best(
     """Return the most probable of some growths for one quantity. Each comes with its prior cost."""
     if j in observation.stated or not options:
         return QuantityNoise()
-    rows = observation.measured[:, j]
+    rows = observation.exact[:, j]
     curve, costs = level[rows, j], {}
     squares = (observation.values[rows, j] - curve) ** 2 + 1e-300
     for option, cost in options.items():

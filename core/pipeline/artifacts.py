@@ -124,7 +124,8 @@ def _revision(arrays: Arrays) -> Revision | None:
     if not arrays:
         return None
     structure = NoiseStructure.from_lists(json.loads(str(arrays["structure"])))
-    return Revision(arrays["outliers"], structure, arrays["level"], float(arrays["origin"]))
+    others = arrays["level"], float(arrays["origin"]), arrays.get("dispersion")
+    return Revision(arrays["outliers"], structure, *others)
 
 
 def _law(stored: list) -> Law:
@@ -166,11 +167,10 @@ def _solution_arrays(solution: Solution) -> dict[str, Any]:
 def _solution(law: LawFunction, arrays: Arrays) -> Solution:
     """Return the solution that `_solution_arrays` took apart."""
     parameters = Parameters(*(arrays[name] for name in Parameters._fields))
-    nodes, noise, sizes, substeps, implicit = (arrays[name] for name in Fit._fields[1:])
+    nodes, noise, sizes, substeps, implicit = (arrays[name] for name in Fit._fields[1:-1])
     restarts = {(int(row[0]), float(row[1])): row[2:] for row in arrays["restarts"]}
-    return Solution(
-        law, Fit(parameters, nodes, noise, sizes, int(substeps), bool(implicit)), restarts
-    )
+    fit = Fit(parameters, nodes, noise, sizes, int(substeps), bool(implicit))
+    return Solution(law, fit._replace(spreads=arrays.get("spreads", fit.spreads)), restarts)
 
 
 def _pack(**arrays: Any) -> bytes:

@@ -20,6 +20,7 @@ from hode.core.report.figures import (
     experiments,
     front,
     laws,
+    population,
     profiles,
     residuals,
     time_series,
@@ -61,7 +62,10 @@ def fit_outputs(
     plots = [whole, *laws.of_laws(data)]
     if findings.front:
         plots.append(front.plot(findings))
-    plots += [*time_series.of_equations(data, forecast), *experiments.of_fit(data)]
+    plots += [
+        *time_series.of_equations(data, forecast),
+    ]
+    plots += population.of_population(data) if data.typical else experiments.of_fit(data)
     plots += [residuals.plot(data), *profiles.of_profiles(findings, data.labels)]
     plots += plots_of_networks(data, forecast)
     if findings.per_member:

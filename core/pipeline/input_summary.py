@@ -85,9 +85,10 @@ def _describe_table(inputs: TableInputs) -> dict[str, Any]:
         "stated": {unknown.name: _stated(unknown) for unknown in model.unknowns},
         "fixed": dict(model.fixed),
         "estimated": {
-            e.name: {"guess": e.guess, "min": e.lower, "max": e.upper} for e in model.estimated
+            e.name: {"guess": e.guess, "min": e.lower, "max": e.upper} for e in model.declared
         },
-        "per_experiment": [estimate.name for estimate in model.per_experiment],
+        "per_experiment": [e.name for e in model.per_experiment if e in model.declared],
+        "population": {effect.of: effect.distribution for effect in model.effects},
         "noise": ", ".join(dict.fromkeys(noise.name for noise in model.noise)),
         "data": _describe_record(study, dataset),
     }
@@ -118,6 +119,8 @@ def _describe_record(study: Study, dataset: Dataset) -> dict[str, Any]:
             "train": len(values),
             "validation": int(dataset.validation.counts[j]),
             "stated_sd": j in train.stated,
+            "censored": int(np.count_nonzero(train.sides[:, j])),
+            "increment": name in model.increments,
         }
         if study.data_path and len(values):
             own = dataset.layout["columns"][name]
@@ -158,7 +161,8 @@ def _describe_record(study: Study, dataset: Dataset) -> dict[str, Any]:
         "first_rows": [
             {
                 "experiment": names[train.experiment[k]],
-                "t": train.times[k],
+                "t": round(float(train.times[k]), 15),
+                "censored": [*train.sides[k]],
                 "values": [*train.values[k]],
             }
             for k in shown

@@ -1,6 +1,7 @@
 """`predict`: the equations of a finished run, solved in a scenario."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from hode.core.analysis.bands import Bands, bands_of
 from hode.core.analysis.conclusion import FittedSystem, ranking_of
 from hode.core.analysis.posterior import draw_models
-from hode.core.analysis.prediction import Variant, beyond_the_data, predicted
+from hode.core.analysis.prediction import Variant, beyond_the_data, predicted, virtual_subjects
 from hode.core.config.steps import decimal_steps
 from hode.core.data.points import Points
+from hode.core.data.record import Experiment
 from hode.core.data.scenario import ScenarioExperiment
 from hode.core.data.trajectory import Trajectory
 from hode.core.findings.studies import PredictionFindings
@@ -51,7 +53,7 @@ def prediction_outputs(asked: ScenarioInputs, executor: Executor) -> Outputs:
         )
     if system.candidate is not None and (place or asked.findings.verdict == "poor-fit"):
         draws = _drawn(asked, problem, system, executor)
-    experiments = [one.experiment for one in asked.experiments]
+    experiments = [_counted_by_rows(asked, k) for k in range(len(asked.experiments))]
     smooth = [_round_times(problem, one) for one in asked.experiments]
     rows = Points.of(experiments, times := asked.steps or smooth)
     points = Points.of(experiments, list(map(curve_times, experiments, smooth, times)))
@@ -60,13 +62,18 @@ def prediction_outputs(asked: ScenarioInputs, executor: Executor) -> Outputs:
         model, derived, points, scenario.estimates, scenario.resets, scenario.continues_the_fit
     )
     solve = partial(predicted, problem, variant)
-    central, *others = executor("Predicting", solve, [system.solution, *draws])
+    jobs: list[tuple] = [(one,) for one in (system.solution, *draws)]
+    if model.effects:
+        typical = system.solution, np.zeros(len(model.effects))
+        jobs = [typical, *virtual_subjects(draws or [system.solution], len(experiments))]
+    central, *others = executor("Predicting", lambda job: solve(*job), jobs)
+    own = solve(system.solution) if model.effects and _known(asked) else None
     bands = (
         None
         if system.candidate is None
         else _around(central, bands_of(others or [central], model.states))
     )
-    executor.run.write(PREDICTION, tables.prediction(central, bands, rows))
+    executor.run.write(PREDICTION, tables.prediction(central, bands, rows, own))
     assert asked.findings.verdict is not None
     findings = PredictionFindings(
         source=asked.findings.run,
@@ -76,6 +83,7 @@ def prediction_outputs(asked: ScenarioInputs, executor: Executor) -> Outputs:
         verdict=asked.findings.verdict,
         alternative=place,
         draws=len(draws),
+        subjects=len(others) if model.effects else None,
         diverged=central.failure,
         diverged_share=bands.diverged.max() if bands else 0.0,
         notes=(*_notes(asked, system), *beyond_the_data(problem, variant, system, central)),
@@ -83,6 +91,21 @@ def prediction_outputs(asked: ScenarioInputs, executor: Executor) -> Outputs:
     dataset = asked.fitted.dataset
     labels = AxisLabels.of(asked.fitted.study, dataset.timing, dataset.titles)
     return Outputs(findings, list(figures.of_prediction(model, central, bands, labels)))
+
+
+def _counted_by_rows(asked: ScenarioInputs, index: int) -> Experiment:
+    """Return an experiment whose increments span the scenario's step, if it has one."""
+    experiment, step = asked.experiments[index].experiment, asked.scenario.section.time.step
+    if not (asked.steps and step and experiment.tallies):
+        return experiment
+    rows = np.r_[asked.steps[index][0] - step, asked.steps[index]]
+    return replace(experiment, tallies=(rows,) * len(experiment.tallies))
+
+
+def _known(asked: ScenarioInputs) -> bool:
+    """Whether the scenario has an experiment that was trained on."""
+    trained = {one.name for one in asked.fitted.dataset.train.experiments}
+    return any(one.experiment.name in trained for one in asked.experiments)
 
 
 def _drawn(
@@ -143,6 +166,12 @@ def _notes(asked: ScenarioInputs, system: FittedSystem) -> Iterator[str]:
         value = asked.scenario.estimates.get(estimate.name)
         if value is not None and not estimate.lower <= value <= estimate.upper:
             yield f"{estimate.name} = {value:g} lies outside of the bounds that the model gives it."
+    if asked.fitted.study.model.effects:
+        yield (
+            "The prediction is that of the typical subject. The bands hold 95% of the population, "
+            "with the doubt about it, and without the noise of a measurement."
+        )
+        return
     known = {one.name for one in asked.fitted.dataset.train.experiments}
     differing = [one.name for one in asked.fitted.study.model.per_experiment if not one.state]
     typical = [name for name in differing if name not in asked.scenario.estimates]

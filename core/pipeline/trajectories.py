@@ -9,12 +9,13 @@ import numpy as np
 from hode.core.analysis.bands import bands_of
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.analysis.law_curves import law_curves
+from hode.core.analysis.predictive_check import predictive_checks
 from hode.core.config.load import Study
 from hode.core.data.dataset import Dataset
 from hode.core.data.trajectory import Trajectory, mean_trajectory
 from hode.core.expression.evaluate import evaluate
 from hode.core.inference.forecast import curve_points, even_times, trajectory_of
-from hode.core.inference.held_out import carried_over, needs_fitting
+from hode.core.inference.held_out import as_typical, carried_over, needs_fitting
 from hode.core.inference.problem import Problem
 from hode.core.inference.solution import Solution
 from hode.core.model import equations
@@ -62,7 +63,13 @@ def with_equations(data: PlotData, fitted: Fitted, executor: Executor) -> PlotDa
     data = _with_solved(data, fitted, executor)
     if data.held_out:
         data = replace(data, held_out=_with_solved(data.held_out, fitted, executor))
-    data = replace(data, residuals=_standardised_residuals(problem, data))
+    sizes = None
+    if conclusion and problem.model.effects:
+        solution = conclusion.reported.solution
+        [typical] = _trajectories(data, problem, problem, [as_typical(problem, solution)], executor)
+        data = replace(data, typical=typical, checks=predictive_checks(problem, solution, executor))
+        sizes = solution.fit.noise
+    data = replace(data, residuals=_standardised_residuals(problem, data, sizes))
     if conclusion and data.equations:
         laws = law_curves(problem, conclusion, data.equations, data.labels.log)
         regressed = _regressed(problem, data, conclusion) if conclusion.findings.fronts else None
@@ -91,7 +98,9 @@ def _with_solved(data: PlotData, fitted: Fitted, executor: Executor) -> PlotData
         )
     systems = [one.solution for one in (conclusion.reported, *conclusion.alternatives)]
     reported, *alternatives = _trajectories(data, problem, problem, systems, executor)
-    draws = _trajectories(data, problem, problem, conclusion.draws, executor, rough=True)
+    draws = _trajectories(
+        data, problem, problem, conclusion.draws, executor, rough=True, drawn=True
+    )
     bands = bands_of(draws) if draws else None
     return replace(data, equations=reported, alternatives=alternatives, bands=bands)
 
@@ -103,6 +112,7 @@ def _trajectories(
     solutions: Sequence[Solution],
     executor: Executor,
     rough: bool = False,
+    drawn: bool = False,
 ) -> list[Trajectory]:
     """Return solutions along the data's points, carried over first if the record is held out."""
     assert data.points is not None
@@ -111,17 +121,25 @@ def _trajectories(
             "Solving", partial(trajectory_of, fitted_to, data.points, rough=rough), solutions
         )
     label, other = "Solving the held-out record", Problem.of(data.model, data.dataset.train)
-    solutions = executor(label, partial(carried_over, whole, other), solutions)
+    jobs = [(solution, number if drawn else None) for number, solution in enumerate(solutions)]
+    solutions = executor(label, lambda job: carried_over(whole, other, *job), jobs)
     return executor(label, partial(trajectory_of, other, data.points, rough=rough), solutions)
 
 
-def _standardised_residuals(problem: Problem, data: PlotData) -> np.ndarray:
-    """Return measured minus fitted, (quantities, rows), in standard deviations of the noise."""
+def _standardised_residuals(
+    problem: Problem, data: PlotData, sizes: np.ndarray | None
+) -> np.ndarray:
+    """Return measured minus fitted, (quantities, rows), in standard deviations of the noise.
+
+    Its `sizes` are by default the most likely ones. A censored value has no residual.
+    """
     observation, fit = problem.observation, next(iter(data.fits.values()))
-    residuals = -observation.residuals(fit.at_rows(data.observed, problem.record))
-    residuals[~(np.abs(residuals) < 1e100)] = np.nan
-    sizes = observation.noise_sizes(np.nansum(residuals**2, axis=1), problem.floor)
-    return residuals / observation.assumed_sd(sizes)[:, None]
+    residuals = observation.residuals(fit.at_rows(data.observed, problem.record))
+    finite = np.abs(residuals) < 1e100
+    if sizes is None:
+        sizes = observation.estimate_from(np.where(finite, residuals, 0.0), problem.floor).sizes
+    shown = np.where(finite & observation.exact.T, -residuals, np.nan)
+    return shown / observation.assumed_sd(sizes)[:, None]
 
 
 def _regressed(problem: Problem, data: PlotData, conclusion: Conclusion) -> Trajectory:

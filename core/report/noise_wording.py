@@ -16,6 +16,10 @@ def noise_found(findings: Findings) -> Iterator[str]:
             by_trait.setdefault(trait, []).append(name)
     for trait, names in by_trait.items():
         yield f"The noise of {' and '.join(names)} {trait}."
+    for name, noise in findings.noise_model.items():
+        if noise.censored:
+            count = "1 value" if noise.censored == 1 else f"{noise.censored} values"
+            yield f"The fit takes {count} of {name} as censored, by the probability of the limit."
     if findings.noise_grows and not findings.noise_model:  # all that a run of format 1 says
         yield "The noise grows with the measured values."
     if findings.process_noise:
@@ -36,6 +40,8 @@ def _traits(noise: NoiseDescription) -> Iterator[str]:
         yield f"grows with {what}, so small values count for more"
     if noise.correlation:
         yield f"is correlated over a time of about {noise.correlation.time:.2g}"
+    if noise.dispersion is not None:
+        yield f"is negative binomial, with a variance of mean + {noise.dispersion:.3g}*mean**2"
     if noise.rounding:
         yield f"is mostly from rounding to steps of {noise.rounding:.3g}"
 

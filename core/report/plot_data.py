@@ -8,7 +8,7 @@ import numpy as np
 from hode.core.analysis.bands import Bands
 from hode.core.data.dataset import Dataset
 from hode.core.data.points import Points
-from hode.core.data.trajectory import LawCurve, Trajectory
+from hode.core.data.trajectory import LawCurve, PredictiveCheck, Trajectory
 from hode.core.model.system import Model
 from hode.core.report.axis_labels import AxisLabels
 
@@ -26,6 +26,8 @@ class PlotData:
     network: Trajectory | None = None  # the members' mean
     equations: Trajectory | None = None
     bands: Bands | None = None  # of 95%, around the equations
+    typical: Trajectory | None = None  # in a population: without the random effects
+    checks: Sequence[PredictiveCheck] = ()  # of a population
     alternatives: Sequence[Trajectory] = ()
     regressed: Trajectory | None = None  # the laws on the mean states, if they were not refitted
     laws: Sequence[LawCurve] = ()
@@ -39,7 +41,7 @@ class PlotData:
 
     def of(self, index: int) -> "PlotData":
         """Return one experiment by itself."""
-        kinds = ("truth", "untrained", "network", "equations", "bands", "regressed")
+        kinds = ("truth", "untrained", "network", "equations", "typical", "bands", "regressed")
         trajectories = {kind: one.of(index) for kind in kinds if (one := getattr(self, kind))}
         members = {number: trajectory.of(index) for number, trajectory in self.members.items()}
         return replace(self, dataset=self.dataset.of(index), members=members, **trajectories)

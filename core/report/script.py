@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hode.core.analysis.conclusion import Conclusion, FittedSystem
+from hode.core.analysis.conclusion import Conclusion, FittedSystem, individual_laws
 from hode.core.config.written import WrittenModel
 from hode.core.data.record import Experiment
 from hode.core.data.signal import Signal
@@ -30,6 +30,7 @@ from hode.core.expression.tree import (
     with_subtrees,
 )
 from hode.core.inference.problem import Problem
+from hode.core.model.equations import with_effects
 from hode.core.model.system import TIME, Model, infusion_name
 from hode.core.report.script_switches import switches_of
 from hode.core.report.tables import as_cell
@@ -44,7 +45,7 @@ def as_script(
 ) -> str:
     """Return `equations.py`. `even` has the evenly spaced times of each experiment."""
     model, systems = problem.model, [conclusion.reported, *conclusion.alternatives]
-    laws = [written.laws(model, system.laws) for system in systems]
+    laws = [written.laws(model, individual_laws(problem, system)) for system in systems]
     arguments = {
         u.name: list(dict.fromkeys(n for one in laws for n in names(_named(one[u.name]))))
         for u in model.unknowns
@@ -65,6 +66,8 @@ def as_script(
         "rates": code.body(written.equations.values()),
         "initial": code.body(written.initial.values()),
         "outputs": list(outputs),
+        "increments": list(model.increments),
+        "population": bool(model.effects),
         "observed": code.body(outputs.values()),
         "dosed": [dose.state for dose in model.doses],
         "dose_factors": code.body(written.dose_factors),
@@ -177,11 +180,12 @@ def _system(
     restarts: dict[int, dict[float, list[float]]] = {}
     for (experiment, time), state in system.solution.restarts.items():
         restarts.setdefault(experiment, {})[time] = state.tolist()
-    own = zip(
-        (e.name for e in model.per_experiment), parameters.per_experiment.tolist(), strict=True
-    )
-    shared = zip((e.name for e in model.shared), parameters.shared.tolist(), strict=True)
-    entries = {"estimates": dict(shared), "per_experiment": dict(own), "restarts": restarts}
+    shared = dict(zip((e.name for e in model.shared), parameters.shared.tolist(), strict=True))
+    each = dict(zip((e.name for e in model.per_experiment), parameters.per_experiment, strict=True))
+    individual, used = with_effects(model, shared | each), set().union(*code.arguments.values())
+    each = {name: x for name, x in each.items() if name in used or not model.effects}
+    own = {name: individual[name].tolist() for name in (*model.individual, *each)}
+    entries = {"estimates": shared, "per_experiment": own, "restarts": restarts}
     heads = {name: ", ".join(map(code.variable, own)) for name, own in code.arguments.items()}
     return {
         "laws": {repr(n): f"lambda {heads[n]}: {code.expression(law)}" for n, law in laws.items()},
@@ -192,12 +196,16 @@ def _system(
 def _experiment(model: Model, experiment: Experiment, times: np.ndarray) -> dict[str, str]:
     """Return one experiment's times, covariates, inputs and doses, as Python."""
     signals = dict(zip(model.exogenous, experiment.exogenous, strict=True))
+    timed = [*(name for name in model.covariates if len(signals[name].times) > 1), *model.inputs]
     entries = {
         "name": experiment.name,
         "cell": as_cell(experiment.name),
         "times": (float(times[0]), float(times[-1]), len(times)),
-        "covariates": {name: float(signals[name].pieces[0, 0]) for name in model.covariates},
-        "inputs": {name: _pieces(signals[name]) for name in model.inputs},
+        "run_in": float(experiment.run_in),
+        "covariates": {
+            n: float(signals[n].pieces[0, 0]) for n in model.covariates if n not in timed
+        },
+        "inputs": {name: _pieces(signals[name]) for name in timed},
         "doses": [
             (k, *dose)
             for k, boluses in enumerate(experiment.boluses)

@@ -50,7 +50,10 @@ def _fit(findings: Findings) -> Iterator[TextSection]:
     yield "Equations", _lines(reported_equations(findings))
     yield "Learned", _lines(learned_laws(findings))
     yield "Coefficients", columns(text_tables.coefficients(findings))
-    yield "Estimates", columns(text_tables.estimates(findings))
+    population = findings.population
+    yield "Typical values" if population else "Estimates", columns(text_tables.estimates(findings))
+    if population:
+        yield f"Between {population.subjects} subjects", columns(text_tables.population(findings))
     yield (
         "Fixed",
         wrapped(filter(None, [", ".join(f"{n} = {x}" for n, x, _ in text_tables.fixed(findings))])),

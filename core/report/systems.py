@@ -22,12 +22,15 @@ class EquationLine(NamedTuple):
     right: Expr
     derivative: Literal["", "ordinary", "partial"] = ""  # in time, of the left side
     of_derivative: bool = False  # the name is itself a derivative in time
+    increment: bool = False  # the name is the change of the right side over each interval
 
     @property
     def left_text(self) -> str:
         """The left side as text."""
         if self.derivative == "partial":
             return self.name + ("t" if self.of_derivative else "_t")
+        if self.increment:
+            return f"running total of {self.name}"
         return f"d{self.name}/dt" if self.derivative else self.name or "0"
 
     @property
@@ -38,7 +41,7 @@ class EquationLine(NamedTuple):
             return rf"\frac{{\partial {symbol}}}{{\partial t}}"
         if self.derivative:
             return rf"\frac{{\mathrm{{d}}{symbol}}}{{\mathrm{{d}}t}}"
-        return symbol
+        return rf"\sum {symbol}" if self.increment else symbol
 
     @property
     def text(self) -> str:
@@ -58,7 +61,8 @@ def reported_equations(findings: Findings) -> list[EquationLine]:
         EquationLine(state, filled(tree), "ordinary") for state, tree in written.equations.items()
     ]
     formulas = (*written.observed.items(), *written.definitions.items())
-    return rates + [EquationLine(name, filled(tree)) for name, tree in formulas]
+    lines = (EquationLine(n, filled(x), increment=n in written.increments) for n, x in formulas)
+    return [*rates, *lines]
 
 
 def _written_in(laws: Mapping[str, Expr], tree: Expr) -> Expr:

@@ -43,6 +43,8 @@ def trajectory_tables(data: PlotData) -> dict[str, str]:
     trajectories = {f"member-{index:03d}": one for index, one in data.members.items()}
     if data.bands:
         trajectories |= {"lower": data.bands.lower, "upper": data.bands.upper}
+    if data.typical:
+        trajectories["typical"] = data.typical
     found = {}
     for name, one in (trajectories | data.fits).items():
         labels = _labels(one) if one.points.experiments[0].name else None
@@ -51,9 +53,12 @@ def trajectory_tables(data: PlotData) -> dict[str, str]:
     return found | {f"validation/{name}": table for name, table in others.items()}
 
 
-def prediction(solved: Trajectory, bands: Bands | None, rows: Points) -> str:
-    """Return `prediction.csv`."""
+def prediction(
+    solved: Trajectory, bands: Bands | None, rows: Points, individual: Trajectory | None = None
+) -> str:
+    """Return `prediction.csv`. In a population, `individual` is by the subjects' own values."""
     central, sides = solved.at(rows), [bands.lower.at(rows), bands.upper.at(rows)] if bands else []
+    own = individual and individual.at(rows)
     columns: dict[str, Any] = {TIME: central.times.tolist()}
     if len(central.points.experiments) > 1:
         columns[_unused("experiment", central.series)] = _labels(central)
@@ -62,6 +67,8 @@ def prediction(solved: Trajectory, bands: Bands | None, rows: Points) -> str:
         columns[name] = values.tolist()
         for suffix, edge in zip(("lower", "upper"), edges, strict=True):
             columns[_unused(f"{name}_{suffix}", central.series)] = edge.tolist()
+        if own:
+            columns[_unused(f"{name}_individual", central.series)] = own.series[name].tolist()
     return _write(list(columns), zip(*columns.values(), strict=True))
 
 
@@ -83,6 +90,7 @@ def experiments(findings: Findings) -> str:
     for entry in findings.experiments:
         row: list[tuple[str, Any]] = [
             ("experiment", as_cell(entry.name)),
+            *([] if entry.subject is None else [("subject", as_cell(entry.subject))]),
             *entry.covariates.items(),
         ]
         values: dict[str, FittedValue | DerivedValue] = {**values_of(entry), **entry.derived}

@@ -32,6 +32,38 @@ def estimates(findings: Findings) -> Iterator[TextRow]:
             yield [name, *_with_error(entry, findings.digits)]
 
 
+def population(findings: Findings) -> Iterator[TextRow]:
+    """Yield a header, then each spread between subjects, and each correlation."""
+    if not findings.population:
+        return
+    yield ["", "spread (SD)", "", "shrinkage"]
+    for name, entry in _varying(findings).items():
+        if not entry.sd:
+            yield [name, "0", "not supported by the data", ""]
+            continue
+        scale = "of the logarithm" if entry.distribution == "lognormal" else ""
+        yield [
+            name,
+            f"{entry.sd:.3g} {_plus_minus(entry.sd_stderr)}",
+            scale,
+            f"{entry.shrinkage:.0%}",
+        ]
+    for one in findings.population.correlations:
+        yield [
+            " and ".join(one.between),
+            f"{one.value:.2f} {_plus_minus(one.stderr)}",
+            "correlation",
+            "",
+        ]
+
+
+def _varying(findings: Findings) -> dict[str, FittedValue]:
+    """Return the estimates and the numbers of laws that have a random effect."""
+    terms = (term for law in findings.coefficients.values() for term in law)
+    numbers = {str(one.name): one for term in terms for one in (term, *term.constants)}
+    return {name: x for name, x in (values_of(findings) | numbers).items() if x.distribution}
+
+
 def fixed(findings: Findings) -> Iterator[TextRow]:
     """Yield each fixed parameter."""
     return ([name, f"{value:.{ALL_DIGITS}g}", "fixed"] for name, value in findings.fixed.items())
@@ -69,6 +101,7 @@ def coefficients(findings: Findings) -> Iterator[TextRow]:
 def experiments(findings: Findings) -> Iterator[TextRow]:
     """Yield a header, then what differs between the experiments."""
     own = [name for name, entry in values_of(findings).items() if entry.per_experiment]
+    own += [name for name, entry in _varying(findings).items() if entry.sd]
     for first in findings.experiments[:1]:
         yield ["", *first.covariates, *own, *first.derived, "RMSE"]
     for entry in findings.experiments:

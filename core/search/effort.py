@@ -9,6 +9,7 @@ _LEAST_SHARE = 0.2
 # Unknowns, up to which it does. A refit's work grows with their cube, so beyond these the effort
 # falls with their square, and one move then mends all equations at once.
 _FEW_UNKNOWNS = 4
+_MARGINAL = 10  # finalists in a population, each of which costs as much as some thirty refits
 
 
 class Effort(NamedTuple):
@@ -36,7 +37,9 @@ class Effort(NamedTuple):
         by_length = min(max(_AFFORDABLE / len(problem.mesh.time), _LEAST_SHARE), 1.0)
         shares = [by_size * by_length] * 6 + [by_size] * 5
         limits = zip(cls(), _LEAST, shares, strict=True)
-        return cls(*(max(round(share * most), least) for most, least, share in limits))
+        effort = cls(*(max(round(share * most), least) for most, least, share in limits))
+        finalists = min(effort.finalists, _MARGINAL) if problem.model.effects else effort.finalists
+        return effort._replace(finalists=finalists)
 
 
 _LEAST = Effort(1, 6, 2, 4, 3, 3, 6, 2, 1, 0, 4)

@@ -10,13 +10,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.problem import Fit, Problem
-from hode.core.inference.schur_complement import PerExperimentPosterior, SchurComplement
+from hode.core.inference.schur_complement import (
+    PerExperimentPosterior,
+    SchurComplement,
+    about_typical,
+)
 from hode.core.laws.informed_prior import informed_prior
 from hode.core.laws.latent_terms import anchors, count_idle
 from hode.core.laws.terms import Candidate, all_terms, structure
+from hode.core.model.censoring import as_residual
 from hode.core.model.observation import autocorrelation
 from hode.core.model.parameters import Parameters
+from hode.core.propose.proposal import Proposal
 
 VAGUE = 1e6  # times the prior widths, so that standard errors come from the data alone
 _CONSTANT_COST = 1.0  # the order of magnitude of a constant inside a function
@@ -101,18 +108,19 @@ def structure_cost(problem: Problem, candidate: Candidate) -> float:
 
 def evidence_of(
     problem: Problem,
-    candidate: Candidate,
-    fit: Fit,
+    fitted: Proposal,
+    neg_log_likelihood: float,
     typical: Parameters,
     shear: float,
-    whitened: np.ndarray,
-    variances: np.ndarray,
+    found: Linearised,
 ) -> Evidence:
     """Return the evidence for a fitted candidate.
 
-    `typical` and `shear` come from `natural_sizes`. `whitened` has residuals and Jacobian.
+    `typical` and `shear` come from `natural_sizes`. `found` has no columns for idle numbers.
     """
+    candidate, fit, whitened = fitted.candidate, fitted.fit, found.whitened
     terms, observation = all_terms(candidate), problem.observation
+    random = bool(problem.model.effects)  # the likelihood has those integrated out
     sizes, at = typical.common, typical.law_block.start
     favour = informed_prior(problem.model).unit_cost(sum(t.unit for t in terms), len(terms))
     prior = structure_cost(problem, candidate) - shear
@@ -132,6 +140,8 @@ def evidence_of(
     residuals, table = np.split(whitened[problem.mesh.measured.T], [1], axis=1)
     jacobian = table[:, : len(widths)] * widths
     schur = SchurComplement(problem, table[:, len(widths) :], typical.per_experiment)
+    residuals = about_typical(problem, fit, residuals, table[:, len(widths) :])
+    slope = residuals[:, 0] @ (schur.beyond(jacobian)[: len(table)] if random else jacobian)
     root = under_priors = np.asarray(np.linalg.qr(schur.beyond(jacobian), mode="r"))
     if problem.model.per_experiment:
         under_priors = schur.beyond(jacobian, ridge=1.0)
@@ -141,14 +151,14 @@ def evidence_of(
     usable = np.isfinite(root).all()
     singular = np.linalg.svd(under_priors[:, free], compute_uv=False) if usable else np.zeros(0)
     return Evidence(
-        neg_log_likelihood=observation.neg_log_likelihood(fit.noise),
-        drift=log_determinant(problem, variances),
+        neg_log_likelihood=neg_log_likelihood,
+        drift=log_determinant(problem, found.gains.variance),
         prior=prior + favour if usable else math.inf,
         neutral_prior=prior,
-        eigenvalues=np.concatenate([singular**2, schur.eigenvalues.ravel()]),
+        eigenvalues=np.concatenate([singular**2, [] if random else schur.eigenvalues.ravel()]),
         widths=widths,
         root=root,
-        slope=np.where(free, residuals[:, 0] @ jacobian, np.nan),
+        slope=np.where(free, slope, np.nan),
         variance_inflation=max(
             _variance_inflation(problem, fit, whitened[..., 0].T),
             float(np.average(observation.overdispersion(fit.noise), weights=observation.counts)),
@@ -166,6 +176,21 @@ def log_determinant(problem: Problem, variances: np.ndarray) -> float:
     return float(np.sum(np.log(np.maximum(variances, white))) / 2)
 
 
+def telling(problem: Problem, fit: Fit) -> np.ndarray:
+    """Return the share of each residual, (quantities, nodes), that may show a misfit.
+
+    The residuals of censored values all have one sign, so only a violation of a limit does.
+    """
+    observation = problem.observation
+    if observation.censored is None:
+        return np.ones((len(fit.noise), 1))
+    margins = observation.residuals(problem.fitted_values(fit).T).T / observation.assumed_sd(
+        fit.noise
+    )
+    shares = np.where(observation.limits, np.maximum(margins, 0) / as_residual(margins), 1.0)
+    return problem.mesh.at_nodes(shares, 1.0)
+
+
 def _turns_negative(problem: Problem, fit: Fit) -> bool:
     """Whether a state turns negative, though no measurement or initial value is."""
     below = fit.nodes.min(axis=1) < -_NEGATIVE * fit.nodes.max(axis=1)
@@ -179,7 +204,7 @@ def _variance_inflation(problem: Problem, fit: Fit, residuals: np.ndarray) -> fl
     of the residuals that is a misfit, which more rows only repeat. So it is worth a fixed number of
     measurements, and a term must earn its place by its effect on the trajectory.
     """
-    counts = problem.record.counts
+    counts, residuals = problem.record.counts, residuals * telling(problem, fit)
     series = [row[keep] for row, keep in zip(residuals, problem.mesh.measured, strict=True)]
     above_floor = np.clip(1 - (2 * problem.floor / fit.noise) ** 2, 0, 1)
     r = np.average(above_floor * list(map(autocorrelation, series)), weights=counts)

@@ -10,7 +10,7 @@ from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.multiple_shooting import Round
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.response import response
-from hode.core.inference.schur_complement import SchurComplement
+from hode.core.inference.schur_complement import SchurComplement, about_typical
 from hode.core.laws.terms import count_numbers, law_values
 from hode.core.model import equations
 from hode.core.propose.regression import Regression
@@ -36,6 +36,7 @@ class LawResponse:
     def __init__(self, problem: Problem, fitted: Refit, fit: Fit, found: Linearised) -> None:
         table = found.whitened[problem.mesh.measured.T]
         table, local = np.split(table, [1 + fit.parameters.common_size], axis=1)
+        table = about_typical(problem, fit, table, local)
         widths, noise = (
             fitted.evidence.per_experiment.widths,
             problem.observation.assumed_sd(fit.noise),
@@ -62,8 +63,9 @@ class LawResponse:
 
     def number_cost(self, variance_inflation: float) -> float:
         """Return the Occam factor to expect of a further number, in nats."""
-        eigenvalues, own = self._fitted.evidence.eigenvalues, self._fitted.parameters.per_experiment
-        occam = np.log1p(eigenvalues[: len(eigenvalues) - own.size] / variance_inflation) / 2
+        eigenvalues = self._fitted.evidence.eigenvalues
+        own = 0 if self._problem.model.effects else self._fitted.parameters.per_experiment.size
+        occam = np.log1p(eigenvalues[: len(eigenvalues) - own] / variance_inflation) / 2
         return max(_LEAST_NUMBER_COST, _LIKE_THE_OTHERS * occam.sum() / max(len(occam), 1))
 
     def regression(self, unknown: int, variance_inflation: float) -> Regression:

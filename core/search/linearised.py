@@ -11,10 +11,10 @@ from hode.core.inference.multiple_shooting import Round
 from hode.core.inference.node_noise import persistence_of
 from hode.core.inference.problem import Problem
 from hode.core.inference.response import response
-from hode.core.inference.schur_complement import SchurComplement
+from hode.core.inference.schur_complement import SchurComplement, about_typical
 from hode.core.laws.terms import all_terms
 from hode.core.model.noise_structure import NoiseStructure, QuantityNoise, decorrelated
-from hode.core.search.evidence import fitting_cost, log_determinant
+from hode.core.search.evidence import fitting_cost, log_determinant, telling
 from hode.core.search.refit import Refit, prepare
 
 _CLOSED = Round(1e3, 0)
@@ -51,6 +51,8 @@ class LinearisedFit:
         )
         self._prior = evidence.neutral_prior if neutral else evidence.prior
         self.quantity = np.nonzero(problem.mesh.measured.T)[1]  # of each residual
+        measured = problem.mesh.measured
+        self._telling = (telling(problem, fitted.fit) * measured).T[measured.T]
         self._rescored: dict[NoiseStructure, Rescored] = {}
         self._triangles: dict[tuple[int, QuantityNoise], tuple[np.ndarray, float]] = {}
         self._responses: tuple[Terms, np.ndarray] | None = None  # the last, with closed gaps
@@ -67,7 +69,8 @@ class LinearisedFit:
         """Return one quantity's share of the score without process noise, if no number moved."""
         residuals = self._closed_table[0][self.quantity == quantity, :1]
         rows, determinant = self._reweighted(structure, quantity, residuals)
-        return float(len(rows) / 2 * np.log(np.sum(rows**2)) + determinant)
+        count = self.problem.observation.counts[quantity]
+        return float(count / 2 * np.log(np.sum(rows**2)) + determinant)
 
     @np.errstate(all="ignore")
     def innovations(self, structure: NoiseStructure) -> np.ndarray:
@@ -130,7 +133,9 @@ class LinearisedFit:
     ) -> tuple[np.ndarray, float]:
         """Return a filter's columns in each quantity's units, and their log determinant."""
         sizes = problem.observation.assumed_sd(self.fitted.fit.noise)
-        return table * sizes[self.quantity, None], log_determinant(problem, found.gains.variance)
+        return table * (self._telling * sizes[self.quantity])[:, None], log_determinant(
+            problem, found.gains.variance
+        )
 
     def _reweighted(
         self, structure: NoiseStructure, quantity: int, rows: np.ndarray
@@ -177,12 +182,15 @@ class LinearisedFit:
         local = np.s_[1 + len(self._free) : 1 + len(self._free) + count]
         widths = self.fitted.evidence.per_experiment.widths
         schur = SchurComplement(self.problem, table[:, local], widths)
-        return schur.beyond(np.delete(table, local, axis=1), 1.0), schur.eigenvalues.ravel()
+        rest = about_typical(
+            self.problem, self.fitted.fit, np.delete(table, local, 1), table[:, local]
+        )
+        return schur.beyond(rest, 1.0), schur.eigenvalues.ravel()
 
     @np.errstate(all="ignore")
     def _rescore(self, table: np.ndarray, quantity: np.ndarray, determinant: float) -> Rescored:
         """Return the score after one Gauss-Newton step, with each noise size estimated anew."""
-        problem, counts = self.problem, self.problem.record.counts
+        problem, counts = self.problem, self.problem.observation.counts
         noise, free = self.fitted.fit.noise, len(self._free)
         if not np.sum(table**2) < 1e200:
             return Rescored(np.inf, noise, np.zeros(free), np.ones(free))
@@ -190,8 +198,11 @@ class LinearisedFit:
             reduced, local = self._eliminated(table / noise[quantity, None])
             left, singular, right = np.linalg.svd(reduced[:, 1:], full_matrices=False)
             step = -(reduced[:, 0] @ left * singular / (1 + singular**2)) @ right
-            innovations = (reduced[:, 0] + reduced[:, 1:] @ step)[: len(table)]
-            squares = np.bincount(quantity, innovations**2, len(noise)) * noise**2
+            innovations, effects = np.split(reduced[:, 0] + reduced[:, 1:] @ step, [len(table)])
+            squares = np.bincount(quantity, innovations**2, len(noise))
+            if problem.model.effects:  # they take their share of the noise, and pay for it
+                squares += counts / counts.sum() * (effects @ effects)
+            squares *= noise**2
             before, noise = noise, problem.observation.noise_sizes(squares, problem.floor)
         information = singular**2 * np.exp(2 * counts @ np.log(before / noise) / counts.sum())
         score = counts @ np.log(noise) + determinant + self._prior + step @ step / 2

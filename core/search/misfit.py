@@ -149,7 +149,7 @@ def _random_terms(fit: LinearisedFit) -> Terms:
 def _evidence_for_terms(fit: LinearisedFit, structure: NoiseStructure, terms: Terms) -> float:
     """Return the log Bayes factor of the random terms, in one rate or in all."""
     problem, table = fit.problem, fit.beyond(structure, terms)
-    residual, columns, counts = table[:, 0], table[:, 1:], problem.record.counts
+    residual, columns, counts = table[:, 0], table[:, 1:], problem.observation.counts
     floor = counts @ (problem.floor / fit.under(structure).noise) ** 2
     spare = max(counts.sum() - len(fit.fitted.evidence.eigenvalues), 1)
     groups, total, factors = (

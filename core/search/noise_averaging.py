@@ -11,7 +11,7 @@ from hode.core.search.linearised import LinearisedFit
 from hode.core.search.misfit import CLEAR, diagnose, with_memory
 from hode.core.search.noise_hypotheses import Hypotheses, plausible_hypotheses, weighed
 from hode.core.search.outliers import ABOVE_FLOOR
-from hode.core.search.ranking import Finalist, Ranking
+from hode.core.search.ranking import Finalist, Ranking, with_winner_settled
 
 _LEAST_WEIGHT = 1e-5  # of a finalist that is weighed again
 
@@ -21,6 +21,8 @@ def averaged_over_noise(problem: Problem, ranking: Ranking) -> Ranking:
 
     A named noise model is kept as it is, unless the residuals refute it.
     """
+    if problem.model.effects:
+        return _of_population(*with_winner_settled(problem, ranking))
     observation, winner = problem.observation, ranking.finalists[0].refit
     level = problem.fitted_values(winner.fit) if observation.level is None else observation.level
     contenders = np.flatnonzero(ranking.weights >= min(_LEAST_WEIGHT, ranking.weights[0]))
@@ -63,6 +65,17 @@ def averaged_over_noise(problem: Problem, ranking: Ranking) -> Ranking:
         diagnosis=with_memory(diagnosis, best),
         neutral_weight=float(neutral[order[0]]),
     )
+
+
+def _of_population(problem: Problem, ranking: Ranking) -> Ranking:
+    """Return the ranking with its diagnosis. Each finalist has fitted its own noise."""
+    winner = ranking.finalists[0].refit
+    fit = LinearisedFit(problem, winner, problem.fitted_values(winner.fit))
+    hypotheses = plausible_hypotheses([fit])
+    diagnosis, inflation = diagnose(fit, hypotheses), ranking.variance_inflation
+    if diagnosis.refutes or diagnosis.pattern > CLEAR:
+        inflation = max(inflation, _inflation(fit, hypotheses))
+    return replace(ranking, variance_inflation=inflation, diagnosis=with_memory(diagnosis, fit))
 
 
 def _inflation(fit: LinearisedFit, hypotheses: Hypotheses) -> float:

@@ -111,12 +111,15 @@ def _variance_models(fit: LinearisedFit) -> Hypotheses:
 
 
 def _correlations(fit: LinearisedFit, base: NoiseStructure) -> Hypotheses:
-    """Return `base` with each correlation in time and from rounding."""
-    found = Hypotheses()
-    for family in (list(_in_time(fit.problem)), list(_from_rounding(fit))):
+    """Return `base` with each correlation in time and from rounding. Limits can have none."""
+    found, censored = Hypotheses(), fit.problem.observation.limits.sum(axis=0)
+    for family in (_in_time(fit.problem), _from_rounding(fit)):
+        possible = (
+            [None if x else c for x, c in zip(censored, one, strict=True)] for one in family
+        )
         options = [
             tuple(QuantityNoise(q.growth, c) for q, c in zip(base.quantities, one, strict=True))
-            for one in family
+            for one in possible
             if any(one)
         ]
         if options:
@@ -144,7 +147,10 @@ def _from_rounding(fit: LinearisedFit) -> Iterator[list[Correlation | None]]:
     """Yield each share of rounding, for the quantities whose noise is mostly that."""
     problem = fit.problem
     columns = zip(problem.record.steps, fit.fitted.fit.noise, problem.model.noise, strict=True)
-    coarse = [step * (step > 2 * size and not kind.relative) for step, size, kind in columns]
+    coarse = [
+        step * (step > 2 * size and not (kind.relative or kind.counted))
+        for step, size, kind in columns
+    ]
     for share in _ROUNDING_SHARES:
         yield [Correlation(share, step=step) if step else None for step in coarse]
 

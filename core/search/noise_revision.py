@@ -19,6 +19,7 @@ from hode.core.search.refit import SCREEN, SEARCH, Refit, refit
 
 _MOST_REVISIONS = 4
 _GAIN = 2.0  # nats, by which a revision must improve on the noise model that is in use
+_SETTLED = 0.01  # nats: the same, for a dispersion, which is fitted as it is named
 _LEADERS, _SHORTER = 3, 4  # candidates that the noise is weighed with
 
 
@@ -32,6 +33,8 @@ class NoiseRevisions(NamedTuple):
         self, problem: Problem, ranked: Sequence[Refit]
     ) -> "tuple[Problem, NoiseRevisions] | None":
         """Return the problem with a more probable noise model, given the candidates so far."""
+        if self.done <= _MOST_REVISIONS and (other := _with_dispersion(problem, ranked[0])):
+            return other, self._replace(done=self.done + 1)
         revisable = any(kind.inferred or kind.floors for kind in problem.model.noise)
         if not revisable or self.done > _MOST_REVISIONS:
             return None
@@ -60,7 +63,9 @@ class NoiseRevisions(NamedTuple):
         allowed = {
             one: cost
             for one, cost in hypotheses.items()
-            if not (fixed and one.process) and all(one.quantities[j] == named[j] for j in fixed)
+            if not (fixed and one.process)
+            and not (problem.model.effects and one.dependent)
+            and all(one.quantities[j] == named[j] for j in fixed)
         }
         structures, scores = weighed(fits, allowed)
         best, kind = _most_probable(structures, -logsumexp(-scores, axis=0))
@@ -85,6 +90,16 @@ class NoiseRevisions(NamedTuple):
                 present if not present.drifts and present.grows == best.grows else best.independent
             )
         return problem if best is present else problem.with_noise(best, level), misfit
+
+
+def _with_dispersion(problem: Problem, leader: Refit) -> Problem | None:
+    """Return the problem with the dispersions that suit the leader, unless it has them."""
+    if not any(kind.dispersed for kind in problem.model.noise):
+        return None
+    predicted = problem.fitted_values(leader.fit).T
+    models = problem.observation, problem.observation.with_likeliest_dispersion(predicted)
+    before, after = (x.estimate_from(x.residuals(predicted), problem.floor)[1] for x in models)
+    return problem.with_observation(models[1]) if after < before - _SETTLED else None
 
 
 def _timeless(ranked: Sequence[Refit]) -> Refit:

@@ -16,6 +16,12 @@ from hode.core.laws.terms import Candidate, Structure, all_terms, count_numbers,
 from hode.core.search.effort import Effort
 from hode.core.search.equivalence import Equivalence
 from hode.core.search.misfit import Diagnosis
+from hode.core.search.population import (
+    marginal,
+    on_marginal_scale,
+    with_noise_of,
+    with_supported_spreads,
+)
 from hode.core.search.refit import POLISH, Refit, prepare, refit
 from hode.core.tasks import Tasks
 
@@ -57,6 +63,11 @@ def finalise(problem: Problem, hopeless: float, candidate: Refit) -> Finalist | 
     It is not polished if its negative log-likelihood reaches `hopeless`.
     """
     before, inflation = candidate.evidence.neg_log_likelihood, candidate.evidence.variance_inflation
+    if problem.model.effects:
+        if not (fitted := marginal(problem, candidate) if before < hopeless else candidate):
+            return "the equations of some subject blow up"
+        best = _check(problem, fitted)
+        return best.checked.failure or best
     polished = refit(problem, POLISH, candidate, inflation=inflation) if before < hopeless else None
     if polished is None or polished.evidence.neg_log_likelihood > before + 1:
         outcomes = [_check(problem, one) for one in (polished, candidate) if one]
@@ -68,14 +79,24 @@ def finalise(problem: Problem, hopeless: float, candidate: Refit) -> Finalist | 
 
 def _check(problem: Problem, candidate: Refit) -> Finalist:
     """Return a candidate as a finalist, with the likelihood of its adaptive solution."""
+    problem = with_noise_of(problem, candidate)
     checked = verify(*prepare(problem, candidate))
-    if problem.observation.structure.dependent and not checked.failure:
-        return Finalist(candidate, checked)  # only the filter has its likelihood
-    neg_log_likelihood = problem.observation.neg_log_likelihood(checked.noise)
+    if not (problem.independent or checked.failure):
+        return Finalist(candidate, checked)
+    neg_log_likelihood = checked.neg_log_likelihood(problem)
     evidence = replace(
         candidate.evidence, neg_log_likelihood=np.inf if checked.failure else neg_log_likelihood
     )
     return Finalist(replace(candidate, evidence=evidence), checked)
+
+
+def with_winner_settled(problem: Problem, ranking: Ranking) -> tuple[Problem, Ranking]:
+    """Return a population's problem with its winner's noise, and that without idle spreads."""
+    winner, *rivals = ranking.finalists
+    if fitted := marginal(problem, winner.refit):
+        settled = _check(problem, with_supported_spreads(problem, fitted))
+        winner = winner if settled.checked.failure else settled
+    return with_noise_of(problem, winner.refit), replace(ranking, finalists=[winner, *rivals])
 
 
 def solved(problem: Problem, candidates: list[Refit], tasks: Tasks) -> list[Finalist]:
@@ -139,6 +160,7 @@ def rank(
     `ranked` is the search's own order. A candidate that cannot be solved stands for no other, and
     keeps none from the final: the one that happened to be left would get all the weight.
     """
+    ranked = on_marginal_scale(problem, ranked) if problem.model.effects else ranked
     equivalence, left, most = Equivalence(problem, ranked[0]), ranked, Effort.on(problem).finalists
     outcomes: dict[Refit, Finalist | str] = {}
     while True:

@@ -8,9 +8,9 @@ import numpy as np
 
 from hode.core.expression.tree import Name, Number, chain, substitute, weight_name
 from hode.core.inference import scales
-from hode.core.inference.levenberg_marquardt import Linearised
 from hode.core.inference.multiple_shooting import Round, Shooting
-from hode.core.inference.problem import Fit, Problem
+from hode.core.inference.noise_update import with_noise_after
+from hode.core.inference.problem import FIRST_SPREAD, Fit, Problem
 from hode.core.laws.constraints import clipped, has_pole, is_restricted, obeys
 from hode.core.laws.hill import is_reversed
 from hode.core.laws.latent_terms import anchors
@@ -127,6 +127,8 @@ def refit(
         return None
     assumed = problem.observation.assumed_sd
     shooting, fit = prepare(problem, proposal)
+    if problem.model.effects and not isinstance(proposal, Refit):
+        fit = _with_fresh_law_effects(problem, fit)
     if len(fit.parameters.law) > tape_size * weight_capacity(len(proposal.candidate)):
         return None
     shooting = shooting._replace(rows_that_count=problem.record.counts.sum() / inflation)
@@ -142,8 +144,7 @@ def refit(
         fit, shrunk = _with_latent_sizes(problem, fit)
         if shrunk and plan is plans[-1]:
             return None
-        jacobian_noise, fit = fit.noise, fit._replace(noise=noise_after(problem, fit, found))
-        neg_log_likelihood = problem.observation.neg_log_likelihood(fit.noise)
+        jacobian_noise, (fit, neg_log_likelihood) = fit.noise, with_noise_after(problem, fit, found)
         if neg_log_likelihood > hopeless and plan is not plans[-1]:
             finer = fit._replace(noise=jacobian_noise, substeps=2 * fit.substeps)
             change = shooting.run(finer, plan._replace(iterations=0))[1].whitened - found.whitened
@@ -159,12 +160,19 @@ def refit(
     padding = np.s_[1 + sizes.common_size : 1 + fit.parameters.common_size]
     whitened = np.delete(found.whitened, padding, axis=2)
     whitened *= (assumed(jacobian_noise) / assumed(fit.noise))[:, None]
-    evidence = evidence_of(
-        problem, fitted.candidate, fit, sizes, shear, whitened, found.gains.variance
-    )
+    linearised = found._replace(whitened=whitened)
+    evidence = evidence_of(problem, fitted, neg_log_likelihood, sizes, shear, linearised)
     if not np.isfinite(evidence.score()):
         return None
     return Refit(fitted.candidate, fit, evidence, entered=proposal.entered)
+
+
+def _with_fresh_law_effects(problem: Problem, fit: Fit) -> Fit:
+    """Return a start without the random effects that belonged to the numbers of another law."""
+    of_laws = np.array([effect.number is not None for effect in problem.model.effects])
+    effects = fit.parameters.per_experiment * ~of_laws[:, None]
+    spreads = np.diag(np.where(of_laws, FIRST_SPREAD, fit.effect_sd))
+    return fit._replace(parameters=fit.parameters._replace(per_experiment=effects), spreads=spreads)
 
 
 def _with_latent_sizes(problem: Problem, fit: Fit) -> tuple[Fit, bool]:
@@ -206,14 +214,3 @@ def _allowed(problem: Problem, proposal: Proposal, signed: bool) -> bool:
         return True
     arguments = problem.arguments_along(proposal.fit)
     return all(obeys(unknown, law, arguments, signed) for unknown, law in restricted)
-
-
-def noise_after(problem: Problem, fit: Fit, found: Linearised) -> np.ndarray:
-    """Return the noise sizes after a round.
-
-    They come from the merit, so that a fit whose gaps are still open is not flattered.
-    """
-    squares = np.sum(found.whitened[..., 0] ** 2, axis=0)
-    squares *= found.merit / max(squares.sum(), 1e-300)
-    squares *= problem.observation.assumed_sd(fit.noise) ** 2
-    return problem.observation.noise_sizes(squares, problem.floor)

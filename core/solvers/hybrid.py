@@ -3,6 +3,7 @@
 They are data to compiled code, which therefore depends only on a model's sizes.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from types import ModuleType
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from hode.core.expression.tree import Expr, Number, substitute
+from hode.core.expression.tree import Expr, Name, Number, names, substitute
 from hode.core.model.equations import Conditions
 from hode.core.model.parameters import Array
 from hode.core.model.system import Model, bolus_name
@@ -124,8 +125,29 @@ def vector_field(model: Model, law: LawFunction, linearised: bool) -> VectorFiel
         rates, arguments = _around_network(model, sizes, linearised)
         return VectorField(rates, law, arguments)
     laws = law.expressions(model.argument_names) if isinstance(law, Tape) else ()
+    laws = _with_effects(model, laws) if model.effects else laws
     write = _with_switched_laws if is_switched(model, law) else _with_laws
     return VectorField(write(model, laws, common_capacity(model, law), linearised))
+
+
+def varying_weights(model: Model, laws: Sequence[Expr]) -> dict[int, str]:
+    """Return the weight of some laws that each random effect applies to, by the effect's place."""
+    weights = {
+        unknown.name: sorted((n for n in names(law) if n[0] == "#"), key=lambda n: int(n[1:]))
+        for unknown, law in zip(model.unknowns, laws, strict=True)
+    }
+    return {
+        place: weights[effect.of][effect.number]
+        for place, effect in enumerate(model.effects)
+        if effect.number is not None and effect.number < len(weights[effect.of])
+    }
+
+
+def _with_effects(model: Model, laws: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """Return a subject's laws, given the typical ones."""
+    varying = varying_weights(model, laws).items()
+    own = {weight: model.effects[place].scaled(Name(weight)) for place, weight in varying}
+    return tuple(substitute(law, own) for law in laws)
 
 
 @lru_cache(64)
@@ -184,13 +206,16 @@ def _around_network(
 ) -> tuple[Program, Program]:
     """Return the programs for the rates given the unknowns, and for the unknowns' arguments.
 
-    A switch in an argument comes before the unknowns, and knows only their `sizes`.
+    A switch in an argument comes before the unknowns, and knows only their `sizes`. In a
+    population, the first random effect of a law scales the whole output of the network.
     """
+    own = {e.of: e.scaled(Name(e.of)) for e in model.effects if e.number == 0}
+    rates = [substitute(rate, own) for rate in model.rates]
     unknowns, numbers = [unknown.name for unknown in model.unknowns], len(model.shared)
     after = Writer(model, numbers, [*pace_names(model), *unknowns])
     before = Writer(model, numbers, pace_names(model))
     leeway, formulas = dict(zip(unknowns, sizes, strict=False)), [x for _, x in model.arguments]
     return (
-        after.program(after.spread(model.rates, model.rates), linearised, unknowns),
+        after.program(after.spread(rates, rates), linearised, unknowns),
         before.program(before.spread(formulas, model.rates, leeway), linearised),
     )

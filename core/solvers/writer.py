@@ -38,6 +38,7 @@ class Writer:
         self.scope |= {weight_name(i): x for i, x in enumerate(range(len(model.shared), numbers))}
         states, each = ([self.scope[name] for name in names] for names in (model.states, own))
         self._by = [*states, *self.assembler.numbers, *each]
+        self.scope |= {n: self.assembler.value(x, self.scope) for n, x in model.individual.items()}
         self._delayed_inputs = [delay for delay in model.delays if delay.dose is None]
         for delay in self._delayed_inputs:
             if (slope := self.scope.get(slope_name(delay.name))) is not None:

@@ -46,6 +46,7 @@ class OtherTable(Section):
     experiment: str | None = None
     long: LongForm | None = None
     sd: Either[str, dict[str, str]] | None = None
+    censored: Either[str, dict[str, str]] | None = None
     date_order: DateOrder | None = None
     clock: ClockParts | None = None
     time_zone: str | None = None
@@ -90,6 +91,20 @@ class DataSection(Section):
     long: LongForm | None = key("For a table with one measurement in each row", None)
     sd: Either[str, dict[str, str]] | None = key(
         "The column of known standard deviations, or `{name: column}`", None
+    )
+    censored: Either[str, dict[str, str]] | None = key(
+        "The column that is 1 where the true value is below the cell's and -1 where it is above, "
+        "or `{name: column}`. A cell such as `<0.1` needs no key.",
+        None,
+    )
+    format: Literal["nonmem"] | None = key(
+        "`AMT`, `RATE`, `EVID`, `MDV`, `ADDL`, `II`, `SS` and `CMT` mean what NONMEM says", None
+    )
+    run_in: int | None = key(
+        "The doses that lead up to a steady state. Default: as many as it takes.",
+        None,
+        ge=2,
+        le=10_000,
     )
     train: list[Moment] | None = key(
         "`[first, last]`, inclusive, as numbers or dates. Later rows validate the forecast.",

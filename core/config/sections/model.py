@@ -1,6 +1,8 @@
 """What the user knows: `model`."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from hode.core.config.sections.base import (
     MOST_ESTIMATES,
@@ -14,12 +16,15 @@ from hode.core.config.sections.base import (
     key,
 )
 
-NoiseKind = Literal["automatic", "normal", "lognormal", "proportional", "combined"]
+NoiseKind = Literal[
+    "automatic", "normal", "lognormal", "proportional", "combined", "poisson", "negative-binomial"
+]
 Noise = Either[NoiseKind, dict[str, NoiseKind]]
 NOISE_HELP = (
     "`automatic` (the default) finds it from the data, `normal` is plain least squares, and "
     "`lognormal` that of the logarithms. `proportional` grows with the value, and `combined` adds "
-    "a constant variance to that. Or `{quantity: kind}`."
+    "a constant variance to that. `poisson` and `negative-binomial` are for counts. "
+    "Or `{quantity: kind}`."
 )
 Sign = Literal["negative", "positive"]
 Interpolation = Literal["held", "linear", "cubic", "spline"]
@@ -27,6 +32,11 @@ OPERATORS_HELP = (
     "Besides sums, products and whole powers: "
     "any of `/ ** sin cos exp log sqrt tanh abs sign min max`"
 )
+
+
+def _grouped(value: Any) -> Any:
+    """Return a list of names as a list of one group, and any other value as it is."""
+    return [value] if isinstance(value, list) and value and isinstance(value[0], str) else value
 
 
 class Estimated(Section):
@@ -39,6 +49,17 @@ class Estimated(Section):
         "One value for each experiment. Default: only for initial values.",
         None,
     )
+    population: Literal["lognormal", "normal"] | None = key(
+        "A random effect: each subject's value is drawn from a distribution, whose typical value "
+        "and spread are estimated",
+        None,
+    )
+
+
+class Increment(Section):
+    """An observed quantity that is counted over each interval."""
+
+    increment: Formula = key("The formula whose change since the row before is measured")
 
 
 class UnknownSection(Section):
@@ -62,6 +83,7 @@ class UnknownSection(Section):
         [],
         max_length=20,
     )
+    population: bool | None = key("The numbers of its law have lognormal random effects", None)
 
 
 class DoseSection(Section):
@@ -69,6 +91,9 @@ class DoseSection(Section):
 
     state: str = key("The state that it is added to")
     column: str | None = key("A dose is given on each row where this column holds an amount", None)
+    compartment: int | None = key(
+        "In a NONMEM record, the `CMT` of its doses. Default: the place of its state.", None, ge=1
+    )
     amount: Formula | None = key("Without `column`: the amount, in parameters and columns", None)
     at: Names | None = key(
         "Without `column`: its times, as numbers, dates or columns", None, min_length=1
@@ -104,17 +129,35 @@ class ModelSection(Section):
         "A value for every state, in the same two forms. It may use parameters and columns."
     )
     start: Moment | None = key(
-        "The time or date of `initial`. Default: each experiment's first row.", None
+        "The time or date of `initial`. Default: each experiment's first row, or in a "
+        "[population](populations.md#the-start) usually 0.",
+        None,
     )
     inputs: Either[Names, dict[str, Interpolation]] = key(
         "Columns that drive the system, as a list or as `{name: held, linear, cubic or spline}`", []
     )
     doses: Several[DoseSection] = key("A list of boluses and infusions", [], max_length=MOST_STATES)
-    observe: Either[Names, dict[str, Formula]] = key(
+    observe: Either[Names, dict[str, Either[Formula, Increment]]] = key(
         "The measured states as a list, or `{name: formula}`"
+    )
+    correlated: Annotated[list[list[str]], BeforeValidator(_grouped)] | None = key(
+        "Estimates whose random effects are correlated: a list, or a list of such lists", None
     )
     noise: Noise | None = key(NOISE_HELP, None)
     unit_coefficients: bool | None = key(
         "Favour learned coefficients of 1 and -1. Default: if the known equations have any.",
         None,
     )
+
+    @property
+    def observed(self) -> dict[str, Formula]:
+        """The formula of each observed quantity."""
+        if not isinstance(self.observe, dict):
+            return {name: name for name in self.observe}
+        return {n: x.increment if isinstance(x, Increment) else x for n, x in self.observe.items()}
+
+    @property
+    def increments(self) -> tuple[str, ...]:
+        """The observed quantities that are increments."""
+        pairs = self.observe.items() if isinstance(self.observe, dict) else ()
+        return tuple(name for name, entry in pairs if isinstance(entry, Increment))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import cycle, islice
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hode.core.data.record import Record
+from hode.core.data.trajectory import Trajectory
 from hode.core.model.system import TIME
 from hode.core.report.figures import style
-from hode.core.report.figures.panel import drawable, input_curve, mark_outliers, near_measured
+from hode.core.report.figures.panel import (
+    drawable,
+    input_curve,
+    mark_limits,
+    mark_outliers,
+    near_measured,
+)
 from hode.core.report.figures.style import Plot
 from hode.core.report.plot_data import PlotData
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MOST_DRAWN = 100
@@ -73,17 +81,23 @@ def _data(data: PlotData, drawn: int) -> Figure:
 
 def _agreement(data: PlotData, kind: str) -> Figure:
     """Draw each quantity's measured values against the fitted ones."""
+    figure, panels = style.new_panels(len(data.observed))
+    draw_agreement(panels, data, data.fits[kind], "fitted")
+    return figure
+
+
+def draw_agreement(panels: Iterable[Axes], data: PlotData, solved: Trajectory, remark: str) -> None:
+    """Draw each quantity's measured values against a trajectory's, on one of the panels."""
     record, names = data.dataset.train, data.observed
-    figure, panels = style.new_panels(len(names))
-    predicted = drawable(data.fits[kind].at_rows(names, record))
+    predicted = drawable(solved.at_rows(names, record))
     for name, axes, fitted, values in zip(names, panels, predicted, record.values.T, strict=True):
         diagonal = np.sort(values[np.isfinite(values)])
         axes.plot(diagonal, diagonal, color=style.FAINT, lw=0.8, zorder=0)
-        axes.scatter(fitted, values, **dots_of(record))
-        style.label_axis(axes.xaxis, data.labels, name, "fitted")
+        sides = record.sides[:, j := names.index(name)]
+        axes.scatter(fitted, np.where(sides == 0, values, np.nan), **dots_of(record))
+        mark_limits(axes, fitted, values, sides)
+        style.label_axis(axes.xaxis, data.labels, name, remark)
         style.label_axis(axes.yaxis, data.labels, name, "measured")
         axes.set_xmargin(0.05)
         near_measured(axes, values)
-        j = names.index(name)
         mark_outliers(axes, fitted, record.as_read[:, j], record.set_aside[:, j])
-    return figure

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from hode.core.data.clock import ROUNDING
 from hode.core.data.record import Experiment
 from hode.core.data.trajectory import Trajectory
 from hode.core.model.system import TIME
@@ -23,6 +24,7 @@ _TRUTH = {"color": style.FAINT, "lw": 3.5, "alpha": 0.7, "label": "truth"}
 _DOTS: dict[str, Any] = {"marker": "o", "ls": "", "mec": style.INK, "mew": 0.4, "zorder": 2.1}
 _OUTLIER: dict[str, Any] = {"marker": "x", "ls": "", "ms": 5, "mew": 1.2, "color": style.RED}
 _OUTLIER |= {"label": "outlier", "clip_on": False, "zorder": 3}
+_LIMIT: dict[str, Any] = {"ls": "", "ms": 4, "mew": 0.7, "mfc": "white", "mec": style.GREEN}
 _MOST_DOTS = 5000
 _INPUT_POINTS = 600
 _LOGARITHMIC = 0.02  # of the record: where half of its times come before this, time is logarithmic
@@ -71,7 +73,7 @@ def panel(
     if name in data.observed:
         record, j = data.dataset.train, data.observed.index(name)
         mark_outliers(axes, record.times, record.as_read[:, j], record.set_aside[:, j])
-    _time_axis(axes, data, experiment.start, end)
+    _time_axis(axes, data, experiment.start + experiment.run_in, end)
     axes.tick_params(labelbottom=at_bottom)
     axes.xaxis.label.set_visible(at_bottom)
 
@@ -81,6 +83,13 @@ def mark_outliers(axes: Axes, x: np.ndarray, y: np.ndarray, outliers: np.ndarray
     if outliers.any():
         limits = axes.set_ylim(axes.get_ylim())
         axes.plot(x[outliers], np.clip(y[outliers], *limits), **_OUTLIER)
+
+
+def mark_limits(axes: Axes, x: np.ndarray, y: np.ndarray, sides: np.ndarray) -> None:
+    """Mark the censored ones among some points, by a triangle that points to the true value."""
+    for side, marker, label in ((1, "v", "below the limit"), (-1, "^", "above the limit")):
+        if (own := sides == side).any():
+            axes.plot(x[own], y[own], marker=marker, label=label, **_LIMIT)
 
 
 def drawable(values: np.ndarray) -> np.ndarray:
@@ -125,7 +134,7 @@ def input_curve(
 def _time_axis(axes: Axes, data: PlotData, start: float, end: float) -> None:
     """Label and scale the time. It is logarithmic if asked, or if the rows crowd at the start."""
     times = data.dataset.train.times
-    positive = times[times > 0]
+    positive = times[times > ROUNDING * times.max()]
     style.set_text(axes.xaxis, data.labels.text(TIME))
     crowded = len(positive) and start >= 0 and np.median(positive) < _LOGARITHMIC * times[-1]
     if crowded or (len(positive) and TIME in data.labels.log):
@@ -147,7 +156,11 @@ def _measurements(axes: Axes, data: PlotData, name: str, later: bool) -> Iterato
         record = record.rows(slice(None, None, 1 + record.counts[j] // _MOST_DOTS))
         times, values = record.series(j)
         if len(times):
-            axes.plot(times, values, label=label, ms=size, mfc=face, **_DOTS)
+            sides = record.sides[record.measured[:, j], j]
+            axes.plot(
+                times[sides == 0], values[sides == 0], label=label, ms=size, mfc=face, **_DOTS
+            )
+            mark_limits(axes, times, values, sides)
             yield values
         if len(times) and j in record.stated and record.sd is not None:
             errors = record.sd[record.measured[:, j], j]

@@ -25,23 +25,35 @@ def of_prediction(
 ) -> Iterator[Plot]:
     """Yield the pages that show the observed quantities and the states."""
     names = list(dict.fromkeys([*dict(model.observed), *model.states]))
-    painter, experiments = partial(_painter, central, bands, labels), central.points.experiments
+    legend = (
+        ("typical subject", "95% of the population")
+        if model.effects
+        else ("prediction", "95% band")
+    )
+    painter, experiments = (
+        partial(_painter, central, bands, labels, legend),
+        central.points.experiments,
+    )
     return grid.pages("prediction", "The prediction.", names, experiments, labels, painter)
 
 
 def _painter(
-    central: Trajectory, bands: Bands | None, labels: AxisLabels, index: int
+    central: Trajectory,
+    bands: Bands | None,
+    labels: AxisLabels,
+    legend: tuple[str, str],
+    index: int,
 ) -> Callable[[Axes, str, bool], None]:
     """Return the function that draws the panels of one experiment."""
     own, band = central.of(index), bands and bands.of(index)
 
     def paint(axes: Axes, name: str, at_bottom: bool) -> None:
         values = own.series[name]
-        axes.plot(own.times, drawable(values), color=style.RED, lw=1.4, label="prediction")
+        axes.plot(own.times, drawable(values), color=style.RED, lw=1.4, label=legend[0])
         framed = values[np.isfinite(values)]
         if band and len(framed):
             edges = drawable(np.array([band.lower.series[name], band.upper.series[name]]))
-            axes.fill_between(own.times, edges[0], edges[1], **style.BAND)
+            axes.fill_between(own.times, edges[0], edges[1], **style.BAND).set_label(legend[1])
             reach = 2 * np.abs(drawable(framed)).max()  # a band that is wider leaves the frame
             framed = np.clip(np.append(edges, framed), framed.min() - reach, framed.max() + reach)
         style.label_axis(axes.yaxis, labels, name)

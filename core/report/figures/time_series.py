@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MEAN = NETWORK | {"label": "mean of the networks"}
+_TYPICAL = {"color": style.BLUE, "lw": 1.1, "ls": (0, (4, 2)), "label": "typical subject"}
 _MEMBER = {"color": style.BLUE, "lw": 0.6, "alpha": 0.35, "label": "each network"}
 
 
@@ -34,6 +35,12 @@ def of_equations(data: PlotData, forecast: bool) -> Iterator[Plot]:
     ends, hybrid = data.dataset.train.ends, "network" in data.fits
     networks, equations = _networks(data, True) if hybrid else [], Line(data.equations, EQUATIONS)
     hidden = ", with the hidden states" if data.model.hidden_states else ""
+    if data.typical:
+        own = Line(data.equations, EQUATIONS | {"ls": "-", "label": "individual"})
+        caption = "The individual fits, and the typical subject with the same doses and covariates."
+        yield from _pages(
+            "individuals", caption, data, data.observed, [Line(data.typical, _TYPICAL), own], ends
+        )
     caption = f"The fit to the training data{hidden}."
     yield from _pages("fit", caption, data, data.names, [*networks, equations], ends)
     if forecast and (solved := data.equations):
@@ -44,6 +51,8 @@ def of_equations(data: PlotData, forecast: bool) -> Iterator[Plot]:
         lines.append(Line(other.equations, EQUATIONS))
         lines = [x._replace(framed=bool(x.trajectory and not x.trajectory.failure)) for x in lines]
         caption = "The held-out record, which the equations were not fitted to."
+        if data.model.effects:
+            caption += " The line is the typical subject, and the band holds 95% of the population."
         names = [*data.names, *data.model.inputs]
         yield from _pages("validation", caption, other, names, lines, other.dataset.ends)
     if hybrid and data.equations:

@@ -1,0 +1,255 @@
+"""The marginal likelihood by first-order conditional estimation with interaction (FOCE-I).
+
+A subject's effects are L u, where u is standard normal. With costs c of its measurements, its share
+of the negative log-likelihood is Laplace's approximation at the most probable u:
+
+    sum of c + |u|^2 / 2 + log det(I + A' W A) / 2,    A = J L
+
+J holds the slopes of the predictions by the effects, and W the information of each measurement. The
+gradient is exact. It needs the slopes of J, which are differences of exact slopes, and an adjoint
+for how the most probable u moves (Almquist, Leander and Jirstrand, 2015).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hode.core.inference.population.density import Costs, Density
+from hode.core.inference.population.sensitivities import Predictions, Sensitivities
+from hode.core.inference.problem import Fit, Problem
+from hode.core.solvers.hybrid import LawFunction
+
+_MOST_STEPS = 40  # of Newton's method, for the most probable effects
+_SETTLED = 1e-4  # the length of a step in u, in its posterior standard deviations
+_LONGEST = 2.0  # step in u, in its prior ones
+_NUDGE = 1e-6  # of an effect's unit, and of the logarithm of a number of the noise
+_LEAST_BEND = 0.1  # of the expected one, in any direction
+
+
+class Modes(NamedTuple):
+    """A population with each subject at its most probable effects."""
+
+    fit: Fit
+    noise: np.ndarray  # the numbers of the `Density`
+    standard: np.ndarray  # (subjects, effects): u
+    predictions: Predictions
+    costs: Costs
+    covariances: np.ndarray  # (subjects, effects, effects): of u, given the measurements
+    value: float  # the negative log-likelihood; infinite if some subject cannot be solved
+
+
+class Gradient(NamedTuple):
+    """The slopes of the negative log-likelihood."""
+
+    common: np.ndarray
+    spreads: np.ndarray  # like `Fit.spreads`
+    noise: np.ndarray
+    curvature: np.ndarray  # (measurements, effects, effects): the predictions' second derivatives
+
+
+class Information(NamedTuple):
+    """Fisher's information of the linearised model, where means and variances are independent."""
+
+    root: np.ndarray  # R, where R'R is that on the common numbers
+    variances: np.ndarray  # that on some entries of `Fit.spreads`, followed by the noise's numbers
+    follows: np.ndarray  # (subjects, effects, common numbers): minus the effects' slopes by those
+
+
+class Laplace:
+    """The marginal likelihood of a law in a problem."""
+
+    def __init__(self, problem: Problem, law: LawFunction, fit: Fit) -> None:
+        self.problem, self.predict, self.density = (
+            problem,
+            Sensitivities(problem, law),
+            Density(problem, fit),
+        )
+        self.subject = problem.record.subjects[problem.experiment_of_residuals]
+        self._sums = sparse.csr_array(
+            (np.ones(len(self.subject)), (self.subject, np.arange(len(self.subject)))),
+            (problem.record.subjects.max() + 1, len(self.subject)),
+        )
+
+    def total(self, rows: np.ndarray) -> np.ndarray:
+        """Return the sum over each subject's measurements, which are the first axis."""
+        return (self._sums @ rows.reshape(len(rows), -1)).reshape(-1, *rows.shape[1:])
+
+    def _gram(self, left: np.ndarray, weights: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Return left' diag(weights) right for each subject."""
+        return self.total((left * weights[:, None])[:, :, None] * right[:, None])
+
+    def with_effects(self, fit: Fit, standard: np.ndarray) -> Fit:
+        """Return a fit in which each experiment has the effects L u of its subject."""
+        effects = (fit.spreads @ standard.T)[:, self.problem.record.subjects]
+        return fit._replace(parameters=fit.parameters._replace(per_experiment=effects))
+
+    @np.errstate(all="ignore")
+    def modes(
+        self, fit: Fit, noise: np.ndarray, start: np.ndarray, curvature: np.ndarray | None = None
+    ) -> Modes:
+        """Return the most probable effects, by Newton's method from the u in `start`.
+
+        Each subject shortens its own steps. With the `curvature` of a nearby point, they converge
+        faster.
+        """
+        best, least, steps = start, np.full(len(start), np.inf), -start
+        trial, reach = start, np.ones(len(start))
+        for _ in range(_MOST_STEPS):
+            predictions = self.predict(self.with_effects(fit, trial))
+            costs, slopes = (
+                self.density(predictions.values, noise),
+                predictions.by_effects @ fit.spreads,
+            )
+            merit = self.total(costs.value) + np.sum(trial**2, axis=1) / 2
+            expected = np.eye(len(fit.spreads)) + self._gram(slopes, costs.information, slopes)
+            uphill = self.total(slopes * costs.slope[:, None]) + trial
+            usable = np.isfinite(merit + expected.sum(axis=(1, 2)) + uphill.sum(axis=1))
+            expected[~usable], uphill[~usable] = np.eye(len(fit.spreads)), 0.0
+            better = usable & (merit <= least + _SETTLED**2)
+            bend = self._bend(fit.spreads, slopes, costs, curvature, expected)
+            newton = -np.linalg.solve(bend, uphill[..., None])[..., 0]
+            newton /= np.maximum(np.abs(newton).max(axis=1, keepdims=True) / _LONGEST, 1)
+            best, steps = (np.where(better[:, None], *x) for x in ((trial, best), (newton, steps)))
+            least, reach = (
+                np.where(better, merit, least),
+                np.where(better, np.minimum(2 * reach, 1), reach / 4),
+            )
+            if np.isinf(least).any():  # such a subject tries again nearer to the typical one
+                reach = np.where(np.isinf(least), np.minimum(8 * reach + 0.1, 1), reach)
+                if np.any(np.isinf(least) & ~trial.any(axis=1)):
+                    break
+            moves = reach[:, None] * steps
+            if (
+                usable.all()
+                and np.einsum("sa,sab,sb->s", moves, expected, moves).max() < _SETTLED**2
+            ):
+                break
+            trial = best + moves
+        value = np.sum(merit + np.linalg.slogdet(expected)[1] / 2) if usable.all() else np.inf
+        fit = self.with_effects(fit, trial)._replace(nodes=predictions.nodes)
+        return Modes(fit, noise, trial, predictions, costs, np.linalg.inv(expected), float(value))
+
+    def _bend(
+        self,
+        spreads: np.ndarray,
+        slopes: np.ndarray,
+        costs: Costs,
+        curvature: np.ndarray | None,
+        expected: np.ndarray,
+    ) -> np.ndarray:
+        """Return each subject's second derivatives by u, kept positive by the `expected` ones."""
+        if curvature is None:
+            return expected
+        found = np.eye(len(spreads)) + self._gram(slopes, costs.bend, slopes)
+        found += spreads.T @ self.total(costs.slope[:, None, None] * curvature) @ spreads
+        root = np.linalg.cholesky(expected)
+        inverse = np.linalg.inv(root)
+        relative = inverse @ np.nan_to_num(found, posinf=0, neginf=0) @ inverse.mT
+        values, axes = np.linalg.eigh(relative)
+        axes = root @ axes
+        return axes * np.maximum(values, _LEAST_BEND)[:, None] @ axes.mT
+
+    def predicted_effects(self, at: Modes, spreads: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Return the most probable u of the linearised model, after a step in common numbers."""
+        (_, by_common, by_effects, _), costs = at.predictions, at.costs
+        shift = by_common @ step - np.sum(
+            by_effects * (at.standard @ at.fit.spreads.T)[self.subject], 1
+        )
+        slopes = by_effects @ spreads
+        expected = np.eye(len(spreads)) + self._gram(slopes, costs.information, slopes)
+        uphill = self.total(slopes * (costs.slope + costs.information * shift)[:, None])
+        return -np.linalg.solve(expected, uphill[..., None])[..., 0]
+
+    @np.errstate(all="ignore")
+    def gradient(self, at: Modes) -> Gradient:
+        """Return the gradient at some modes."""
+        (_, by_common, by_effects, _), costs, spreads = at.predictions, at.costs, at.fit.spreads
+        whole, count = np.hstack([by_common, by_effects]), len(spreads)
+        second = np.zeros((len(whole), count, whole.shape[1]))
+        for a in np.flatnonzero(at.fit.effect_sd):
+            nudge = _NUDGE * self.problem.effect_units(at.fit) * np.eye(count)[a]
+            effects = at.fit.parameters.per_experiment + nudge[:, None]
+            moved = self.predict(
+                at.fit._replace(parameters=at.fit.parameters._replace(per_experiment=effects))
+            )
+            second[:, a] = (np.hstack([moved.by_common, moved.by_effects]) - whole) / nudge[a]
+        curvature = np.nan_to_num(second[..., -count:], posinf=0, neginf=0)
+        curvature = (curvature + curvature.mT) / 2
+        slopes = by_effects @ spreads
+        spread = np.einsum("rab,rb->ra", at.covariances[self.subject], slopes)
+        leverage, weighted = np.sum(spread * slopes, axis=1), costs.information[:, None] * spread
+
+        def passed_on(of_prediction: np.ndarray, of_slopes: np.ndarray) -> np.ndarray:
+            """Return each subject's slopes by all numbers, from those by predictions and by J."""
+            return self.total(
+                of_prediction[:, None] * whole + np.einsum("ra,rac->rc", of_slopes, second)
+            )
+
+        own = leverage * costs.information_slope / 2
+        of_determinant = passed_on(own, weighted @ spreads.T)[:, -count:] @ spreads
+        bend = self._bend(spreads, slopes, costs, curvature, np.linalg.inv(at.covariances))
+        adjoint = np.linalg.solve(bend, of_determinant[..., None])[..., 0]
+        along = np.sum(slopes * adjoint[self.subject], axis=1)
+        weighted -= costs.slope[:, None] * adjoint[self.subject]
+        total = passed_on(costs.slope + own - costs.bend * along, weighted @ spreads.T)
+        by_noise = [
+            np.sum(one.value + leverage * one.information / 2 - one.slope * along)
+            for one in self._by_noise(at)
+        ]
+        by_spreads = total[:, -count:].T @ at.standard + by_effects.T @ weighted
+        return Gradient(total[:, :-count].sum(axis=0), by_spreads, np.array(by_noise), curvature)
+
+    def _by_noise(self, at: Modes) -> list[Costs]:
+        """Return the slopes of the costs by each number of the noise."""
+        step, values = np.sqrt(_NUDGE), at.predictions.values
+        sides = (
+            [self.density(values, at.noise + s * x) for s in (step, -step)]
+            for x in np.eye(len(at.noise))
+        )
+        return [Costs(*np.subtract(above, below) / (2 * step)) for above, below in sides]
+
+    @np.errstate(all="ignore")
+    def information(self, at: Modes, entries: tuple[np.ndarray, np.ndarray]) -> Information:
+        """Return the information at some modes, where `entries` index the spreads that are free.
+
+        Whitened by W, a subject's measurements have the covariance V = I + A A'. The information on
+        two variances is half the trace of the product of their slopes of V, each divided by V.
+        """
+        (_, by_common, by_effects, _), weights, spreads = (
+            at.predictions,
+            at.costs.information,
+            at.fit.spreads,
+        )
+        slopes, covariances = by_effects @ spreads, at.covariances
+
+        def beyond(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """Return what the effects leave of some columns, and the u that takes the rest."""
+            taken = covariances @ self._gram(slopes, weights, columns)
+            return columns - np.einsum("ra,rac->rc", slopes, taken[self.subject]), taken
+
+        (left, taken), of_effects = beyond(by_common), beyond(by_effects)[0]
+        root = np.linalg.qr(np.vstack([np.sqrt(weights)[:, None] * left, *taken]), mode="r")
+        changes = np.eye(len(spreads))[entries[0], :, None] * spreads.T[entries[1], None]
+        changes += changes.mT  # of L L'
+        scaled = changes[:, None] @ self._gram(by_effects, weights, of_effects)
+        logs = [
+            np.nan_to_num(-one.information / weights) * self.density.exact
+            for one in self._by_noise(at)
+        ]
+        noise = np.reshape(logs, (-1, len(weights)))
+        seen = np.reshape(
+            [self._gram(of_effects, weights * x, of_effects).sum(0) for x in noise],
+            (-1, *spreads.shape),
+        )
+        absorbed = np.reshape(
+            [covariances @ self._gram(slopes, weights * x, slopes) for x in noise],
+            (-1, *covariances.shape),
+        )
+        leverage = weights * np.einsum("ra,rab,rb->r", slopes, covariances[self.subject], slopes)
+        mixed = np.einsum("jab,kab->jk", changes, seen)
+        own = noise * (1 - 2 * leverage) @ noise.T + np.einsum("jsab,ksba->jk", absorbed, absorbed)
+        variances = (
+            np.block([[np.einsum("jsab,ksba->jk", scaled, scaled), mixed], [mixed.T, own]]) / 2
+        )
+        return Information(np.asarray(root), variances, spreads @ taken)
