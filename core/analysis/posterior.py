@@ -31,6 +31,9 @@ _TOWARDS_BOUND = 0.8  # the share of the way to a bound that a draw's start may 
 _SLIP = 4.0  # of a merit, which counts twice the negative log-likelihood
 _SAME_COORDINATE = 0.3  # of a latent state's size
 _SURE = 3.0  # standard errors from 0; and the largest step in a logarithm
+_LOOSEST_SPREAD = (
+    0.5  # relative. One that is looser trades against another, and their sum is known.
+)
 _EXACT = 2.0  # times the noise floor
 
 
@@ -139,7 +142,10 @@ def _of_population(
         if isinstance(refit, PopulationRefit)
         else 0 * widths[:, 0]
     )
-    spreads = fit.spreads * np.abs(1 + errors * rng.normal(size=len(errors)))[:, None]
+    spreads = (
+        fit.spreads
+        * np.abs(1 + np.minimum(errors, _LOOSEST_SPREAD) * rng.normal(size=len(errors)))[:, None]
+    )
     bounds = problem.space.bounds(len(best.law))
     return fit._replace(parameters=moved.map(_within, best, *bounds), spreads=spreads)
 

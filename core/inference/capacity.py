@@ -9,6 +9,7 @@ from hode.core.inference.linearisation import BY_NODE, Objective
 from hode.core.inference.mesh import Mesh
 from hode.core.inference.node_block import BLOCK, Delays
 from hode.core.inference.problem import Fit, Problem
+from hode.core.model.system import Model
 from hode.core.solvers.hybrid import (
     LawFunction,
     common_capacity,
@@ -46,7 +47,7 @@ def minimised(
         **jax.tree.map(by_node, {name: getattr(objective, name) for name in BY_NODE}),
         **{name: by_number(getattr(objective, name)) for name in of_numbers},
     )
-    delays = delays_of(problem, mesh, room)
+    delays = delays_of(problem, model, mesh, room)
     programs = vector_field(model, law, True), node_formulas(model, room)
     data = *programs, mesh, np.uint32(count), objective, delays, mesh.since
     # Without per-experiment values, any number of experiments shares one program.
@@ -65,12 +66,12 @@ def minimised(
     return found, int(steps)
 
 
-def delays_of(problem: Problem, mesh: Mesh, room: int) -> Delays | None:
+def delays_of(problem: Problem, model: Model, mesh: Mesh, room: int) -> Delays | None:
     """Return what a program with `room` for common numbers needs for any delays along a mesh."""
-    if not problem.model.delays:
+    if not model.delays:
         return None
     since = np.where(mesh.restart, mesh.time, np.roll(mesh.time, 1))
-    return Delays(problem.histories, delay_formulas(problem.model, room), since)
+    return Delays(problem.histories, delay_formulas(model, room), since)
 
 
 def _capacity(nodes: int, numbers_each: int) -> int:

@@ -28,7 +28,7 @@ _FASTEST_FALL = 8.0  # of the noise in one round, so that smooth explanations ar
 _NOISE_FREE = 1e-4  # of the spread
 _MISLED = 0.5  # of the noise: how far a fit's own steps may stray from the adaptive solution
 _LONGER = 7  # times: the last round on such data
-_REACHED = 0.02  # of each estimate's size
+_REACHED, _REACHED_BY_SUBJECTS = 0.02, 0.1  # of each estimate's size
 _HELD = 1e8  # times the precision of a guess
 
 
@@ -87,6 +87,9 @@ def run_rounds(attempt: Attempt, iterations: int) -> Member:
 def _has_reached(problem: Problem, fit: Fit, optimum: Fit) -> bool:
     """Whether a fit has come so near an optimum that further rounds would only lead there."""
     apart = np.abs(fit.parameters.flat - optimum.parameters.flat)
+    if problem.model.effects:  # the effects follow the typical values, which are known less well
+        sizes = problem.typical_sizes(optimum).shared
+        return bool(np.all(apart[: len(sizes)] <= _REACHED_BY_SUBJECTS * sizes))
     return bool(np.all(apart <= _REACHED * problem.typical_sizes(optimum).flat))
 
 
@@ -96,7 +99,7 @@ def by_single_shooting(attempt: Attempt, member: Member) -> Attempt | None:
     They can pass over a sharp switch at every size, and then only the adaptive solution shows it.
     """
     problem, fit, checked = attempt.shooting.problem, member.fit, member.checked
-    if problem.model.unknowns or fit.substeps == ADAPTIVE or checked.solution.restarts:
+    if not problem.model.few_numbers or fit.substeps == ADAPTIVE or checked.solution.restarts:
         return None
     apart = checked.residuals - problem.observation.residuals(problem.fitted_values(fit).T)
     if np.all(

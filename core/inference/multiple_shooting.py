@@ -15,6 +15,8 @@ from hode.core.model.parameters import NormalPrior, Parameters
 from hode.core.solvers.hybrid import LawFunction
 
 MOST_SUBSTEPS = 64
+# More rows call for no finer steps in a fit that only proposes, as of a network or a population.
+ROUGH_ROWS = 10
 _SUSPECT = 16  # explicit substeps at which stiffness may be the cause
 _MOST_KINKS = 4  # times that a round goes on from a kink, each of which may lead to another
 _INSTANT = 1e-4  # in time scales: the slack of an interval of length zero
@@ -85,7 +87,7 @@ class Shooting(NamedTuple):
         model = self.problem.model
         while True:
             fit, found, _ = self.run(fit, plan)
-            if fit.substeps >= MOST_SUBSTEPS and model.switched and not model.unknowns:
+            if fit.substeps >= MOST_SUBSTEPS and model.switched and model.few_numbers:
                 adaptive, exact, _ = self.run(fit._replace(substeps=ADAPTIVE), plan)
                 return (adaptive, exact) if np.isfinite(exact.merit) else (fit, found)
             if fit.substeps >= most or fit.substeps == ADAPTIVE:
@@ -95,7 +97,8 @@ class Shooting(NamedTuple):
             if np.isfinite(found.merit + check.merit):
                 change = check.whitened[..., 0] - found.whitened[..., 0]
                 squares = np.sum(found.whitened[..., 0] ** 2) + self._negligible(fit)
-                count = min(self.problem.record.counts.sum(), self.rows_that_count)
+                most_rows = min(self.rows_that_count, ROUGH_ROWS if model.effects else np.inf)
+                count = min(self.problem.record.counts.sum(), most_rows)
                 if np.sum(change**2) <= _STEP_ERROR * squares / count:
                     return fit, found
             elif np.isinf(check.merit):
@@ -118,7 +121,7 @@ class Shooting(NamedTuple):
             if problem.model.solver != "automatic" or not is_stiff(problem, self.law, fit):
                 return fit
             fit, found = self.resolved(fit._replace(substeps=1, implicit=True), plan, most)
-        if not problem.model.unknowns and (np.isinf(found.merit) or fit.substeps >= most):
+        if problem.model.few_numbers and (np.isinf(found.merit) or fit.substeps >= most):
             return fit._replace(substeps=ADAPTIVE)
         return fit if np.isfinite(found.merit) else explicit
 

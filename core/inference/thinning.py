@@ -4,19 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from hode.core.data.record import Record
 from hode.core.inference.problem import Fit, Problem
 
 _ENOUGH_ROWS = 2000  # thinning leaves at least about this many
 _ROWS_PER_TIME_SCALE = 10  # and at least about this many in each time scale
+_ENOUGH_SUBJECTS, _ENOUGH_IN_A_POPULATION = 8, 60  # the second: measurements of each quantity
 _LEAST_KEPT = 30  # of one quantity in one experiment
 
 
 def thinned(problem: Problem) -> Problem:
     """Return the problem with fewer rows, or the same problem if its record is short.
 
-    Every experiment keeps its last row.
+    Every experiment keeps its last row, except in the parameter fit of a population.
     """
     record = problem.record
+    if problem.model.effects and not problem.model.unknowns:
+        return _with_rows(problem, _of_some_subjects(record))
     needed = _ROWS_PER_TIME_SCALE * np.sum(record.ends - record.starts) / problem.time_scale
     if (stride := int(len(record.times) / max(_ENOUGH_ROWS, needed))) < 2:
         return problem
@@ -26,9 +30,23 @@ def thinned(problem: Problem) -> Problem:
         for measured in record.measured[rows].T:
             indices = rows.start + np.flatnonzero(measured)
             keep[indices[:: max(min(stride, len(indices) // _LEAST_KEPT), 1)]] = True
+    return _with_rows(problem, keep)
+
+
+def _of_some_subjects(record: Record) -> np.ndarray:
+    """Return all rows of evenly spaced subjects, enough to find the optima, and each first row."""
+    subjects = record.subjects[record.experiment]
+    stride = min(
+        record.counts.min() / _ENOUGH_IN_A_POPULATION, (subjects.max() + 1) / _ENOUGH_SUBJECTS
+    )
+    return (subjects % max(stride, 1) < 1) | (np.diff(record.experiment, prepend=-1) > 0)
+
+
+def _with_rows(problem: Problem, keep: np.ndarray) -> Problem:
+    """Return the problem with only these rows."""
     if keep.all():
         return problem
-    return replace(Problem.of(problem.model, record.rows(keep)), origin=problem.origin)
+    return replace(Problem.of(problem.model, problem.record.rows(keep)), origin=problem.origin)
 
 
 def refined(fit: Fit, coarse: Problem, problem: Problem) -> Fit:

@@ -25,7 +25,7 @@ from hode.core.inference.continuation import (
     warm_up,
 )
 from hode.core.inference.member import Member, most_likely, perturbed_guesses
-from hode.core.inference.multiple_shooting import Round, Shooting
+from hode.core.inference.multiple_shooting import ROUGH_ROWS, Round, Shooting
 from hode.core.inference.problem import ADAPTIVE, Fit, Problem
 from hode.core.inference.scan import placing, scanned
 from hode.core.inference.stiffness import (
@@ -42,9 +42,9 @@ _MOST_PILOTS = 3  # short loose fits that only find out how large the hidden sta
 _SAME_SIZE = 2.5  # the factor within which a pilot confirms the sizes that it was given
 _FIRST_NOISE = (0.01, 0.1)  # of a quantity's spread: a larger start could settle for the mean
 _HIDDEN_LOOSENESS = 0.003  # of the gaps of unobserved states, relative to the others'
-_ROWS_THAT_COUNT = 10  # a network only proposes, so more rows call for no finer steps
 _EXPLAINED = 4.0  # times the noise estimate, which correlated noise makes too small
 _MOST_NOISE = 0.15  # of the spread: between sparse rows, that estimate takes motion for noise
+_NOISY_SUBJECTS = 0.4  # likewise: the noise of a usual assay, against the range of a drug's level
 _MOST_SCANS = 3  # one estimate may find its place only once another has
 _COLLAPSED = 0.1  # of its guess
 _COLLAPSED_SUBSTEPS = 4  # the most, for an attempt in which a hidden initial value collapsed
@@ -117,7 +117,12 @@ def _after_scans(attempt: Attempt, member: Member, iterations: int) -> Member:
 
 
 def _explains(problem: Problem, member: Member) -> bool:
-    """Whether a member's residuals are little more than the noise that the data themselves show."""
+    """Whether a member's residuals are little more than the noise that the data themselves show.
+
+    The few rows of a subject show none.
+    """
+    if problem.model.effects:
+        return bool(np.all(member.checked.noise < _NOISY_SUBJECTS * problem.spread))
     limit = np.minimum(_EXPLAINED * problem.noise_estimate, _MOST_NOISE * problem.spread)
     return bool(np.all(member.checked.noise < limit + problem.floor))
 
@@ -238,7 +243,7 @@ def _with_priors(
     precision = widths.map(lambda width: width**-2.0)._replace(law=np.full(len(weights), penalty))
     prior = NormalPrior(first.parameters._replace(law=weights), precision)
     scale = np.ones(len(weights))
-    return Shooting(problem, network, scale, prior, rows_that_count=_ROWS_THAT_COUNT)
+    return Shooting(problem, network, scale, prior, rows_that_count=ROUGH_ROWS)
 
 
 def _network(

@@ -199,6 +199,11 @@ class Model:
         return *self.shared, *self.per_experiment
 
     @property
+    def few_numbers(self) -> bool:
+        """Whether it has neither laws nor random effects, so that finite differences are cheap."""
+        return not (self.unknowns or self.effects)
+
+    @property
     def declared(self) -> tuple[Estimate, ...]:
         """The estimates that the user declared: all but the random effects."""
         return self.shared if self.effects else self.estimated

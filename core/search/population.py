@@ -37,7 +37,7 @@ class PopulationRefit(Refit):
 
 
 def marginal(
-    problem: Problem, start: Refit, varying: np.ndarray | None = None
+    problem: Problem, start: Refit, varying: np.ndarray | None = None, hopeless: float = np.inf
 ) -> PopulationRefit | None:
     """Return a candidate at its greatest marginal likelihood, or None if it cannot be solved.
 
@@ -47,7 +47,9 @@ def marginal(
         return start
     problem = with_noise_of(problem, start)
     shooting, fit = prepare(problem, start)
-    if not (found := maximise(shooting, fit, in_use(shooting) if varying is None else varying)):
+    if not (
+        found := maximise(shooting, fit, in_use(shooting) if varying is None else varying, hopeless)
+    ):
         return None
     (fit, observation), evidence = as_fitted(problem, found), start.evidence
     used, subjects = len(evidence.widths), problem.record.subjects
@@ -122,8 +124,8 @@ def with_supported_spreads(problem: Problem, fitted: PopulationRefit) -> Populat
         if not ratios[weakest := int(np.argmin(ratios))] < _DOUBTFUL:
             return fitted
         varying[weakest] = False
-        without = marginal(problem, fitted, varying)
         limit = fitted.evidence.neg_log_likelihood + _WORTH_A_SPREAD
+        without = marginal(problem, fitted, varying, limit)
         if without and without.evidence.neg_log_likelihood < limit:
             fitted = without
         else:

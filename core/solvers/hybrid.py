@@ -130,6 +130,11 @@ def vector_field(model: Model, law: LawFunction, linearised: bool) -> VectorFiel
     return VectorField(write(model, laws, common_capacity(model, law), linearised))
 
 
+def own_field(model: Model) -> VectorField:
+    """Return the linearised field of a model that has no unknowns, and no numbers in common."""
+    return VectorField((_with_switched_laws if model.switched else _with_laws)(model, (), 0, True))
+
+
 def varying_weights(model: Model, laws: Sequence[Expr]) -> dict[int, str]:
     """Return the weight of some laws that each random effect applies to, by the effect's place."""
     weights = {

@@ -16,13 +16,13 @@ import numpy as np
 from scipy import sparse
 
 from hode.core.inference.population.density import Costs, Density
+from hode.core.inference.population.descent import Descent
 from hode.core.inference.population.sensitivities import Predictions, Sensitivities
 from hode.core.inference.problem import Fit, Problem
-from hode.core.solvers.hybrid import LawFunction
+from hode.core.solvers.tape import Tape
 
 _MOST_STEPS = 40  # of Newton's method, for the most probable effects
-_SETTLED = 1e-4  # the length of a step in u, in its posterior standard deviations
-_LONGEST = 2.0  # step in u, in its prior ones
+_SETTLED = 3e-4  # the length of a step in u, in its posterior standard deviations
 _NUDGE = 1e-6  # of an effect's unit, and of the logarithm of a number of the noise
 _LEAST_BEND = 0.1  # of the expected one, in any direction
 
@@ -59,7 +59,7 @@ class Information(NamedTuple):
 class Laplace:
     """The marginal likelihood of a law in a problem."""
 
-    def __init__(self, problem: Problem, law: LawFunction, fit: Fit) -> None:
+    def __init__(self, problem: Problem, law: Tape, fit: Fit) -> None:
         self.problem, self.predict, self.density = (
             problem,
             Sensitivities(problem, law),
@@ -90,45 +90,36 @@ class Laplace:
     ) -> Modes:
         """Return the most probable effects, by Newton's method from the u in `start`.
 
-        Each subject shortens its own steps. With the `curvature` of a nearby point, they converge
-        faster.
+        Each subject goes on until it has settled. Its second derivatives start from the `curvature`
+        of a nearby point, if that is known, and are updated as in BFGS.
         """
-        best, least, steps = start, np.full(len(start), np.inf), -start
-        trial, reach = start, np.ones(len(start))
+        trial, predictions, moving = start, None, np.ones(len(start), bool)
+        identity, best = np.eye(len(fit.spreads)), None
         for _ in range(_MOST_STEPS):
-            predictions = self.predict(self.with_effects(fit, trial))
+            only = moving[self.problem.record.subjects]
+            predictions = self.predict(self.with_effects(fit, trial), only, predictions)
             costs, slopes = (
                 self.density(predictions.values, noise),
                 predictions.by_effects @ fit.spreads,
             )
             merit = self.total(costs.value) + np.sum(trial**2, axis=1) / 2
-            expected = np.eye(len(fit.spreads)) + self._gram(slopes, costs.information, slopes)
+            expected = identity + self._gram(slopes, costs.information, slopes)
             uphill = self.total(slopes * costs.slope[:, None]) + trial
-            usable = np.isfinite(merit + expected.sum(axis=(1, 2)) + uphill.sum(axis=1))
-            expected[~usable], uphill[~usable] = np.eye(len(fit.spreads)), 0.0
-            better = usable & (merit <= least + _SETTLED**2)
-            bend = self._bend(fit.spreads, slopes, costs, curvature, expected)
-            newton = -np.linalg.solve(bend, uphill[..., None])[..., 0]
-            newton /= np.maximum(np.abs(newton).max(axis=1, keepdims=True) / _LONGEST, 1)
-            best, steps = (np.where(better[:, None], *x) for x in ((trial, best), (newton, steps)))
-            least, reach = (
-                np.where(better, merit, least),
-                np.where(better, np.minimum(2 * reach, 1), reach / 4),
-            )
-            if np.isinf(least).any():  # such a subject tries again nearer to the typical one
-                reach = np.where(np.isinf(least), np.minimum(8 * reach + 0.1, 1), reach)
-                if np.any(np.isinf(least) & ~trial.any(axis=1)):
-                    break
-            moves = reach[:, None] * steps
-            if (
-                usable.all()
-                and np.einsum("sa,sab,sb->s", moves, expected, moves).max() < _SETTLED**2
-            ):
+            lost = ~np.isfinite(merit + expected.sum(axis=(1, 2)) + uphill.sum(axis=1))
+            merit[lost], expected[lost], uphill[lost] = np.inf, identity, trial[lost]
+            if best is None:
+                bend = self._bend(fit.spreads, slopes, costs, curvature, expected)
+                best = Descent(trial, merit, uphill, bend, np.ones(len(trial)))
+            else:
+                best = best.after(trial, merit, uphill, expected, moving)
+            steps, at = best.steps, trial
+            moving = np.einsum("sa,sab,sb->s", steps, expected, steps) > _SETTLED**2
+            if not moving.any():
                 break
-            trial = best + moves
-        value = np.sum(merit + np.linalg.slogdet(expected)[1] / 2) if usable.all() else np.inf
-        fit = self.with_effects(fit, trial)._replace(nodes=predictions.nodes)
-        return Modes(fit, noise, trial, predictions, costs, np.linalg.inv(expected), float(value))
+            trial = np.where(moving[:, None], best.point + steps, trial)
+        value = np.sum(merit + np.linalg.slogdet(expected)[1] / 2)
+        fit = self.with_effects(fit, at)._replace(nodes=predictions.states.T)
+        return Modes(fit, noise, at, predictions, costs, np.linalg.inv(expected), float(value))
 
     def _bend(
         self,

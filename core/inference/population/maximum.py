@@ -6,11 +6,14 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from hode.core.inference.multiple_shooting import MOST_SUBSTEPS, Shooting
+from hode.core.inference.population.descent import bfgs_update
 from hode.core.inference.population.laplace import Gradient, Information, Laplace, Modes
 from hode.core.inference.problem import FIRST_SPREAD, Fit
+from hode.core.solvers.tape import Tape
 
 _MOST_ITERATIONS, _MOST_SHORTENINGS = 80, 5
 _REACHED = 1e-3  # nats that a further step promises
+_SURPRISE = 5.0  # times that, which all further steps may yet gain
 _LONGEST = 1.0  # step, in a logarithm or a natural size
 _STEP_ERROR = 1e-3  # the squared errors of a subject's predictions, in units of the noise
 _LEAST_START = 0.05  # of a spread, in its unit. At 0, the likelihood has no slope.
@@ -81,18 +84,22 @@ class _Space:
         return matrix * scales * scales[:, None] + np.eye(len(scales))
 
 
-def maximise(shooting: Shooting, fit: Fit, varying: np.ndarray) -> Maximum | None:
+def maximise(
+    shooting: Shooting, fit: Fit, varying: np.ndarray, hopeless: float = np.inf
+) -> Maximum | None:
     """Return the maximum near a fit, or None if that cannot be solved.
 
     Only the effects that are `varying` have a spread. The steps are BFGS's, from Fisher's scoring.
+    They stop early once the negative log-likelihood will clearly not fall below `hopeless`.
     """
+    assert isinstance(shooting.law, Tape)
     laplace = Laplace(shooting.problem, shooting.law, fit)
     at = _resolved(laplace, _start(laplace, fit, varying))
     if not np.isfinite(at.value):
         return None
     space = _Space(shooting, laplace, at.fit, varying)
     while True:
-        at, gradient = _descended(laplace, space, at)
+        at, gradient = _descended(laplace, space, at, hopeless)
         if (finer := _resolved(laplace, at)) is at or not np.isfinite(finer.value):
             break
         at = finer
@@ -132,7 +139,9 @@ def _resolved(laplace: Laplace, at: Modes) -> Modes:
     return at
 
 
-def _descended(laplace: Laplace, space: _Space, at: Modes) -> tuple[Modes, Gradient]:
+def _descended(
+    laplace: Laplace, space: _Space, at: Modes, hopeless: float
+) -> tuple[Modes, Gradient]:
     """Return the modes where no step gains any more, and their gradient."""
     gradient, vector = laplace.gradient(at), space.vector(at)
     slope, bend, fresh = space.slope(at, gradient), None, True
@@ -144,7 +153,7 @@ def _descended(laplace: Laplace, space: _Space, at: Modes) -> tuple[Modes, Gradi
         free = ~(((vector <= space.lower) & (slope > 0)) | ((vector >= space.upper) & (slope < 0)))
         step = np.zeros(len(vector))
         step[free] = -np.linalg.solve(bend[np.ix_(free, free)], slope[free])
-        if -step @ slope / 2 < _REACHED:
+        if (promised := -step @ slope / 2) < _REACHED or at.value - _SURPRISE * promised > hopeless:
             break
         step /= max(np.abs(step).max() / _LONGEST, 1)
         if not (found := _along(laplace, space, at, gradient, vector, step)):
@@ -154,15 +163,7 @@ def _descended(laplace: Laplace, space: _Space, at: Modes) -> tuple[Modes, Gradi
             continue
         at, step, gradient = found[0], found[1] - vector, laplace.gradient(found[0])
         vector, change = found[1], space.slope(at, gradient) - slope
-        slope, pushed, fresh = slope + change, bend @ step, False
-        # Powell's damping keeps the matrix positive where the likelihood is not convex.
-        share = min(0.8 * (step @ pushed) / max(step @ (pushed - change), 1e-300), 1.0)
-        change = share * change + (1 - share) * pushed
-        bend = (
-            bend
-            + np.outer(change, change) / (step @ change)
-            - np.outer(pushed, pushed) / (step @ pushed)
-        )
+        slope, bend, fresh = slope + change, bfgs_update(bend, step, change), False
     return at, gradient
 
 
