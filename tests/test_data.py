@@ -46,7 +46,7 @@ def test_tables_as_people_save_them(tmp_path, table):
     ("table", "overrides", "message"),
     [
         (CLEAN.replace("5.25", "five"), [], r"table.csv:4: column 'y': 'five' is not a number"),
-        (CLEAN.replace("5.25", "<0.1"), [], "'<0.1' is a limit"),
+        (CLEAN.replace("5.25", "<LOQ"), [], "'<LOQ' is censored, but lacks its limit"),
         (CLEAN.replace("5.25", "-999"), [], r"table.csv:4: column 'y': .* data.missing to \[-999"),
         (CLEAN.replace("1.5", "-99.90"), [], "table.csv:2: column 'x': -99.9 lies far"),
         (CLEAN.replace("5.25", "9999"), [], "table.csv:4: column 'y': 9999 lies far"),

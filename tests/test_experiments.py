@@ -236,7 +236,7 @@ def test_doses_from_a_column_and_from_the_config(tmp_path):
         (WIDE, ["model.doses={state: x, column: mass}"], "a second dose or the same one again"),
         (WIDE, ["model.doses={state: x, amount: x, at: 1}"], "but 'x' is a state"),
         (WIDE, ["model.doses={state: x, amout: 1}"], "Did you mean 'amount'"),
-        (LONG.replace("X,7", "X,<0.1"), [AS_LONG], "'<0.1' is a limit"),
+        (LONG.replace("X,7", "X,<LOQ"), [AS_LONG], "'<LOQ' is censored"),
         (LONG, [AS_LONG, "data.columns={y: yy}"], "no row .* 'yy' .* Did you mean 'y'"),
     ],
 )

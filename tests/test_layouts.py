@@ -134,7 +134,7 @@ def test_replicate_columns_are_further_measurements(tmp_path, header, overrides)
             ["data.ignore.ok=no"],
             "no row has the value",
         ),
-        (CLEAN.replace("3.5", "<20"), [], "is a limit, which hode cannot fit; to leave it out"),
+        (CLEAN.replace("3.5", "BLQ"), [], "'BLQ' is censored, but lacks its limit"),
         (CLEAN.replace("x", "µ").encode("cp1252"), ["data.encoding=utf-8"], "does not suit it"),
         (csv_of("t x", [[f"{t + 1} {x} 7"] for t, x in ROWS]), [], "3 cells, but the header"),
         (CLEAN, ["data.file=run*.csv"], "no file matches"),

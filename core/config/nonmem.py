@@ -5,7 +5,7 @@ from hode.core.config.schema import Config
 
 
 def with_nonmem_defaults(document: Document, config: Config) -> Config:
-    """Return the config with `ID` for the subjects, and `DV` for a lone observed quantity.
+    """Return the config with the columns `ID` and `TIME`, and `DV` for a lone observed quantity.
 
     It also checks that other formats have none of NONMEM's keys.
     """
@@ -20,5 +20,6 @@ def with_nonmem_defaults(document: Document, config: Config) -> Config:
     if model is None:
         raise document.error(("data", "format"), "its doses need the equations under model")
     lone = dict.fromkeys(model.observed, "DV") if len(model.observed) == 1 and not data.long else {}
-    implied = {"experiment": data.experiment or "ID", "columns": lone | data.columns}
+    time = data.time if document.data["data"].get("time") else "TIME"
+    implied = {"experiment": data.experiment or "ID", "time": time, "columns": lone | data.columns}
     return config.model_copy(update={"data": data.model_copy(update=implied)})

@@ -133,7 +133,7 @@ class Findings(RankedSystem):
     profiles: ByName[LikelihoodProfile] = NOTHING
     experiments: tuple[FittedExperiment, ...] = ()
     population: PopulationSummary | None = None
-    run_in: int | None = None  # doses before a steady state, where the first number was too few
+    run_in: int | None = None  # doses before a steady state, unless they are the default's
     fixed: ByName[float] = NOTHING
     hidden: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()

@@ -9,18 +9,20 @@ from hode.core.inference.problem import Fit, Problem
 
 _ENOUGH_ROWS = 2000  # thinning leaves at least about this many
 _ROWS_PER_TIME_SCALE = 10  # and at least about this many in each time scale
-_ENOUGH_SUBJECTS, _ENOUGH_IN_A_POPULATION = 8, 60  # the second: measurements of each quantity
+# Subjects, and measurements of each quantity: to find a population's optima, or its laws.
+_ENOUGH_FOR_OPTIMA, _ENOUGH_FOR_LAWS = (8, 60), (16, 600)
 _LEAST_KEPT = 30  # of one quantity in one experiment
 
 
 def thinned(problem: Problem) -> Problem:
     """Return the problem with fewer rows, or the same problem if its record is short.
 
-    Every experiment keeps its last row, except in the parameter fit of a population.
+    Every experiment keeps its last row, except in a population.
     """
     record = problem.record
-    if problem.model.effects and not problem.model.unknowns:
-        return _with_rows(problem, _of_some_subjects(record))
+    if problem.model.effects:
+        enough = _ENOUGH_FOR_LAWS if problem.model.unknowns else _ENOUGH_FOR_OPTIMA
+        return _with_rows(problem, _of_some_subjects(record, *enough))
     needed = _ROWS_PER_TIME_SCALE * np.sum(record.ends - record.starts) / problem.time_scale
     if (stride := int(len(record.times) / max(_ENOUGH_ROWS, needed))) < 2:
         return problem
@@ -33,12 +35,10 @@ def thinned(problem: Problem) -> Problem:
     return _with_rows(problem, keep)
 
 
-def _of_some_subjects(record: Record) -> np.ndarray:
-    """Return all rows of evenly spaced subjects, enough to find the optima, and each first row."""
+def _of_some_subjects(record: Record, least: int, measurements: int) -> np.ndarray:
+    """Return all rows of evenly spaced subjects, and the first row of each other experiment."""
     subjects = record.subjects[record.experiment]
-    stride = min(
-        record.counts.min() / _ENOUGH_IN_A_POPULATION, (subjects.max() + 1) / _ENOUGH_SUBJECTS
-    )
+    stride = min(record.counts.min() / measurements, (subjects.max() + 1) / least)
     return (subjects % max(stride, 1) < 1) | (np.diff(record.experiment, prepend=-1) > 0)
 
 

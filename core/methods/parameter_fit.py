@@ -13,14 +13,12 @@ from hode.core.inference.held_out import as_typical
 from hode.core.inference.member import most_likely
 from hode.core.inference.multistart import best_of_each
 from hode.core.inference.problem import Fit, Problem
-from hode.core.inference.stiffness import rough_path
-from hode.core.inference.thinning import refined
 from hode.core.propose.proposal import Proposal
 from hode.core.search.noise_averaging import ranking_of_one
 from hode.core.search.noise_revision import NoiseRevisions
 from hode.core.search.population import with_noise_of
 from hode.core.search.ranking import HOPELESS, Finalist, solved
-from hode.core.search.refit import SEARCH, Refit, prepare, refit
+from hode.core.search.refit import SEARCH, Refit, on_all_rows, refit
 from hode.core.tasks import Tasks
 
 _TIED = 0.01  # nats
@@ -38,11 +36,11 @@ def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks
     members = most_likely(coarse, ensemble.members.values())
     hopeless = members[0].neg_log_likelihood(coarse) + HOPELESS + coarse.record.counts.sum()
     fits = [member.fit for member in members if member.neg_log_likelihood(coarse) <= hopeless]
-    if problem.model.effects:
-        starts = _for_all_subjects(coarse, problem, fits, tasks)
-    else:
-        fits += [best_of_each(coarse, members)] if problem.model.per_experiment else []
-        starts = [Proposal((), refined(fit, coarse, problem)) for fit in fits]
+    if problem.model.effects and coarse is not problem:
+        fits = _optima_of_some_subjects(coarse, fits, tasks)
+    elif problem.model.per_experiment and not problem.model.effects:
+        fits.append(best_of_each(coarse, members))
+    starts = [on_all_rows(coarse, problem, Proposal((), fit)) for fit in fits]
     refits, revisions = _refitted(problem, starts, tasks), NoiseRevisions()
     while refits and (revision := revisions.next(problem, refits[:1])):
         if not (again := _refitted(revision[0], refits, tasks)):
@@ -69,22 +67,15 @@ def _refitted(problem: Problem, starts: Sequence[Proposal], tasks: Tasks) -> lis
     return _distinct_optima(ranked) if ranked and problem.model.effects else ranked
 
 
-def _for_all_subjects(
-    coarse: Problem, problem: Problem, fits: Sequence[Fit], tasks: Tasks
-) -> list[Proposal]:
-    """Return the optima of some subjects, and the guesses, as starts for a whole population."""
-    refits = _refitted(coarse, [Proposal((), fit) for fit in fits], tasks)
-    if coarse is problem or not refits:
-        return list(refits)
-    guessed = refits[0].fit._replace(parameters=problem.space.guesses)
-    starts = []
-    for fit in (*(one.fit for one in refits), guessed):
-        shooting, fit = prepare(
-            problem, Proposal((), fit._replace(spreads=problem.first_fit().spreads))
-        )
-        if not (path := rough_path(problem, shooting.law, fit)).failure:
-            starts.append(Proposal((), fit._replace(nodes=path.states, noise=refits[0].fit.noise)))
-    return starts
+def _optima_of_some_subjects(coarse: Problem, fits: Sequence[Fit], tasks: Tasks) -> list[Fit]:
+    """Return the distinct optima of a thinned population, with wide spreads, and the guesses.
+
+    Those are there for a number that these subjects left free to run off.
+    """
+    first = coarse.first_fit()
+    optima = [x.fit for x in _refitted(coarse, [Proposal((), fit) for fit in fits], tasks)] or fits
+    guessed = optima[0]._replace(parameters=first.parameters)
+    return [fit._replace(spreads=first.spreads) for fit in (*optima, guessed)]
 
 
 def _distinct_optima(refits: Sequence[Refit]) -> list[Refit]:

@@ -3,13 +3,19 @@
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
+
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.analysis.requested import with_requested
+from hode.core.analysis.steady_state import run_in_points, unsettled
 from hode.core.analysis.validation import Unseen, validated
 from hode.core.config.load import Study
 from hode.core.data.dataset import Dataset
+from hode.core.data.nonmem import FIRST_RUN_IN
+from hode.core.errors import ComputationError
 from hode.core.findings.fit import Findings
 from hode.core.findings.studies import Simulation
+from hode.core.inference.forecast import trajectory_of
 from hode.core.inference.problem import Problem
 from hode.core.pipeline.executor import Executor
 from hode.core.pipeline.fit_outputs import fit_outputs, plot_of_data, plots_of_networks
@@ -20,6 +26,7 @@ from hode.core.pipeline.inputs import (
     TableInputs,
     as_discovered,
     inputs_of_run,
+    with_run_in,
 )
 from hode.core.pipeline.outputs import Outputs
 from hode.core.pipeline.pysr.engine import PySR
@@ -29,6 +36,8 @@ from hode.core.pipeline.sweep import sweep_ranges
 from hode.core.pipeline.trajectories import with_equations, with_networks
 from hode.core.store.manifest import SIMULATED_TABLE
 from hode.core.store.stored_run import StoredRun
+
+_LONGER, _LONGEST_RUN_IN = 4, 400  # times as many doses before a steady state; and the most
 
 
 def compute(command: str, inputs: Inputs, executor: Executor) -> Outputs:
@@ -94,8 +103,33 @@ def _fit(command: str, inputs: TableInputs, pysr: PySR, executor: Executor) -> O
         data = with_networks(study, dataset, fitted, forecast, executor)
         if to_distill:
             executor.renderer.start(plots_of_networks(data, forecast))
-            fitted = _concluded(study, dataset, fitted, stages.distill(ensemble), executor)
+            conclusion = stages.distill(ensemble)
+            if longer := _with_longer_run_in(inputs, fitted.problem, conclusion):
+                doses = longer.study.config.data.run_in
+                executor.note(f"A steady state takes more doses, so the fit repeats with {doses}")
+                return _fit(command, longer, pysr, executor)
+            conclusion = conclusion.with_findings(run_in=study.config.data.run_in)
+            fitted = _concluded(study, dataset, fitted, conclusion, executor)
     return fit_outputs(study, whole, with_equations(data, fitted, executor), fitted, forecast)
+
+
+def _with_longer_run_in(
+    inputs: TableInputs, problem: Problem, conclusion: Conclusion
+) -> TableInputs | None:
+    """Return the inputs with more doses before each steady state, if the fit reaches none."""
+    record, doses = problem.record, inputs.study.config.data.run_in or FIRST_RUN_IN
+    if not any(one.run_in for one in record.experiments):
+        return None
+    solved = trajectory_of(
+        problem, run_in_points(record.experiments, doses), conclusion.reported.solution
+    )
+    sizes = np.nanmax(np.abs(record.values), axis=0)
+    if not (name := unsettled(solved, dict(zip(dict(problem.model.observed), sizes, strict=True)))):
+        return None
+    if _LONGER * doses > _LONGEST_RUN_IN:
+        cause = f"{name} still changes after {doses} doses, so the fit reaches no steady state"
+        raise ComputationError(f"{cause}; raise data.run_in, or bound the rate of elimination")
+    return with_run_in(inputs, _LONGER * doses)
 
 
 def _concluded(

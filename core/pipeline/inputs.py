@@ -118,6 +118,7 @@ def inputs_of_run(run: StoredRun, findings: Findings) -> Inputs:
         made = Field(study.field_truth.axes, {name: arrays[name] for name in study.columns})
         return replace(inputs, fields=grids.split(Clock(study), made))
     inputs = as_discovered(inputs, findings)
+    inputs = with_run_in(inputs, findings.run_in) if findings.run_in else inputs
     if inputs.table is None:
         rows = np.loadtxt(run.read(SIMULATED_TABLE).splitlines()[1:], delimiter=",", ndmin=2)
         return replace(inputs, dataset=from_arrays(study, rows[:, 0], rows[:, 1:]))
@@ -144,6 +145,21 @@ def as_discovered(inputs: TableInputs, findings: Findings) -> TableInputs:
         )
 
     dataset = from_table(study := stating(study), inputs.table, inputs.held_out or inputs.table)
+    return replace(inputs, study=study, dataset=dataset)
+
+
+def with_run_in(inputs: TableInputs, doses: int) -> TableInputs:
+    """Return the inputs with so many doses before each steady state."""
+
+    def stating(study: Study) -> Study:
+        data = study.config.data.model_copy(update={"run_in": doses})
+        config = study.config.model_copy(update={"data": data})
+        return replace(study, config=config, held_out=study.held_out and stating(study.held_out))
+
+    assert inputs.table is not None
+    dataset = from_table(
+        study := stating(inputs.study), inputs.table, inputs.held_out or inputs.table
+    )
     return replace(inputs, study=study, dataset=dataset)
 
 

@@ -1,7 +1,7 @@
 """Put a candidate back into the ODE and fit its numbers to the measurements."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -11,6 +11,8 @@ from hode.core.inference import scales
 from hode.core.inference.multiple_shooting import Round, Shooting
 from hode.core.inference.noise_update import with_noise_after
 from hode.core.inference.problem import FIRST_SPREAD, Fit, Problem
+from hode.core.inference.stiffness import rough_path
+from hode.core.inference.thinning import refined
 from hode.core.laws.constraints import clipped, has_pole, is_restricted, obeys
 from hode.core.laws.hill import is_reversed
 from hode.core.laws.latent_terms import anchors
@@ -105,6 +107,22 @@ def prepare(problem: Problem, proposal: Proposal) -> tuple[Shooting, Fit]:
     padding = (0, weight_capacity(len(proposal.candidate), tape_size) - len(numbers))
     fit = proposal.fit.with_law(np.pad(numbers, padding))
     return Shooting(problem, tape, np.pad(scale, padding)), fit
+
+
+def on_all_rows(coarse: Problem, problem: Problem, proposal: Proposal) -> Proposal:
+    """Return a candidate that was fitted to a thinned problem as a start for the whole one.
+
+    The subjects of a population that were cut short are solved to their ends.
+    """
+    start = Proposal(
+        proposal.candidate, refined(proposal.fit, coarse, problem), entered=proposal.entered
+    )
+    if coarse is problem or not problem.model.effects:
+        return start
+    shooting, fit = prepare(problem, start)
+    states = rough_path(problem, shooting.law, fit).states
+    nodes = np.where(np.isnan(states), fit.nodes, states)
+    return replace(start, fit=fit._replace(nodes=nodes, substeps=proposal.fit.substeps))
 
 
 def refit(

@@ -8,7 +8,6 @@ import numpy as np
 
 from hode.core.errors import ComputationError
 from hode.core.inference.problem import Problem
-from hode.core.inference.thinning import refined
 from hode.core.laws.informed_prior import informed_prior
 from hode.core.laws.terms import Structure, count_numbers, law_values
 from hode.core.model.latent import latent_states
@@ -24,7 +23,16 @@ from hode.core.search.other_optima import other_optima
 from hode.core.search.proposed_terms import ProposedTerms
 from hode.core.search.pruning import without_idle_terms
 from hode.core.search.ranking import HOPELESS, Ranking, is_elaborate, rank
-from hode.core.search.refit import LARGEST_TAPE, NEARBY, SCREEN, SEARCH, Refit, refit, tape_size_for
+from hode.core.search.refit import (
+    LARGEST_TAPE,
+    NEARBY,
+    SCREEN,
+    SEARCH,
+    Refit,
+    on_all_rows,
+    refit,
+    tape_size_for,
+)
 from hode.core.search.shortlist import CONTENDING, REACH, Shortlist, best_of_each_size, extends
 from hode.core.search.unit_coefficients import with_unit_coefficients
 from hode.core.tasks import Tasks, in_turn
@@ -86,10 +94,7 @@ class TrajectoryScorer:
             return None
         scorer = self._successor(self.whole)
         scorer.on_thinned = self.ranked()
-        carried = [
-            Proposal(one.candidate, refined(one.fit, self.problem, self.whole), entered=one.entered)
-            for one in self._carried_over(_REFINED)
-        ]
+        carried = [on_all_rows(self.problem, self.whole, x) for x in self._carried_over(_REFINED)]
         return scorer, carried, False
 
     def rank(self) -> Ranking:

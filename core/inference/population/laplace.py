@@ -118,6 +118,7 @@ class Laplace:
                 break
             trial = np.where(moving[:, None], best.point + steps, trial)
         value = np.sum(merit + np.linalg.slogdet(expected)[1] / 2)
+        assert predictions is not None
         fit = self.with_effects(fit, at)._replace(nodes=predictions.states.T)
         return Modes(fit, noise, at, predictions, costs, np.linalg.inv(expected), float(value))
 

@@ -100,9 +100,8 @@ class Sensitivities:
             self._places[1], :, self._places[0]
         ]
         slopes = np.einsum("ro,ron->rn", table[:, 1:], by_numbers[experiment])
-        found = Predictions(
-            table[:, 0], *np.split(slopes, [fit.parameters.common_size], axis=1), states
-        )
+        by_common, by_effects = np.split(slopes, [fit.parameters.common_size], axis=1)
+        found = Predictions(table[:, 0], by_common, by_effects, states)
         if known:
             for new, old, index in zip(
                 found, known, (experiment,) * 3 + (mesh.experiment,), strict=True
@@ -126,7 +125,7 @@ class Sensitivities:
         return observed[lanes.step, ..., lanes.lane], states[lanes.step, :, lanes.lane]
 
     def _own_numbers(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
-        """Return each experiment's own numbers, and their slopes by the common ones and the effects.
+        """Return each experiment's own numbers, and their slopes by common ones and effects.
 
         The shapes are (own, experiments) and (experiments, own, common numbers + effects).
         """
@@ -145,7 +144,7 @@ class Sensitivities:
 
 
 def _of_one_subject(model: Model, law: Tape) -> tuple[Model, list[Expr]]:
-    """Return the model with its laws written out and all its numbers per experiment, and their formulas."""
+    """Return the model with its laws written in and only numbers of its own, and their formulas."""
     laws, arguments = law.expressions(model.argument_names), dict(model.arguments)
     individual = {e.name: model.individual.get(e.name, Name(e.name)) for e in model.shared}
     individual |= {n: Name(n) for one in laws for n in names(one) if n not in arguments}
