@@ -80,6 +80,11 @@ def signs_of_misfit(
         yield "The residuals follow a pattern, which could be drift or a missing term."
     elif structure.drifts and diagnosis.memory > _REMEMBERED:
         yield "The residuals follow a pattern, which the past explains better than any drift does."
+    for name, covariate in diagnosis.trends:
+        yield (
+            f"The random effect on {name} follows {covariate}, so the equations lack a dependence "
+            "on it, or a law is not of the form that they say."
+        )
     if network_misses is not None and not structure.drifts:
         ratios = checked.misses(problem) / np.maximum(network_misses, problem.floor)
         for j in np.flatnonzero(ratios > _NETWORK_BETTER).tolist():

@@ -37,7 +37,11 @@ class Variant(NamedTuple):
 
 
 def predicted(
-    problem: Problem, variant: Variant, solution: Solution, effects: np.ndarray | None = None
+    problem: Problem,
+    variant: Variant,
+    solution: Solution,
+    effects: np.ndarray | None = None,
+    rough: bool = False,
 ) -> Trajectory:
     """Return the states, the observed and the derived quantities in a scenario.
 
@@ -49,7 +53,7 @@ def predicted(
         parameters.per_experiment[:] = effects[:, None]
 
     def integrate(points: Points, restarts: Mapping[Restart, np.ndarray]) -> Integration:
-        solver = solution.solver(problem)
+        solver = solution.solver(problem, rough)
         path = solve(model, solution.law, parameters, points, solver, restarts)
         if path.stuck is None or solver.implicit or model.solver != "automatic":
             return path

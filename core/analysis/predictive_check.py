@@ -4,8 +4,6 @@ Each value is scaled by how its typical prediction compares with that of its bin
 covariates do not spread it (Bergstrand, Hooker, Wallin and Karlsson, 2011).
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from hode.core.analysis.bands import central_range
@@ -16,7 +14,7 @@ from hode.core.inference.solution import Solution
 from hode.core.tasks import Tasks
 
 _REPEATS, _MOST_VALUES = (79, 199), 500_000  # of the study; and simulated in all
-_MOST_BINS, _LEAST_IN_A_BIN = 12, 10
+_FINEST_BINS, _MOST_BINS, _LEAST_IN_A_BIN = 500, 12, 10  # the first are merged into the second
 
 
 def predictive_checks(problem: Problem, solution: Solution, tasks: Tasks) -> list[PredictiveCheck]:
@@ -46,7 +44,7 @@ def _check(problem: Problem, j: int, typical: np.ndarray, repeats: np.ndarray) -
     )
     table, typical, times = np.vstack([values, repeats])[:, rows], typical[rows], record.times[rows]
     table = np.clip(table, *limits) if limits[0] < limits[1] else table
-    bins, typical = list(_bins(times)), np.clip(typical, *limits)
+    bins, typical = _bins(times), np.clip(typical, *limits)
     for own in (own for own in bins if np.all(typical[own] > 0)):
         table[:, own] *= np.median(typical[own]) / typical[own]
     finite = np.isfinite(table).all(axis=1)
@@ -62,9 +60,18 @@ def _check(problem: Problem, j: int, typical: np.ndarray, repeats: np.ndarray) -
     )
 
 
-def _bins(times: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the rows of bins that are about equally full. No time is split between two."""
-    count = int(np.clip(len(times) // _LEAST_IN_A_BIN, 1, _MOST_BINS))
-    edges = np.quantile(times, np.arange(1, count) / count, method="inverted_cdf")
-    which = np.searchsorted(edges, times)
-    return (np.flatnonzero(which == number) for number in np.unique(which))
+def _bins(times: np.ndarray) -> list[np.ndarray]:
+    """Return the rows of a few bins that are full enough, and part where the times have gaps."""
+    shares = np.linspace(0, 1, _FINEST_BINS + 1)[1:]
+    ordered, ends = np.sort(times), np.unique(np.quantile(times, shares, method="inverted_cdf"))
+    while len(ends) > 1:
+        stops = np.searchsorted(ordered, ends, "right")
+        sizes = np.diff(stops, prepend=0)
+        costs = (sizes[:-1] + sizes[1:]) ** 2 * (ordered[stops[:-1]] - ends[:-1])
+        if len(ends) <= _MOST_BINS:
+            if not (sparse := np.minimum(sizes[:-1], sizes[1:]) < _LEAST_IN_A_BIN).any():
+                break
+            costs[~sparse] = np.inf
+        ends = np.delete(ends, np.argmin(costs))
+    which = np.searchsorted(ends, times)
+    return [np.flatnonzero(which == number) for number in range(len(ends))]

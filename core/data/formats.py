@@ -19,7 +19,8 @@ from hode.core.data.workbook import sheets
 from hode.core.errors import InputError
 
 _DELIMITERS = (",", "\t", ";", "|", " ")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+# With ASCII among them, tidy UTF-8 is taken at once, and a lone ≤ is not read as three signs.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1252"]
 _ANY_TEXT = 10.0  # of disorder, since a small table of numbers and signs looks like no language
 
 

@@ -20,12 +20,21 @@ class SchurComplement:
     def __init__(self, problem: Problem, local: np.ndarray, widths: np.ndarray) -> None:
         self._least_ridge = float(bool(problem.model.effects))
         self.experiment = problem.experiment_of_residuals
-        self.first = np.flatnonzero(np.diff(self.experiment, prepend=-1))
+        self._count = len(problem.record.experiments)
         self.local = local * widths.T[self.experiment] if len(widths) else local
-        gram = np.add.reduceat(self.local[:, :, None] * self.local[:, None], self.first)
+        gram = self._moments(self.local)
         values, self.axes = np.linalg.eigh(np.nan_to_num(gram, posinf=0.0, neginf=0.0))
         limit = _ROUNDING * values.max(axis=1, keepdims=True, initial=0.0)
         self.eigenvalues = np.where(values > limit, values, 0.0)  # (experiments, values)
+
+    def _moments(self, columns: np.ndarray) -> np.ndarray:
+        """Return each experiment's products of `local` with some columns. It may have no rows."""
+        first = np.flatnonzero(np.diff(self.experiment, prepend=-1))
+        sums = np.zeros((self._count, self.local.shape[1], columns.shape[1]))
+        sums[self.experiment[first]] = np.add.reduceat(
+            self.local[:, :, None] * columns[:, None], first
+        )
+        return sums
 
     def inverse(self, ridge: float) -> np.ndarray:
         """Return each experiment's inverse information, under priors of precision `ridge`.
@@ -40,7 +49,7 @@ class SchurComplement:
 
         Their shape is (experiments, values, columns).
         """
-        moments = np.add.reduceat(self.local[:, :, None] * columns[:, None], self.first)
+        moments = self._moments(columns)
         values = np.where(
             self.eigenvalues > 0, self.eigenvalues + max(ridge, self._least_ridge), np.inf
         )

@@ -65,7 +65,8 @@ def prediction_outputs(asked: ScenarioInputs, executor: Executor) -> Outputs:
     jobs: list[tuple] = [(one,) for one in (system.solution, *draws)]
     if model.effects:
         typical = system.solution, np.zeros(len(model.effects))
-        jobs = [typical, *virtual_subjects(draws or [system.solution], len(experiments))]
+        subjects = virtual_subjects(draws or [system.solution], len(experiments))
+        jobs = [typical, *((*subject, True) for subject in subjects)]
     central, *others = executor("Predicting", lambda job: solve(*job), jobs)
     own = solve(system.solution) if model.effects and _known(asked) else None
     bands = (

@@ -27,6 +27,7 @@ class AxisLabels:
         data, section = study.config.data, study.config.figures
         columns = data.columns | {TIME: data.time}
         names = {name: column for name, column in columns.items() if isinstance(column, str)}
+        names = {name: x for name, x in names.items() if not (data.format and x == "DV")}
         names |= {name: title for name, title in titles.items() if name not in section.units}
         names |= {TIME: timing.label} if timing.label else {}
         return cls(names | section.labels, section.units, section.log, section.experiments)

@@ -180,8 +180,10 @@ class LinearisedFit:
         if not (count := len(self.problem.model.per_experiment)):
             return table, np.zeros(0)
         local = np.s_[1 + len(self._free) : 1 + len(self._free) + count]
-        widths = self.fitted.evidence.per_experiment.widths
-        schur = SchurComplement(self.problem, table[:, local], widths)
+        widths, columns = self.fitted.evidence.per_experiment.widths, table[:, local]
+        if self.problem.model.effects:  # which may be correlated
+            widths, columns = np.ones(widths.shape), columns @ self.fitted.fit.spreads
+        schur = SchurComplement(self.problem, columns, widths)
         rest = about_typical(
             self.problem, self.fitted.fit, np.delete(table, local, 1), table[:, local]
         )

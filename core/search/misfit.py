@@ -6,6 +6,7 @@ for that is held against the evidence for every kind of noise.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _FEATURES = (16, 48, 200)  # random ones for each rate, at least and at most, an
 # The size of the process: in a time scale, it moves a state by this share of its size.
 _AMPLITUDES = np.geomspace(1e-6, 10, 29)
 _MEMORIES = np.geomspace(0.1, 10, 7)  # time constants of a further state, in time scales
+_FREE = 30.0  # times a spread
 _DEPENDENT_TRIED = 2  # of the hypotheses
 
 
@@ -37,6 +39,7 @@ class Diagnosis(NamedTuple):
     drift: float = -np.inf  # the evidence for correlated or process noise, against independent
     instead: float = -np.inf  # that for a misfit under independent noise, against such drift
     memory: float = -np.inf  # that for a further state, against a function of those that there are
+    trends: tuple[tuple[str, str], ...] = ()  # random effects, each with a covariate it follows
 
     @property
     def refutes(self) -> bool:
@@ -61,7 +64,8 @@ def diagnose(fit: LinearisedFit, hypotheses: Hypotheses) -> Diagnosis:
     steady = [i for i in order if not drifts[i]]
     tried = [*steady[:_DEPENDENT_TRIED], *[i for i in order if drifts[i]][:_DEPENDENT_TRIED]]
     terms = _random_terms(fit)
-    gains = {i: _evidence_for_terms(fit, structures[i], terms) for i in tried}
+    tested = _within_subjects(fit) if fit.problem.model.effects else fit
+    gains = {i: _evidence_for_terms(tested, structures[i], terms) for i in tried}
     with_misfit = {i: gains[i] - scores[i] for i in tried}
     drifting = float(logsumexp(np.r_[-np.inf, -scores[drifts]]))
     return Diagnosis(
@@ -75,6 +79,17 @@ def diagnose(fit: LinearisedFit, hypotheses: Hypotheses) -> Diagnosis:
     )
 
 
+def _within_subjects(fit: LinearisedFit) -> LinearisedFit:
+    """Return a population's fit with its effects as good as free.
+
+    A function of the states could stand in for a subject's effects, since the states reveal them.
+    That is no misfit, so only what no effect could absorb is tested.
+    """
+    fitted = fit.fitted
+    free = replace(fitted, fit=fitted.fit._replace(spreads=_FREE * fitted.fit.spreads))
+    return LinearisedFit(fit.problem, free, fit.level)
+
+
 def with_memory(diagnosis: Diagnosis, fit: LinearisedFit) -> Diagnosis:
     """Return a diagnosis with the evidence for a further state, if there is a pattern to explain.
 
@@ -82,6 +97,7 @@ def with_memory(diagnosis: Diagnosis, fit: LinearisedFit) -> Diagnosis:
     """
     if not (diagnosis.refutes or diagnosis.pattern > CLEAR):
         return diagnosis
+    fit = _within_subjects(fit) if fit.problem.model.effects else fit
     (entries, features), independent = (
         _random_terms(fit),
         fit.problem.observation.structure.independent,
@@ -151,7 +167,9 @@ def _evidence_for_terms(fit: LinearisedFit, structure: NoiseStructure, terms: Te
     problem, table = fit.problem, fit.beyond(structure, terms)
     residual, columns, counts = table[:, 0], table[:, 1:], problem.observation.counts
     floor = counts @ (problem.floor / fit.under(structure).noise) ** 2
-    spare = max(counts.sum() - len(fit.fitted.evidence.eigenvalues), 1)
+    each = np.bincount(problem.experiment_of_residuals)
+    absorbed = np.minimum(each, np.count_nonzero(fit.fitted.fit.effect_sd)).sum()
+    spare = max(counts.sum() - len(fit.fitted.evidence.eigenvalues) - absorbed, 1)
     groups, total, factors = (
         np.split(columns, len(fit.fitted.fit.nodes), 1),
         residual @ residual,

@@ -7,10 +7,12 @@ from scipy.special import logsumexp, softmax
 
 from hode.core.inference.problem import Problem
 from hode.core.laws.informed_prior import informed_prior
+from hode.core.search.covariate_trends import trends
 from hode.core.search.linearised import LinearisedFit
 from hode.core.search.misfit import CLEAR, diagnose, with_memory
 from hode.core.search.noise_hypotheses import Hypotheses, plausible_hypotheses, weighed
 from hode.core.search.outliers import ABOVE_FLOOR
+from hode.core.search.population import PopulationRefit, as_least_squares
 from hode.core.search.ranking import Finalist, Ranking, with_winner_settled
 
 _LEAST_WEIGHT = 1e-5  # of a finalist that is weighed again
@@ -70,12 +72,16 @@ def averaged_over_noise(problem: Problem, ranking: Ranking) -> Ranking:
 def _of_population(problem: Problem, ranking: Ranking) -> Ranking:
     """Return the ranking with its diagnosis. Each finalist has fitted its own noise."""
     winner = ranking.finalists[0].refit
+    followed = tuple(dict.fromkeys(trends(problem, winner.fit)))
+    if isinstance(winner, PopulationRefit):
+        problem, winner = as_least_squares(problem, winner)
     fit = LinearisedFit(problem, winner, problem.fitted_values(winner.fit))
     hypotheses = plausible_hypotheses([fit])
     diagnosis, inflation = diagnose(fit, hypotheses), ranking.variance_inflation
     if diagnosis.refutes or diagnosis.pattern > CLEAR:
         inflation = max(inflation, _inflation(fit, hypotheses))
-    return replace(ranking, variance_inflation=inflation, diagnosis=with_memory(diagnosis, fit))
+    diagnosis = with_memory(diagnosis, fit)._replace(trends=followed)
+    return replace(ranking, variance_inflation=inflation, diagnosis=diagnosis)
 
 
 def _inflation(fit: LinearisedFit, hypotheses: Hypotheses) -> float:

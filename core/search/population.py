@@ -9,15 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.inference.multiple_shooting import Shooting
+from hode.core.inference.population.density import Costs
 from hode.core.inference.population.maximum import Maximum, maximise
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.schur_complement import PerExperimentPosterior
+from hode.core.model.noise import NORMAL
 from hode.core.model.observation import ObservationModel
 from hode.core.search.refit import Refit, prepare
 from hode.core.solvers.hybrid import varying_weights
 from hode.core.solvers.tape import Tape
 
 _WORTH_A_SPREAD = 1.0  # nats, as in Akaike's criterion
+_IDLE_LIMIT = 2.0  # standard deviations on its right side, beyond which a limit tells nothing
 _DOUBTFUL = 3.0  # standard errors from 0, within which a spread is tried without
 
 
@@ -34,6 +37,7 @@ class PopulationRefit(Refit):
 
     observation: ObservationModel
     errors: Spreads
+    costs: Costs  # of the measurements, at each subject's most probable effects
 
 
 def marginal(
@@ -71,7 +75,13 @@ def marginal(
     )
     candidate = start.with_numbers(fit.parameters.law).candidate
     return PopulationRefit(
-        candidate, fit, evidence, observation, _errors(found), entered=start.entered
+        candidate,
+        fit,
+        evidence,
+        observation,
+        _errors(found),
+        found.modes.costs,
+        entered=start.entered,
     )
 
 
@@ -94,6 +104,36 @@ def with_noise_of(problem: Problem, fitted: Refit) -> Problem:
         if isinstance(fitted, PopulationRefit)
         else problem
     )
+
+
+def as_least_squares(problem: Problem, fitted: PopulationRefit) -> tuple[Problem, Refit]:
+    """Return the problem with normal errors whose likelihood has the same slopes and information.
+
+    These are the working values and weights of a generalised linear model. Their residuals have a
+    mean of zero, also where noise grows, and where values are censored or counted.
+    """
+    record, level = problem.record, problem.fitted_values(fitted.fit)
+    values, sd = np.full((2, *level.shape), np.nan)
+    information = np.maximum(fitted.costs.information, 1e-200)
+    values[record.measured] = level[record.measured] - fitted.costs.slope / information
+    sd[record.measured] = information**-0.5
+    margins = fitted.observation.residuals(level.T).T / fitted.observation.assumed_sd(
+        fitted.fit.noise
+    )
+    idle = fitted.observation.limits & (margins < -_IDLE_LIMIT)
+    every = tuple(range(level.shape[1]))
+    record = replace(
+        record,
+        values=np.where(idle, np.nan, values),
+        sd=sd,
+        stated=every,
+        censored=None,
+        outliers=None,
+    )
+    model = replace(problem.model, noise=(NORMAL,) * len(every))
+    observation = ObservationModel.of(model.noise, record.values, sd, every)
+    problem = replace(problem, model=model, record=record, observation=observation)
+    return problem, replace(fitted, fit=fitted.fit._replace(noise=observation.typical_sd))
 
 
 def in_use(shooting: Shooting) -> np.ndarray:

@@ -63,7 +63,7 @@ def _check(data: PlotData) -> Figure:
             PERCENTILES, one.observed, one.lower, one.upper, strict=True
         ):
             median = percentile == 50
-            colour, name = (style.RED, "median") if median else (style.BLUE, "outer percentiles")
+            colour, name = (style.RED, "median") if median else (style.BLUE, "outer")
             look = style.BAND | {"color": colour, "label": f"simulated {name}"}
             axes.fill_between(one.centres, *drawable(np.array(band)), **look)
             axes.plot(
