@@ -119,7 +119,7 @@ def evidence_of(
     `typical` and `shear` come from `natural_sizes`. `found` has no columns for idle numbers.
     """
     candidate, fit, whitened = fitted.candidate, fitted.fit, found.whitened
-    terms, observation = all_terms(candidate), problem.observation
+    terms = all_terms(candidate)
     random = bool(problem.model.effects)  # the likelihood has those integrated out
     sizes, at = typical.common, typical.law_block.start
     favour = informed_prior(problem.model).unit_cost(sum(t.unit for t in terms), len(terms))
@@ -159,10 +159,7 @@ def evidence_of(
         widths=widths,
         root=root,
         slope=np.where(free, slope, np.nan),
-        variance_inflation=max(
-            _variance_inflation(problem, fit, whitened[..., 0].T),
-            float(np.average(observation.overdispersion(fit.noise), weights=observation.counts)),
-        ),
+        variance_inflation=variance_inflation_of(problem, fit, whitened[..., 0].T),
         law_block=typical.law_block,
         per_experiment=PerExperimentPosterior(
             typical.per_experiment, schur.inverse(VAGUE**-2), schur.follows(jacobian)
@@ -197,7 +194,14 @@ def _turns_negative(problem: Problem, fit: Fit) -> bool:
     return bool(below.any()) and not problem.has_negatives
 
 
-def _variance_inflation(problem: Problem, fit: Fit, residuals: np.ndarray) -> float:
+def variance_inflation_of(problem: Problem, fit: Fit, residuals: np.ndarray) -> float:
+    """Return how many of some residuals, (quantities, nodes), are worth one independent error."""
+    observation = problem.observation
+    excess = np.average(observation.overdispersion(fit.noise), weights=observation.counts)
+    return max(_for_correlation(problem, fit, residuals), float(excess))
+
+
+def _for_correlation(problem: Problem, fit: Fit, residuals: np.ndarray) -> float:
     """Return (1 + r)/(1 - r) for an autocorrelation r that chance does not explain, or else 1.
 
     Residuals at the noise floor count as white. Where laws are learned, r is also about the share

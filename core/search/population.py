@@ -15,6 +15,7 @@ from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.schur_complement import PerExperimentPosterior
 from hode.core.model.noise import NORMAL
 from hode.core.model.observation import ObservationModel
+from hode.core.search.evidence import variance_inflation_of
 from hode.core.search.refit import Refit, prepare
 from hode.core.solvers.hybrid import varying_weights
 from hode.core.solvers.tape import Tape
@@ -64,10 +65,15 @@ def marginal(
     relative = fit.spreads / widths[:, :1]
     follows = found.information.follows[..., :used] * evidence.widths / widths[:, :1]
     covariances = relative @ found.modes.covariances @ relative.T
+    own, residuals = (
+        problem.with_observation(observation),
+        observation.residuals(problem.fitted_values(fit).T),
+    )
     evidence = replace(
         evidence,
         neg_log_likelihood=found.modes.value,
         drift=0.0,
+        variance_inflation=variance_inflation_of(own, fit, problem.mesh.at_nodes(residuals.T, 0.0)),
         eigenvalues=np.linalg.svd(root[:, free], compute_uv=False) ** 2,
         root=np.asarray(np.linalg.qr(root, mode="r")),
         slope=np.where(free, found.slope[:used] * evidence.widths, np.nan),

@@ -160,7 +160,9 @@ def rank(
     `ranked` is the search's own order. A candidate that cannot be solved stands for no other, and
     keeps none from the final: the one that happened to be left would get all the weight.
     """
-    ranked = on_marginal_scale(problem, ranked) if problem.model.effects else ranked
+    if problem.model.effects:
+        ranked = on_marginal_scale(problem, ranked)
+        variance_inflation = ranked[0].evidence.variance_inflation
     equivalence, left, most = Equivalence(problem, ranked[0]), ranked, Effort.on(problem).finalists
     outcomes: dict[Refit, Finalist | str] = {}
     while True:
