@@ -55,7 +55,10 @@ class Shooting(NamedTuple):
         it goes on with that lag held, and if that gains, with it free again.
         """
         fit, found, steps = self._minimised(fit, plan)
-        for _ in range(_MOST_KINKS if self.problem.model.delays and plan.iterations else 0):
+        model = self.problem.model  # among many subjects, some are always at a kink
+        for _ in range(
+            _MOST_KINKS if model.delays and plan.iterations and not model.effects else 0
+        ):
             if not (held := at_kinks(self.problem, fit.parameters)).flat.any():
                 break
             frozen = held.map(np.logical_or, self.frozen) if self.frozen else held

@@ -22,7 +22,12 @@ def thinned(problem: Problem) -> Problem:
     record = problem.record
     if problem.model.effects:
         enough = _ENOUGH_FOR_LAWS if problem.model.unknowns else _ENOUGH_FOR_OPTIMA
-        return _with_rows(problem, _of_some_subjects(record, *enough))
+        some = _of_some_subjects(record, *enough)
+        if some is record:
+            return problem
+        return replace(
+            Problem.of(problem.model, some), time_scale=problem.time_scale, origin=problem.origin
+        )
     needed = _ROWS_PER_TIME_SCALE * np.sum(record.ends - record.starts) / problem.time_scale
     if (stride := int(len(record.times) / max(_ENOUGH_ROWS, needed))) < 2:
         return problem
@@ -32,21 +37,25 @@ def thinned(problem: Problem) -> Problem:
         for measured in record.measured[rows].T:
             indices = rows.start + np.flatnonzero(measured)
             keep[indices[:: max(min(stride, len(indices) // _LEAST_KEPT), 1)]] = True
-    return _with_rows(problem, keep)
-
-
-def _of_some_subjects(record: Record, least: int, measurements: int) -> np.ndarray:
-    """Return all rows of evenly spaced subjects, and the first row of each other experiment."""
-    subjects = record.subjects[record.experiment]
-    stride = min(record.counts.min() / measurements, (subjects.max() + 1) / least)
-    return (subjects % max(stride, 1) < 1) | (np.diff(record.experiment, prepend=-1) > 0)
-
-
-def _with_rows(problem: Problem, keep: np.ndarray) -> Problem:
-    """Return the problem with only these rows."""
     if keep.all():
         return problem
-    return replace(Problem.of(problem.model, problem.record.rows(keep)), origin=problem.origin)
+    return replace(Problem.of(problem.model, record.rows(keep)), origin=problem.origin)
+
+
+def _of_some_subjects(record: Record, least: int, measurements: int) -> Record:
+    """Return the record of evenly spaced subjects. The rest have one empty row, at their start."""
+    stride = min(record.counts.min() / measurements, (record.subjects.max() + 1) / least)
+    if (chosen := record.subjects % max(stride, 1) < 1).all():
+        return record
+    some = record.rows(chosen[record.experiment] | (np.diff(record.experiment, prepend=-1) > 0))
+    kept = chosen[some.experiment]
+    values = np.where(kept[:, None], some.values, np.nan)
+    return replace(
+        some,
+        times=np.where(kept, some.times, some.starts[some.experiment]),
+        values=values,
+        outliers=None,
+    )
 
 
 def refined(fit: Fit, coarse: Problem, problem: Problem) -> Fit:

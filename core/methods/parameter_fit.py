@@ -105,7 +105,7 @@ def _mirror_images(problem: Problem, optima: Sequence[Finalist]) -> list[Finalis
     def typical(optimum: Finalist) -> np.ndarray:
         solution = as_typical(problem, optimum.checked.solution)
         predicted = solution.observed(problem, problem.rows, solution.at(problem, problem.rows))
-        return (observation.residuals(predicted) / sd)[observation.exact.T]
+        return np.nan_to_num(observation.residuals(predicted) / sd, posinf=0.0)[observation.exact.T]
 
     curves = {one.refit: typical(one) for one in optima}
     return [one for one in optima if np.mean((curves[one.refit] - curves[best]) ** 2) < 1]

@@ -13,7 +13,8 @@ from hode.core.solvers.tape import Tape
 
 _MOST_ITERATIONS, _MOST_SHORTENINGS = 80, 5
 _REACHED = 1e-3  # nats that a further step promises
-_SURPRISE = 5.0  # times that, which all further steps may yet gain
+_PATIENCE, _STALLED = 4, 0.01  # steps, and nats that they gain where kinks keep that promise false
+_SURPRISE = 5.0  # times the promise, which all further steps may yet gain
 _LONGEST = 1.0  # step, in a logarithm or a natural size
 _STEP_ERROR = 1e-3  # the squared errors of a subject's predictions, in units of the noise
 _LEAST_START = 0.05  # of a spread, in its unit. At 0, the likelihood has no slope.
@@ -145,7 +146,11 @@ def _descended(
     """Return the modes where no step gains any more, and their gradient."""
     gradient, vector = laplace.gradient(at), space.vector(at)
     slope, bend, fresh = space.slope(at, gradient), None, True
+    values = [np.inf] * _PATIENCE
     for _ in range(_MOST_ITERATIONS):
+        values.append(at.value)
+        if values[-1 - _PATIENCE] - at.value < _STALLED:
+            break
         if bend is None:
             bend, fresh = space.bend(at, laplace.information(at, space.entries)), True
         if not np.isfinite(slope.sum() + bend.sum()):
