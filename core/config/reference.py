@@ -93,8 +93,9 @@ def _choices(annotation: Any) -> tuple[str, ...]:
 
 def _is_mapping_of(annotation: Any, section: type[Section]) -> bool:
     """Whether an annotation is a mapping from the user's names to `section`."""
-    forms = annotation, *get_args(annotation)
-    return any(get_origin(form) is dict and section in sections_in(form) for form in forms)
+    if get_origin(annotation) is dict:
+        return section in sections_in(annotation)
+    return any(_is_mapping_of(form, section) for form in get_args(annotation))
 
 
 def _default(place: Key, field: FieldInfo) -> str:

@@ -101,8 +101,7 @@ class DataSection(Section):
         "`AMT`, `RATE`, `EVID`, `MDV`, `ADDL`, `II`, `SS` and `CMT` mean what NONMEM says", None
     )
     run_in: int | None = key(
-        "The doses that lead up to a steady state at first. More are given if it takes more. "
-        "Default: 24.",
+        "The doses that lead up to a steady state. Default: 24, and more if it takes more.",
         None,
         ge=2,
         le=10_000,

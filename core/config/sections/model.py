@@ -138,7 +138,7 @@ class ModelSection(Section):
     )
     doses: Several[DoseSection] = key("A list of boluses and infusions", [], max_length=MOST_STATES)
     observe: Either[Names, dict[str, Either[Formula, Increment]]] = key(
-        "The measured states as a list, or `{name: formula}`"
+        "The measured states as a list, or `{name: formula}`, or `{name: {increment: formula}}`"
     )
     correlated: Annotated[list[list[str]], BeforeValidator(_grouped)] | None = key(
         "Estimates whose random effects are correlated: a list, or a list of such lists", None
