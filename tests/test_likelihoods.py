@@ -20,6 +20,7 @@ from hode.core.data.numbers import split_limit
 from hode.core.errors import InputError
 from hode.core.model.noise import NOISE_MODELS, POISSON
 from hode.core.model.observation import ObservationModel
+from hode.core.pipeline.provenance import digest
 
 DECAY = """
 data: {file: table.csv}
@@ -174,3 +175,8 @@ def test_the_script_gives_increments_between_its_times(tmp_path):
     module = imported(script_from(tmp_path, EPIDEMIC, "t,cases\n1,3\n2,4\n3,6\n"))
     wanted = new_cases(0.8, 0.3, np.array([0, 2, 3, 10.0]))
     assert module["predict"]([2, 3, 10])["cases"] == pytest.approx(wanted, rel=1e-6)
+
+
+def test_a_fit_is_not_reused_for_another_kind_of_noise(tmp_path):
+    studies = (inputs_of(tmp_path, DECAY, ROWS, f"model.noise={x}").study for x in NOISE_MODELS)
+    assert len({digest(study.model) for study in studies}) == len(NOISE_MODELS)

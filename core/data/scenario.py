@@ -58,7 +58,7 @@ def read_scenario(
     rows = on_same_clock(table_rows(study, content), dataset.timing)
     assert rows.times is not None
     trained = {
-        one.name: (one.start, end)
+        one.name: (None if one.run_in else one.start, end)  # a run-in goes with its doses
         for one, end in zip(dataset.train.experiments, dataset.ends, strict=True)
     }
     as_fitted, planned = not section.data.model_fields_set, []
@@ -68,7 +68,8 @@ def read_scenario(
             continue  # it was held out
         if as_fitted:
             fitted_start, end = trained[experiment.name]
-            experiment = replace(experiment, start=min(fitted_start, start_by))
+            start = experiment.start if fitted_start is None else fitted_start
+            experiment = replace(experiment, start=min(start, start_by))
         if restarted:
             experiment = replace(experiment, start=start_by)
         plan = ScenarioExperiment(

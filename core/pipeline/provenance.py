@@ -44,8 +44,8 @@ def digest(*parts: object) -> str:
     """Return a hash of bytes, arrays, containers of them, and anything whose `repr` tells all."""
     whole = sha256()
     for part in parts:
-        if is_dataclass(part):
-            part = [getattr(part, field.name) for field in fields(part)]
+        if is_dataclass(part):  # the kinds of noise differ in nothing but their type
+            part = [type(part).__name__, *(getattr(part, field.name) for field in fields(part))]
         if isinstance(part, tuple | list | dict):
             part = digest(*(part.items() if isinstance(part, dict) else part))
         elif isinstance(part, np.ndarray):
