@@ -114,6 +114,7 @@ ROWS = "t,x,blq\n0,9,0\n1,5,0\n2,3,0\n3,2,0\n"
         (DECAY, ROWS + "<4,1,0\n", [], "only a measurement in a table of times may be"),
         (DECAY, ROWS + "4,1.5,0\n", ["model.noise=poisson"], "1.5 is not a count"),
         (DECAY, ROWS, ["model.noise=poisson", "data.sd=t"], "follows from its mean"),
+        (DECAY, ROWS, ["model.noise=proportional", "model.initial.x=0"], "measures 9 on line 2"),
         (EPIDEMIC, "t,cases\n0,3\n1,4\n2,6\n3,9\n", [], "set model.start to when"),
         (EPIDEMIC, "t,cases\n1,3\n", ["method=paper"], "method: paper cannot fit counts"),
     ],

@@ -20,6 +20,7 @@ from hode.core.data.numbers import is_missing
 from hode.core.data.record import Experiment, Record
 from hode.core.data.rows import Rows, read_rows
 from hode.core.data.selection import Contents, key_of
+from hode.core.data.starts import require_possible
 from hode.core.data.table import LABEL
 from hode.core.data.timing import Timing
 from hode.core.errors import InputError
@@ -128,6 +129,7 @@ def _dataset(study: Study, rows: Rows, to_fit: bool = True) -> Dataset:
     whole = as_record(study, rows, found)
     if to_fit:
         dataset = _split(rows.clock, whole)
+        require_possible(study, dataset.train)
     else:
         whole = _started(study, whole)
         dataset = Dataset(whole, whole.rows(slice(0)), whole, whole.ends, rows.clock.timing)
