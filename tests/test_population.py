@@ -201,6 +201,25 @@ def test_correlated_effects_are_found_and_a_lack_of_spread_is_said(tmp_path):
     assert "no spread between subjects in A" in found.notes[0]
 
 
+def test_subjects_without_noise_give_their_own_mean_and_spread(tmp_path):
+    effects = SPREADS @ np.random.default_rng(0).normal(size=(2, 10))
+    found = fit_parameters(problem_from(tmp_path, DECAY, table_of(curves(effects)))).findings
+    typical, sd = np.transpose([(x.value, x.sd) for x in found.parameters.values()])
+    assert typical == pytest.approx([0.3, 50] * np.exp(effects.mean(axis=1)), rel=5e-3)
+    assert sd == pytest.approx(effects.std(axis=1), rel=0.02)
+
+
+def test_an_effect_that_follows_a_covariate_is_no_random_one(tmp_path):
+    rng, sizes = np.random.default_rng(0), np.linspace(1, 3, 24)
+    effects = 0.1 * rng.normal(size=(2, 24)) + [np.log(sizes / 2), np.log(sizes)]
+    values = curves(effects) + rng.normal(size=(24, len(TIMES)))
+    rows = ([i, sizes[i], *pair] for i in range(24) for pair in zip(TIMES, values[i], strict=True))
+    problem = problem_from(tmp_path, DECAY, csv_of("id,size,t,x", rows), "model.initial.x=A*size")
+    found = fit_parameters(problem).findings
+    assert found.verdict == "approximate"
+    assert [reason[:35] for reason in found.reasons[:-1]] == ["The random effect on k follows size"]
+
+
 @pytest.mark.parametrize(("first", "start"), [(0, 0), (40, 40.5)])
 def test_subjects_start_at_zero_if_their_samples_follow_it_closely(tmp_path, first, start):
     rows = ([i, first + t, 9 - t] for i in range(3) for t in TIMES)

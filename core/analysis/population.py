@@ -10,7 +10,12 @@ from hode.core.analysis.derived import delta_errors, scope_of
 from hode.core.analysis.estimates import numbers_by_name, with_numbers_changed
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Expr, Name, substitute
-from hode.core.findings.estimates import EffectCorrelation, FittedValue, PopulationSummary
+from hode.core.findings.estimates import (
+    EffectCorrelation,
+    FittedExperiment,
+    FittedValue,
+    PopulationSummary,
+)
 from hode.core.findings.fit import Findings
 from hode.core.inference.problem import Problem
 from hode.core.search.population import PopulationRefit
@@ -21,7 +26,7 @@ _SHRUNK = 0.3  # beyond which plots of the subjects' values mislead (Savic and K
 
 def with_population(problem: Problem, ranking: Ranking, findings: Findings) -> Findings:
     """Return the findings of the typical values, with all that varies about them."""
-    winner, model = ranking.finalists[0].refit, problem.model
+    winner = ranking.finalists[0].refit
     if not isinstance(winner, PopulationRefit):
         return findings
     varying = _varying(problem, findings)
@@ -32,33 +37,45 @@ def with_population(problem: Problem, ranking: Ranking, findings: Findings) -> F
         return entry.updated(**spreads.get(name or "", {}))
 
     correlations = tuple(_correlations(winner, varying, widening))
-    summary = PopulationSummary(
-        subjects=problem.record.subjects.max() + 1, correlations=correlations
-    )
-    starts = {
-        s: substitute(x, model.individual) for s, x in zip(model.states, model.initial, strict=True)
-    }
-    numbers = _of_subjects(problem, ranking, findings, _formulas(problem, varying))
-    initial = _of_subjects(
-        problem, ranking, findings, {s: x for s, x in starts.items() if x not in model.initial}
-    )
-    occasions = summary.subjects < len(findings.experiments)
-    experiments = [
-        one.updated(
-            subject=problem.record.experiments[k].subject if occasions else None,
-            parameters={**one.parameters, **{n: x[k] for n, x in numbers.items() if "(" not in n}},
-            initial={
-                s: x.updated(**initial[s][k].fields_given()) if s in initial else x
-                for s, x in one.initial.items()
-            },
-        )
-        for k, one in enumerate(findings.experiments)
-    ]
+    summary = PopulationSummary(subjects=problem.record.subject_count, correlations=correlations)
     return with_numbers_changed(findings, spread).updated(
         population=summary,
-        experiments=experiments,
+        experiments=list(_experiments(problem, ranking, findings, varying)),
         notes=(*findings.notes, *_notes(spreads)),
     )
+
+
+def _experiments(
+    problem: Problem, ranking: Ranking, findings: Findings, varying: Mapping[str, int]
+) -> Iterator[FittedExperiment]:
+    """Yield each experiment with its subject's own values, in place of the typical ones."""
+    model, record = problem.model, problem.record
+    laws = list(numbers_by_name(findings.coefficients))
+    scope = scope_of(problem, ranking.finalists[0].refit.fit, laws)
+
+    def values(formula: Expr) -> list[FittedValue]:
+        errors = delta_errors(problem, formula, ranking, laws)
+        pairs = zip(evaluate(formula, scope), errors, strict=True)
+        return [FittedValue(value=value, stderr=error) for value, error in pairs]
+
+    numbers = {
+        name: values(model.individual.get(name) or model.effects[place].scaled(Name(name)))
+        for name, place in varying.items()
+        if name in (*findings.parameters, *laws)
+    }
+    initial = {
+        state: values(own)
+        for state, typical in zip(model.states, model.initial, strict=True)
+        if (own := substitute(typical, model.individual)) != typical
+    }
+    occasions = record.subject_count < len(record.experiments)
+    for k, one in enumerate(findings.experiments):
+        starts = {s: one.initial[s].updated(**x[k].fields_given()) for s, x in initial.items()}
+        yield one.updated(
+            subject=record.experiments[k].subject if occasions else None,
+            parameters={**one.parameters, **{name: x[k] for name, x in numbers.items()}},
+            initial={**one.initial, **starts},
+        )
 
 
 def _varying(problem: Problem, findings: Findings) -> dict[str, int]:
@@ -68,14 +85,6 @@ def _varying(problem: Problem, findings: Findings) -> dict[str, int]:
         effect.of if effect.number is None else laws[effect.of][effect.number]: place
         for place, effect in enumerate(problem.model.effects)
         if effect.number is None or effect.number < len(laws[effect.of])
-    }
-
-
-def _formulas(problem: Problem, varying: Mapping[str, int]) -> dict[str, Expr]:
-    """Return a subject's value of each thing that varies."""
-    model = problem.model
-    return {
-        n: model.individual.get(n) or model.effects[k].scaled(Name(n)) for n, k in varying.items()
     }
 
 
@@ -89,7 +98,7 @@ def _spread(
         return {"distribution": effect.distribution, "sd": 0.0}
     typical = zip(model.shared, fit.parameters.shared, strict=True)
     stretch = next((effect.stretch(e, x) for e, x in typical if e.name == effect.of), 1.0)
-    first = np.unique(problem.record.subjects, return_index=True)[1]
+    first = problem.record.first_occasions
     own = np.sqrt(np.mean(fit.parameters.per_experiment[place, first] ** 2))
     return {
         "distribution": effect.distribution,
@@ -110,23 +119,6 @@ def _correlations(
             yield EffectCorrelation(
                 between=(one, other), value=covariance / sd[a] / sd[b], stderr=error
             )
-
-
-def _of_subjects(
-    problem: Problem, ranking: Ranking, findings: Findings, formulas: Mapping[str, Expr]
-) -> dict[str, list[FittedValue]]:
-    """Return the value of each formula in every experiment, with its error."""
-    laws, fit = list(numbers_by_name(findings.coefficients)), ranking.finalists[0].refit.fit
-    scope = scope_of(problem, fit, laws)
-    return {
-        name: [
-            FittedValue(value=value, stderr=error)
-            for value, error in zip(
-                evaluate(formula, scope), delta_errors(problem, formula, ranking, laws), strict=True
-            )
-        ]
-        for name, formula in formulas.items()
-    }
 
 
 def _notes(spreads: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:

@@ -132,7 +132,10 @@ def _of_population(
     factors = np.exp(np.clip(step / np.where(signed, values, np.inf), -_SURE, _SURE))
     values[:] = np.where(signed, values * factors, values + step)
     variances, axes = np.linalg.eigh(covariances)
-    own = np.sqrt(variances.clip(0)) * rng.normal(size=(subjects.max() + 1, len(widths)))[subjects]
+    own = (
+        np.sqrt(variances.clip(0))
+        * rng.normal(size=(problem.record.subject_count, len(widths)))[subjects]
+    )
     shifts = np.einsum("eab,eb->ea", axes, own) - follows @ (step / evidence.widths)
     moved = best.with_common(common)._replace(
         per_experiment=best.per_experiment + shifts.T * widths

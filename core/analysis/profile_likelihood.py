@@ -39,7 +39,7 @@ def critical_deviance(problem: Problem, fitted: int) -> float:
     Where the noise is estimated too, this gives Student's interval in a linear model.
     """
     record, correction = problem.record, problem.bessel_correction(fitted)
-    count = record.subjects.max() + 1 if problem.model.effects else record.counts.sum()
+    count = record.subject_count if problem.model.effects else record.counts.sum()
     if correction == 1:
         return float(ndtri(0.975) ** 2)
     spare = count / correction

@@ -239,7 +239,7 @@ def _require_enough(study: Study, key: Key, train: Record, times: np.ndarray) ->
     """Check that every quantity and every experiment has enough rows to train on."""
     error, span = study.document.error, f"the data run from t = {times.min():g} to {times.max():g}"
     exact = train.measured & (train.sides == 0)
-    if study.model.effects and train.subjects.max() + 1 < _LEAST_SUBJECTS:
+    if study.model.effects and train.subject_count < _LEAST_SUBJECTS:
         cause = f"a population needs at least {_LEAST_SUBJECTS} subjects"
         raise error(("data", "experiment"), f"{cause}; with fewer, use per_experiment")
     for quantity, count in zip(study.model.observed, exact.sum(axis=0), strict=True):

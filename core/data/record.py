@@ -123,6 +123,16 @@ class Record:
         return np.array([numbers.setdefault(name, len(numbers)) for name in names])
 
     @cached_property
+    def first_occasions(self) -> np.ndarray:
+        """The first experiment of each subject."""
+        return np.unique(self.subjects, return_index=True)[1]
+
+    @property
+    def subject_count(self) -> int:
+        """The number of subjects."""
+        return len(self.first_occasions)
+
+    @cached_property
     def slices(self) -> list[slice]:
         """The rows of each experiment."""
         edges = np.searchsorted(self.experiment, np.arange(len(self.experiments) + 1)).tolist()

@@ -69,5 +69,5 @@ def as_typical(problem: Problem, solution: Solution) -> Solution:
 def with_new_subjects(problem: Problem, fit: Fit, rng: np.random.Generator) -> Parameters:
     """Return a fit's parameters, with the subjects of a problem drawn from its population."""
     subjects = problem.record.subjects
-    effects = fit.spreads @ rng.normal(size=(len(fit.spreads), subjects.max() + 1))
+    effects = fit.spreads @ rng.normal(size=(len(fit.spreads), problem.record.subject_count))
     return fit.parameters._replace(per_experiment=effects[:, subjects])

@@ -16,17 +16,14 @@ def with_noise_after(problem: Problem, fit: Fit, found: Linearised) -> tuple[Fit
     if problem.model.effects:
         return with_variances_after(problem, fit, found)
     observation, residuals = problem.observation, None
-    assumed, squares = (
-        observation.assumed_sd(fit.noise),
-        np.sum(found.whitened[..., 0] ** 2, axis=0),
-    )
+    assumed = observation.assumed_sd(fit.noise)
+    squares = np.sum(found.whitened[..., 0] ** 2, axis=0)
     squares *= found.merit / max(squares.sum(), 1e-300)
-    if observation.censored is not None:
-        residuals = observation.residuals(problem.fitted_values(fit).T)
-        of_limits = np.sum(
-            as_residual(residuals.T / assumed) ** 2, axis=0, where=observation.limits
-        )
-        at_nodes = np.sum((residuals.T / assumed) ** 2, axis=0, where=observation.exact)
+    if observation.censored is not None:  # what the limits add is no square of the noise
+        standard = problem.standardised_residuals(fit)
+        of_limits = np.sum(as_residual(standard) ** 2, axis=0, where=observation.limits)
+        at_nodes = np.sum(standard**2, axis=0, where=observation.exact)
         squares = np.where(of_limits > 0, np.maximum(squares - of_limits, at_nodes), squares)
+        residuals = (standard * assumed).T
     sizes, neg_log_likelihood = observation.estimate(squares * assumed**2, problem.floor, residuals)
     return fit._replace(noise=sizes), neg_log_likelihood

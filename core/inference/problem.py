@@ -201,7 +201,7 @@ class Problem:
         In a population, it is that of the spreads, each of which is taken about a fitted centre.
         """
         if self.model.effects:
-            return float(1 + 1 / self.record.subjects.max())
+            return self.record.subject_count / (self.record.subject_count - 1)
         each = len(self.model.per_experiment) * len(self.record.experiments)
         return self.observation.bessel_correction(common + each)
 
@@ -258,6 +258,11 @@ class Problem:
         """Return the observed quantities at a fit's own nodes, as (rows, quantities)."""
         formulas = equations.observe(self.model, self.conditions(fit), fit.nodes)
         return self.with_increments(formulas)[:, self.mesh.rows].T
+
+    def standardised_residuals(self, fit: Fit) -> np.ndarray:
+        """Return the residuals of a fit's own nodes in standard deviations, (rows, quantities)."""
+        residuals = self.observation.residuals(self.fitted_values(fit).T)
+        return residuals.T / self.observation.assumed_sd(fit.noise)
 
     def with_increments(self, formulas: np.ndarray) -> np.ndarray:
         """Return the observed quantities from their formulas, both (quantities, ..., nodes)."""

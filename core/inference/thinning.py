@@ -44,7 +44,7 @@ def thinned(problem: Problem) -> Problem:
 
 def _of_some_subjects(record: Record, least: int, measurements: int) -> Record:
     """Return the record of evenly spaced subjects. The rest have one empty row, at their start."""
-    stride = min(record.counts.min() / measurements, (record.subjects.max() + 1) / least)
+    stride = min(record.counts.min() / measurements, record.subject_count / least)
     if (chosen := record.subjects % max(stride, 1) < 1).all():
         return record
     some = record.rows(chosen[record.experiment] | (np.diff(record.experiment, prepend=-1) > 0))

@@ -9,7 +9,6 @@ from hode.core.analysis.conclusion import Conclusion, conclude
 from hode.core.analysis.verdict import AS_LIKELY, judge
 from hode.core.data.points import Points
 from hode.core.inference.ensemble import Ensemble
-from hode.core.inference.held_out import as_typical
 from hode.core.inference.member import most_likely
 from hode.core.inference.multistart import best_of_each
 from hode.core.inference.problem import Fit, Problem
@@ -17,6 +16,7 @@ from hode.core.propose.proposal import Proposal
 from hode.core.search.noise_averaging import ranking_of_one
 from hode.core.search.noise_revision import NoiseRevisions
 from hode.core.search.population import with_noise_of
+from hode.core.search.population_optima import distinct_optima, mirror_images
 from hode.core.search.ranking import HOPELESS, Finalist, solved
 from hode.core.search.refit import SEARCH, Refit, on_all_rows, refit
 from hode.core.tasks import Tasks
@@ -47,7 +47,7 @@ def fit_parameters(problem: Problem, ensemble: Ensemble, seed: int, tasks: Tasks
             break
         (problem, revisions), refits = revision, again
     optima = solved(problem, refits, tasks)
-    mirrored = _mirror_images(problem, optima) if problem.model.effects else []
+    mirrored = mirror_images(problem, optima) if problem.model.effects else []
     optima = _without_aliases(problem, optima, tasks)
     best = min([*_within(optima, _TIED), *mirrored], key=partial(_from_guesses, problem))
     ranking = ranking_of_one(problem, best)
@@ -64,7 +64,7 @@ def _refitted(problem: Problem, starts: Sequence[Proposal], tasks: Tasks) -> lis
             distinct.append(start)
     refits = tasks("Refitting each start", partial(refit, problem, SEARCH), distinct)
     ranked = sorted(filter(None, refits), key=lambda one: one.evidence.data_cost)
-    return _distinct_optima(ranked) if ranked and problem.model.effects else ranked
+    return distinct_optima(ranked) if ranked and problem.model.effects else ranked
 
 
 def _optima_of_some_subjects(coarse: Problem, fits: Sequence[Fit], tasks: Tasks) -> list[Fit]:
@@ -76,39 +76,6 @@ def _optima_of_some_subjects(coarse: Problem, fits: Sequence[Fit], tasks: Tasks)
     optima = [x.fit for x in _refitted(coarse, [Proposal((), fit) for fit in fits], tasks)] or fits
     guessed = optima[0]._replace(parameters=first.parameters)
     return [fit._replace(spreads=first.spreads) for fit in (*optima, guessed)]
-
-
-def _distinct_optima(refits: Sequence[Refit]) -> list[Refit]:
-    """Return the hopeful refits whose typical values differ from those of every more likely one."""
-    errors = np.sqrt(np.diag(refits[0].evidence.covariance()))
-    distinct: list[Refit] = []
-    for one in (
-        x for x in refits if x.evidence.data_cost < refits[0].evidence.data_cost + HOPELESS
-    ):
-        if all(
-            np.any(np.abs(one.parameters.shared - x.parameters.shared) > errors) for x in distinct
-        ):
-            distinct.append(one)
-    return distinct
-
-
-def _mirror_images(problem: Problem, optima: Sequence[Finalist]) -> list[Finalist]:
-    """Return the optima whose typical subject the noise would not tell from that of the best.
-
-    Where absorption and elimination have swapped, every subject is fitted alike. Only the assumed
-    distribution of the effects then favours one optimum, and the user's guesses know better.
-    """
-    best = _within(optima, 0.0)[0].refit
-    observation = with_noise_of(problem, best).observation
-    sd = observation.assumed_sd(best.fit.noise)[:, None]
-
-    def typical(optimum: Finalist) -> np.ndarray:
-        solution = as_typical(problem, optimum.checked.solution)
-        predicted = solution.observed(problem, problem.rows, solution.at(problem, problem.rows))
-        return np.nan_to_num(observation.residuals(predicted) / sd, posinf=0.0)[observation.exact.T]
-
-    curves = {one.refit: typical(one) for one in optima}
-    return [one for one in optima if np.mean((curves[one.refit] - curves[best]) ** 2) < 1]
 
 
 def _within(optima: Sequence[Finalist], nats: float) -> list[Finalist]:

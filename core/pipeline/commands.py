@@ -2,12 +2,11 @@
 
 from contextlib import closing
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.analysis.requested import with_requested
-from hode.core.analysis.steady_state import run_in_points, unsettled
+from hode.core.analysis.steady_state import unsettled
 from hode.core.analysis.validation import Unseen, validated
 from hode.core.config.load import Study
 from hode.core.data.dataset import Dataset
@@ -117,14 +116,9 @@ def _with_longer_run_in(
     inputs: TableInputs, problem: Problem, conclusion: Conclusion
 ) -> TableInputs | None:
     """Return the inputs with more doses before each steady state, if the fit reaches none."""
-    record, doses = problem.record, inputs.study.config.data.run_in or FIRST_RUN_IN
-    if not any(one.run_in for one in record.experiments):
-        return None
-    solved = trajectory_of(
-        problem, run_in_points(record.experiments, doses), conclusion.reported.solution
-    )
-    sizes = np.nanmax(np.abs(record.values), axis=0)
-    if not (name := unsettled(solved, dict(zip(dict(problem.model.observed), sizes, strict=True)))):
+    doses = inputs.study.config.data.run_in or FIRST_RUN_IN
+    solve = partial(trajectory_of, problem, solution=conclusion.reported.solution)
+    if not (name := unsettled(problem, problem.record.experiments, doses, solve)):
         return None
     if _LONGER * doses > _LONGEST_RUN_IN:
         cause = f"{name} still changes after {doses} doses, so the fit reaches no steady state"

@@ -10,7 +10,9 @@ from hode.core.analysis.bands import Bands, bands_of
 from hode.core.analysis.conclusion import FittedSystem, ranking_of
 from hode.core.analysis.posterior import draw_models
 from hode.core.analysis.prediction import Variant, beyond_the_data, predicted, virtual_subjects
+from hode.core.analysis.steady_state import unsettled
 from hode.core.config.steps import decimal_steps
+from hode.core.data.nonmem import FIRST_RUN_IN
 from hode.core.data.points import Points
 from hode.core.data.record import Experiment
 from hode.core.data.scenario import ScenarioExperiment
@@ -87,7 +89,11 @@ def prediction_outputs(asked: ScenarioInputs, executor: Executor) -> Outputs:
         subjects=len(others) if model.effects else None,
         diverged=central.failure,
         diverged_share=bands.diverged.max() if bands else 0.0,
-        notes=(*_notes(asked, system), *beyond_the_data(problem, variant, system, central)),
+        notes=(
+            *_notes(asked, system),
+            *beyond_the_data(problem, variant, system, central),
+            *_unsteady(asked, problem, variant, system),
+        ),
     )
     dataset = asked.fitted.dataset
     labels = AxisLabels.of(asked.fitted.study, dataset.timing, dataset.titles)
@@ -101,6 +107,23 @@ def _counted_by_rows(asked: ScenarioInputs, index: int) -> Experiment:
         return experiment
     rows = np.r_[asked.steps[index][0] - step, asked.steps[index]]
     return replace(experiment, tallies=(rows,) * len(experiment.tallies))
+
+
+def _unsteady(
+    asked: ScenarioInputs, problem: Problem, variant: Variant, system: FittedSystem
+) -> Iterator[str]:
+    """Say so if the scenario takes longer to reach a steady state than the fit did."""
+    doses = asked.fitted.study.config.data.run_in or FIRST_RUN_IN
+
+    def solve(points: Points) -> Trajectory:
+        return predicted(
+            problem,
+            variant._replace(points=points, resets={}, continues_the_fit=False),
+            system.solution,
+        )
+
+    if name := unsettled(problem, variant.points.experiments, doses, solve):
+        yield f"{name} is not at steady state after {doses} doses, which data.run_in sets."
 
 
 def _known(asked: ScenarioInputs) -> bool:

@@ -12,7 +12,7 @@ _LEAST_TREND = 0.2  # a rank correlation. Shrinkage that varies with the dose ma
 
 def trends(problem: Problem, fit: Fit) -> Iterator[tuple[str, str]]:
     """Yield what each effect applies to, and a covariate that it clearly rises or falls with."""
-    first = np.unique(problem.record.subjects, return_index=True)[1]
+    first = problem.record.first_occasions
     covariates = {
         name: _ranks(x[first]) for name, x in _covariates(problem) if np.ptp(x[first]) > 0
     }

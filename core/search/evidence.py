@@ -181,9 +181,7 @@ def telling(problem: Problem, fit: Fit) -> np.ndarray:
     observation = problem.observation
     if observation.censored is None:
         return np.ones((len(fit.noise), 1))
-    margins = observation.residuals(problem.fitted_values(fit).T).T / observation.assumed_sd(
-        fit.noise
-    )
+    margins = problem.standardised_residuals(fit)
     shares = np.where(observation.limits, np.maximum(margins, 0) / as_residual(margins), 1.0)
     return problem.mesh.at_nodes(shares, 1.0)
 

@@ -28,13 +28,14 @@ class NoiseRevisions(NamedTuple):
 
     done: int = 0
     misfit: bool = False  # no noise explains the residuals, so none may stand in for the law
+    dispersions: int = 0  # revisions of those of counts, which do not count as `done`
 
     def next(
         self, problem: Problem, ranked: Sequence[Refit]
     ) -> "tuple[Problem, NoiseRevisions] | None":
         """Return the problem with a more probable noise model, given the candidates so far."""
-        if self.done <= _MOST_REVISIONS and (other := _with_dispersion(problem, ranked[0])):
-            return other, self._replace(done=self.done + 1)
+        if self.dispersions < _MOST_REVISIONS and (other := _with_dispersion(problem, ranked[0])):
+            return other, self._replace(dispersions=self.dispersions + 1)
         revisable = any(kind.inferred or kind.floors for kind in problem.model.noise)
         if not revisable or self.done > _MOST_REVISIONS:
             return None
@@ -47,7 +48,8 @@ class NoiseRevisions(NamedTuple):
         if not leaders:
             return None
         revised, misfit = self._with_structure(revised, leaders)
-        return None if revised is problem else (revised, NoiseRevisions(self.done + 1, misfit))
+        further = self._replace(done=self.done + 1, misfit=misfit)
+        return None if revised is problem else (revised, further)
 
     def _with_structure(self, problem: Problem, leaders: Sequence[Refit]) -> tuple[Problem, bool]:
         """Return the problem with the most probable structure, and whether a misfit forbade it."""

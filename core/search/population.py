@@ -10,6 +10,7 @@ import numpy as np
 
 from hode.core.inference.multiple_shooting import Shooting
 from hode.core.inference.population.density import Costs
+from hode.core.inference.population.laplace import covariance_slopes
 from hode.core.inference.population.maximum import Maximum, maximise
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.schur_complement import PerExperimentPosterior
@@ -25,7 +26,7 @@ _IDLE_LIMIT = 2.0  # standard deviations on its right side, beyond which a limit
 _DOUBTFUL = 3.0  # standard errors from 0, within which a spread is tried without
 
 
-class Spreads(NamedTuple):
+class SpreadErrors(NamedTuple):
     """The standard errors of what `Fit.spreads` implies."""
 
     of_sd: np.ndarray  # (effects,)
@@ -37,7 +38,7 @@ class PopulationRefit(Refit):
     """A refit whose evidence holds the marginal likelihood, with the noise that goes with it."""
 
     observation: ObservationModel
-    errors: Spreads
+    errors: SpreadErrors
     costs: Costs  # of the measurements, at each subject's most probable effects
 
 
@@ -52,9 +53,8 @@ def marginal(
         return start
     problem = with_noise_of(problem, start)
     shooting, fit = prepare(problem, start)
-    if not (
-        found := maximise(shooting, fit, in_use(shooting) if varying is None else varying, hopeless)
-    ):
+    varying = _in_use(shooting) if varying is None else varying
+    if not (found := maximise(shooting, fit, varying, hopeless)):
         return None
     (fit, observation), evidence = as_fitted(problem, found), start.evidence
     used, subjects = len(evidence.widths), problem.record.subjects
@@ -65,30 +65,21 @@ def marginal(
     relative = fit.spreads / widths[:, :1]
     follows = found.information.follows[..., :used] * evidence.widths / widths[:, :1]
     covariances = relative @ found.modes.covariances @ relative.T
-    own, residuals = (
-        problem.with_observation(observation),
-        observation.residuals(problem.fitted_values(fit).T),
-    )
+    own = problem.with_observation(observation)
+    residuals = problem.mesh.at_nodes(own.standardised_residuals(fit), 0.0)
     evidence = replace(
         evidence,
         neg_log_likelihood=found.modes.value,
         drift=0.0,
-        variance_inflation=variance_inflation_of(own, fit, problem.mesh.at_nodes(residuals.T, 0.0)),
+        variance_inflation=variance_inflation_of(own, fit, residuals),
         eigenvalues=np.linalg.svd(root[:, free], compute_uv=False) ** 2,
         root=np.asarray(np.linalg.qr(root, mode="r")),
         slope=np.where(free, found.slope[:used] * evidence.widths, np.nan),
         per_experiment=PerExperimentPosterior(widths, covariances[subjects], follows[subjects]),
     )
     candidate = start.with_numbers(fit.parameters.law).candidate
-    return PopulationRefit(
-        candidate,
-        fit,
-        evidence,
-        observation,
-        _errors(found),
-        found.modes.costs,
-        entered=start.entered,
-    )
+    own_parts = observation, _errors(found), found.modes.costs
+    return PopulationRefit(candidate, fit, evidence, *own_parts, entered=start.entered)
 
 
 def on_marginal_scale(problem: Problem, ranked: list[Refit]) -> list[Refit]:
@@ -105,11 +96,9 @@ def on_marginal_scale(problem: Problem, ranked: list[Refit]) -> list[Refit]:
 
 def with_noise_of(problem: Problem, fitted: Refit) -> Problem:
     """Return the problem with the noise that was fitted along with a population, if any was."""
-    return (
-        problem.with_observation(fitted.observation)
-        if isinstance(fitted, PopulationRefit)
-        else problem
-    )
+    if isinstance(fitted, PopulationRefit):
+        return problem.with_observation(fitted.observation)
+    return problem
 
 
 def as_least_squares(problem: Problem, fitted: PopulationRefit) -> tuple[Problem, Refit]:
@@ -123,30 +112,21 @@ def as_least_squares(problem: Problem, fitted: PopulationRefit) -> tuple[Problem
     information = np.maximum(fitted.costs.information, 1e-200)
     values[record.measured] = level[record.measured] - fitted.costs.slope / information
     sd[record.measured] = information**-0.5
-    margins = fitted.observation.residuals(level.T).T / fitted.observation.assumed_sd(
-        fitted.fit.noise
-    )
-    idle = fitted.observation.limits & (margins < -_IDLE_LIMIT)
+    margins = problem.standardised_residuals(fitted.fit)
+    values[problem.observation.limits & (margins < -_IDLE_LIMIT)] = np.nan
     every = tuple(range(level.shape[1]))
-    record = replace(
-        record,
-        values=np.where(idle, np.nan, values),
-        sd=sd,
-        stated=every,
-        censored=None,
-        outliers=None,
-    )
+    record = replace(record, values=values, sd=sd, stated=every, censored=None, outliers=None)
     model = replace(problem.model, noise=(NORMAL,) * len(every))
     observation = ObservationModel.of(model.noise, record.values, sd, every)
     problem = replace(problem, model=model, record=record, observation=observation)
     return problem, replace(fitted, fit=fitted.fit._replace(noise=observation.typical_sd))
 
 
-def in_use(shooting: Shooting) -> np.ndarray:
+def _in_use(shooting: Shooting) -> np.ndarray:
     """Return which effects apply to something. A short law has no number for some of its own."""
     model, law = shooting.problem.model, shooting.law
-    laws = law.expressions(model.argument_names) if isinstance(law, Tape) else ()
-    weights = varying_weights(model, laws)
+    assert isinstance(law, Tape)
+    weights = varying_weights(model, law.expressions(model.argument_names))
     return np.array([e.number is None or k in weights for k, e in enumerate(model.effects)])
 
 
@@ -179,17 +159,16 @@ def with_supported_spreads(problem: Problem, fitted: PopulationRefit) -> Populat
 
 
 @np.errstate(all="ignore")
-def _errors(found: Maximum) -> Spreads:
+def _errors(found: Maximum) -> SpreadErrors:
     """Return the errors of the standard deviations and correlations, by the delta method."""
-    spreads, (rows, columns) = found.modes.fit.spreads, found.entries
+    spreads, count = found.modes.fit.spreads, len(found.entries[0])
     matrix, sd = found.information.variances, found.modes.fit.effect_sd
     sizes = np.sqrt(np.maximum(np.diag(matrix), 1e-300))
     scaled = matrix / sizes / sizes[:, None] + 1e-12 * np.eye(len(matrix))
-    covariance = (np.linalg.inv(scaled) / sizes / sizes[:, None])[: len(rows), : len(rows)]
-    changes = np.eye(len(sd))[rows, :, None] * spreads.T[columns, None]
-    changes = (changes + changes.mT) / np.outer(sd, sd)  # of L L', in correlations
+    covariance = (np.linalg.inv(scaled) / sizes / sizes[:, None])[:count, :count]
+    changes = covariance_slopes(spreads, found.entries) / np.outer(sd, sd)
     of_logs = np.einsum("jaa->ja", changes) / 2
     correlations = spreads @ spreads.T / np.outer(sd, sd)
     changes -= correlations * (of_logs[:, None] + of_logs[..., None])
     variances = (np.einsum("j...,jk,k...->...", x, covariance, x) for x in (of_logs * sd, changes))
-    return Spreads(*(np.sqrt(np.abs(np.nan_to_num(x))) for x in variances))
+    return SpreadErrors(*(np.sqrt(np.abs(np.nan_to_num(x))) for x in variances))

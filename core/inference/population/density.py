@@ -36,32 +36,20 @@ class _Quantity:
     """
 
     def __init__(self, problem: Problem, j: int, size: float) -> None:
-        observation = problem.observation
-        self.kind, self.j, self.observation, rows = (
-            observation.noise[j],
-            j,
-            observation,
-            observation.measured[:, j],
-        )
+        self.observation = observation = problem.observation
+        self.j, self.kind, rows = j, observation.noise[j], observation.measured[:, j]
         self.target, self.sides = observation.targets[rows, j], problem.record.sides[rows, j]
-        self.growth, self.stated = (
-            observation.structure.quantities[j].growth,
-            j in observation.stated,
-        )
+        self.growth = observation.structure.quantities[j].growth
+        self.stated = j in observation.stated
         self.floor_is_free = bool(self.growth) and len(self.kind.floors) != 1
-        self.relative = np.ones(rows.sum())
-        self.constants = np.zeros(rows.sum())
+        self.relative, self.constants = np.ones(rows.sum()), np.zeros(rows.sum())
         self.constants[self.sides == 0] = observation.constants(j)
-        factor, least = (
-            size / observation.typical_sd[j],
-            problem.floor[j] / observation.typical_sd[j],
-        )
+        factor, least = np.array([size, problem.floor[j]]) / observation.typical_sd[j]
         if self.stated:
             assert observation.relative_sd is not None
             self.relative, self.growth = observation.relative_sd[rows, j], None
-            start, lower = [
-                [x] * self.kind.dispersed for x in (observation.dispersion[j], DISPERSIONS[0])
-            ]
+            estimated = [observation.dispersion[j]], [DISPERSIONS[0]]
+            start, lower = estimated if self.kind.dispersed else ([], [])
         elif self.growth and self.floor_is_free:
             start = [factor, factor * self.growth.floor**self.growth.power]
             lower = [_LEAST_PART * factor, max(_LEAST_PART * size, problem.floor[j])]
@@ -118,19 +106,16 @@ class Density:
         self._parts = [_Quantity(problem, j, size) for j, size in enumerate(fit.noise)]
         self._rows = [np.flatnonzero(quantity == j) for j in range(len(fit.noise))]
         self._cuts = np.cumsum([len(part.start) for part in self._parts])[:-1]
-        self.start, self.lower = (
-            np.concatenate([getattr(part, name) for part in self._parts])
-            for name in ("start", "lower")
-        )
+        self.start = np.concatenate([part.start for part in self._parts])
+        self.lower = np.concatenate([part.lower for part in self._parts])
         self.exact = problem.observation.exact[problem.observation.measured]
 
     @np.errstate(all="ignore")
     def __call__(self, predicted: np.ndarray, numbers: np.ndarray) -> Costs:
         """Return the costs of some predictions, under noise with these numbers."""
         table = np.empty((len(Costs._fields), len(predicted)))
-        for part, rows, own in zip(
-            self._parts, self._rows, np.split(numbers, self._cuts), strict=True
-        ):
+        each = np.split(numbers, self._cuts)
+        for part, rows, own in zip(self._parts, self._rows, each, strict=True):
             step = _STEP * part.in_units(at := predicted[rows], own)
             step = np.minimum(step, _STEP * np.abs(at) + 1e-12) if part.kind.counted else step
             (low, value, high), information = part.cost(at + np.outer([-1, 0, 1], step), own)

@@ -10,6 +10,7 @@ gradient is exact. It needs the slopes of J, which are differences of exact slop
 for how the most probable u moves (Almquist, Leander and Jirstrand, 2015).
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ from hode.core.solvers.tape import Tape
 
 _MOST_STEPS = 40  # of Newton's method, for the most probable effects
 _SETTLED = 3e-4  # the length of a step in u, in its posterior standard deviations
-_NUDGE = 1e-6  # of an effect's unit, and of the logarithm of a number of the noise
+_NUDGE = 1e-6  # of an effect's unit; its root is the step in a logarithm of the noise
+_MOST_INFORMATION = 1e15  # times the prior's, which beyond that is lost in rounding
 _LEAST_BEND = 0.1  # of the expected one, in any direction
 
 
@@ -60,16 +62,12 @@ class Laplace:
     """The marginal likelihood of a law in a problem."""
 
     def __init__(self, problem: Problem, law: Tape, fit: Fit) -> None:
-        self.problem, self.predict, self.density = (
-            problem,
-            Sensitivities(problem, law),
-            Density(problem, fit),
-        )
+        self.problem, self.density = problem, Density(problem, fit)
+        self.predict = Sensitivities(problem, law)
         self.subject = problem.record.subjects[problem.experiment_of_residuals]
-        self._sums = sparse.csr_array(
-            (np.ones(len(self.subject)), (self.subject, np.arange(len(self.subject)))),
-            (problem.record.subjects.max() + 1, len(self.subject)),
-        )
+        count = len(self.subject)
+        entries = np.ones(count), (self.subject, np.arange(count))
+        self._sums = sparse.csr_array(entries, (problem.record.subject_count, count))
 
     def total(self, rows: np.ndarray) -> np.ndarray:
         """Return the sum over each subject's measurements, which are the first axis."""
@@ -98,14 +96,13 @@ class Laplace:
         for _ in range(_MOST_STEPS):
             only = moving[self.problem.record.subjects]
             predictions = self.predict(self.with_effects(fit, trial), only, predictions)
-            costs, slopes = (
-                self.density(predictions.values, noise),
-                predictions.by_effects @ fit.spreads,
-            )
+            costs = self.density(predictions.values, noise)
+            slopes = predictions.by_effects @ fit.spreads
             merit = self.total(costs.value) + np.sum(trial**2, axis=1) / 2
             expected = identity + self._gram(slopes, costs.information, slopes)
             uphill = self.total(slopes * costs.slope[:, None]) + trial
-            lost = ~np.isfinite(merit + expected.sum(axis=(1, 2)) + uphill.sum(axis=1))
+            lost = ~np.isfinite(merit + uphill.sum(axis=1))
+            lost |= ~(np.abs(expected).max(axis=(1, 2)) < _MOST_INFORMATION)
             merit[lost], expected[lost], uphill[lost] = np.inf, identity, trial[lost]
             if best is None:
                 bend = self._bend(fit.spreads, slopes, costs, curvature, expected)
@@ -145,9 +142,8 @@ class Laplace:
     def predicted_effects(self, at: Modes, spreads: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Return the most probable u of the linearised model, after a step in common numbers."""
         (_, by_common, by_effects, _), costs = at.predictions, at.costs
-        shift = by_common @ step - np.sum(
-            by_effects * (at.standard @ at.fit.spreads.T)[self.subject], 1
-        )
+        effects = (at.standard @ at.fit.spreads.T)[self.subject]
+        shift = by_common @ step - np.sum(by_effects * effects, axis=1)
         slopes = by_effects @ spreads
         expected = np.eye(len(spreads)) + self._gram(slopes, costs.information, slopes)
         uphill = self.total(slopes * (costs.slope + costs.information * shift)[:, None])
@@ -158,14 +154,7 @@ class Laplace:
         """Return the gradient at some modes."""
         (_, by_common, by_effects, _), costs, spreads = at.predictions, at.costs, at.fit.spreads
         whole, count = np.hstack([by_common, by_effects]), len(spreads)
-        second = np.zeros((len(whole), count, whole.shape[1]))
-        for a in np.flatnonzero(at.fit.effect_sd):
-            nudge = _NUDGE * self.problem.effect_units(at.fit) * np.eye(count)[a]
-            effects = at.fit.parameters.per_experiment + nudge[:, None]
-            moved = self.predict(
-                at.fit._replace(parameters=at.fit.parameters._replace(per_experiment=effects))
-            )
-            second[:, a] = (np.hstack([moved.by_common, moved.by_effects]) - whole) / nudge[a]
+        second = self._second_derivatives(at.fit, whole)
         curvature = np.nan_to_num(second[..., -count:], posinf=0, neginf=0)
         curvature = (curvature + curvature.mT) / 2
         slopes = by_effects @ spreads
@@ -174,9 +163,8 @@ class Laplace:
 
         def passed_on(of_prediction: np.ndarray, of_slopes: np.ndarray) -> np.ndarray:
             """Return each subject's slopes by all numbers, from those by predictions and by J."""
-            return self.total(
-                of_prediction[:, None] * whole + np.einsum("ra,rac->rc", of_slopes, second)
-            )
+            through_slopes = np.einsum("ra,rac->rc", of_slopes, second)
+            return self.total(of_prediction[:, None] * whole + through_slopes)
 
         own = leverage * costs.information_slope / 2
         of_determinant = passed_on(own, weighted @ spreads.T)[:, -count:] @ spreads
@@ -191,6 +179,17 @@ class Laplace:
         ]
         by_spreads = total[:, -count:].T @ at.standard + by_effects.T @ weighted
         return Gradient(total[:, :-count].sum(axis=0), by_spreads, np.array(by_noise), curvature)
+
+    def _second_derivatives(self, fit: Fit, slopes: np.ndarray) -> np.ndarray:
+        """Return how the predictions' `slopes` change with each effect, as a middle axis."""
+        second = np.zeros((len(slopes), len(fit.spreads), slopes.shape[1]))
+        nudges = np.diag(_NUDGE * self.problem.effect_units(fit))
+        for a in np.flatnonzero(fit.effect_sd):
+            effects = fit.parameters.per_experiment + nudges[a, :, None]
+            nudged = fit._replace(parameters=fit.parameters._replace(per_experiment=effects))
+            _, by_common, by_effects, _ = self.predict(nudged)
+            second[:, a] = (np.hstack([by_common, by_effects]) - slopes) / nudges[a, a]
+        return second
 
     def _by_noise(self, at: Modes) -> list[Costs]:
         """Return the slopes of the costs by each number of the noise."""
@@ -208,11 +207,8 @@ class Laplace:
         Whitened by W, a subject's measurements have the covariance V = I + A A'. The information on
         two variances is half the trace of the product of their slopes of V, each divided by V.
         """
-        (_, by_common, by_effects, _), weights, spreads = (
-            at.predictions,
-            at.costs.information,
-            at.fit.spreads,
-        )
+        _, by_common, by_effects, _ = at.predictions
+        weights, spreads = at.costs.information, at.fit.spreads
         slopes, covariances = by_effects @ spreads, at.covariances
 
         def beyond(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -222,26 +218,24 @@ class Laplace:
 
         (left, taken), of_effects = beyond(by_common), beyond(by_effects)[0]
         root = np.linalg.qr(np.vstack([np.sqrt(weights)[:, None] * left, *taken]), mode="r")
-        changes = np.eye(len(spreads))[entries[0], :, None] * spreads.T[entries[1], None]
-        changes += changes.mT  # of L L'
-        scaled = changes[:, None] @ self._gram(by_effects, weights, of_effects)
-        logs = [
-            np.nan_to_num(-one.information / weights) * self.density.exact
-            for one in self._by_noise(at)
-        ]
-        noise = np.reshape(logs, (-1, len(weights)))
-        seen = np.reshape(
-            [self._gram(of_effects, weights * x, of_effects).sum(0) for x in noise],
-            (-1, *spreads.shape),
-        )
-        absorbed = np.reshape(
-            [covariances @ self._gram(slopes, weights * x, slopes) for x in noise],
-            (-1, *covariances.shape),
-        )
+        # Each spread changes V by J dOmega J', and each number of the noise by a diagonal.
+        changes = covariance_slopes(spreads, entries)
+        by_spreads = changes[:, None] @ self._gram(by_effects, weights, of_effects)
+        diagonals = np.zeros((len(at.noise), len(weights)))
+        seen, absorbed = (np.zeros((len(at.noise), *covariances.shape)) for _ in range(2))
+        for k, one in enumerate(self._by_noise(at)):
+            diagonals[k] = np.nan_to_num(-one.information / weights) * self.density.exact
+            seen[k] = self._gram(of_effects, weights * diagonals[k], of_effects)
+            absorbed[k] = covariances @ self._gram(slopes, weights * diagonals[k], slopes)
         leverage = weights * np.einsum("ra,rab,rb->r", slopes, covariances[self.subject], slopes)
-        mixed = np.einsum("jab,kab->jk", changes, seen)
-        own = noise * (1 - 2 * leverage) @ noise.T + np.einsum("jsab,ksba->jk", absorbed, absorbed)
-        variances = (
-            np.block([[np.einsum("jsab,ksba->jk", scaled, scaled), mixed], [mixed.T, own]]) / 2
-        )
+        traces = partial(np.einsum, "jsab,ksba->jk")
+        mixed = np.einsum("jab,ksab->jk", changes, seen)
+        of_noise = diagonals * (1 - 2 * leverage) @ diagonals.T + traces(absorbed, absorbed)
+        variances = np.block([[traces(by_spreads, by_spreads), mixed], [mixed.T, of_noise]]) / 2
         return Information(np.asarray(root), variances, spreads @ taken)
+
+
+def covariance_slopes(spreads: np.ndarray, entries: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """Return the slope of the effects' covariance, L L', by each of some entries of L."""
+    halves = np.eye(len(spreads))[entries[0], :, None] * spreads.T[entries[1], None]
+    return halves + halves.mT

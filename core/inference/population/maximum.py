@@ -34,7 +34,7 @@ class _Space:
     """The free numbers of a population as one vector, each in its logarithm or its natural size."""
 
     def __init__(self, shooting: Shooting, laplace: Laplace, fit: Fit, varying: np.ndarray) -> None:
-        problem, values, self.fit = shooting.problem, fit.parameters, fit
+        problem, values = shooting.problem, fit.parameters
         sizes = problem.typical_sizes(fit, shooting.scale).common
         self.free = np.flatnonzero(sizes * (1 - shooting.frozen.common if shooting.frozen else 1))
         flags = problem.space.logarithmic(len(values.law)).common * (values.common > 0)
@@ -115,19 +115,20 @@ def _start(laplace: Laplace, fit: Fit, varying: np.ndarray) -> Modes:
     least = (_LEAST_START * problem.effect_units(fit)) ** 2
     covariance += np.diag(np.maximum(least - np.diag(covariance), 1e-3 * least))
     spreads = np.linalg.cholesky(covariance)
-    first = np.unique(problem.record.subjects, return_index=True)[1]
+    first = problem.record.first_occasions
     standard = np.linalg.solve(spreads, fit.parameters.per_experiment[:, first]).T * varying
     fit = fit._replace(spreads=spreads * varying, substeps=fit.substeps or MOST_SUBSTEPS)
-    while fit.substeps < MOST_SUBSTEPS and not _is_resolved(
-        laplace, laplace.with_effects(fit, standard), laplace.density.start
-    ):
+    fit, noise = laplace.with_effects(fit, standard), laplace.density.start
+    while not _is_resolved(laplace, fit, noise):
         fit = fit._replace(substeps=2 * fit.substeps)
-    return laplace.modes(fit, laplace.density.start, standard)
+    return laplace.modes(fit, noise, standard)
 
 
 @np.errstate(all="ignore")
 def _is_resolved(laplace: Laplace, fit: Fit, noise: np.ndarray) -> bool:
-    """Whether steps of half the size would hardly change any subject's predictions."""
+    """Whether steps of half the size would hardly change any prediction, or are not allowed."""
+    if fit.substeps >= MOST_SUBSTEPS:
+        return True
     own, finer = (laplace.predict(fit._replace(substeps=k * fit.substeps)).values for k in (1, 2))
     squares = laplace.density(finer, noise).information * (finer - own) ** 2
     return bool(np.all(laplace.total(squares) < _STEP_ERROR))
@@ -135,7 +136,7 @@ def _is_resolved(laplace: Laplace, fit: Fit, noise: np.ndarray) -> bool:
 
 def _resolved(laplace: Laplace, at: Modes) -> Modes:
     """Return the same modes if their steps are fine enough, and else those at finer ones."""
-    while at.fit.substeps < MOST_SUBSTEPS and not _is_resolved(laplace, at.fit, at.noise):
+    while not _is_resolved(laplace, at.fit, at.noise):
         at = laplace.modes(at.fit._replace(substeps=2 * at.fit.substeps), at.noise, at.standard)
     return at
 

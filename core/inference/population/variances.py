@@ -26,10 +26,8 @@ def with_variances_after(problem: Problem, fit: Fit, found: Linearised) -> tuple
     gaps = found.merit - np.sum(table[:, 0] ** 2) - np.sum((effects / widths) ** 2)
     open_gaps = 1 + max(gaps, 0.0) / max(found.merit - gaps, 1e-300)  # so they flatter no fit
     before, sizes = observation.assumed_sd(fit.noise), fit.noise
-    residuals, limits = (
-        about_typical(problem, fit, table[:, :1], local),
-        np.outer(_SPREADS, problem.effect_units(fit)),
-    )
+    residuals = about_typical(problem, fit, table[:, :1], local)
+    limits = np.outer(_SPREADS, problem.effect_units(fit))
     for update in range(_UPDATES + 1):
         assumed = observation.assumed_sd(sizes)
         weights = (before / assumed)[quantity, None]
