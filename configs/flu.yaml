@@ -1,7 +1,7 @@
 # A real outbreak, read from a table: learn the infection law with the susceptibles hidden.
 #
 # Influenza in a boarding school of 763 boys (British Medical Journal, 1978). Fourteen counts
-# cannot single out one law, so expect an ambiguous verdict with a list of candidates.
+# cannot single out one law, so expect a list of candidates.
 
 data:
   file: flu.csv             # relative to this file

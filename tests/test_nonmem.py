@@ -120,7 +120,9 @@ def test_a_slow_drug_gets_the_doses_that_its_steady_state_takes(hode, tmp_path):
     table = csv_of("ID,TIME,AMT,II,SS,DV", [[1, 0, 100, 12, 1, 0], *rows])
     (tmp_path / "table.csv").write_text(table)
     (tmp_path / "drug.yaml").write_text(DRUG.replace("{state: gut, column: AMT}, ", ""))
-    result = json.loads(hode("run", "drug.yaml", "--json", cwd=tmp_path).stdout)
+    result = json.loads(
+        hode("run", "drug.yaml", "--json", "--set=ensemble.members=1", cwd=tmp_path).stdout
+    )
     assert result["parameters"]["ke"]["value"] == pytest.approx(0.005, rel=1e-4)
     assert result["run_in"] > 96
     done = hode("predict", result["run"], "--json", "--set=time={stop: 6, step: 1}", cwd=tmp_path)
