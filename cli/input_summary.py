@@ -11,6 +11,7 @@ from hode.core.report.layout import TextSection, aligned, columns, sections, wra
 _SIGNS = {1: "<", 0: "", -1: ">"}
 _NAMES_SHOWN = 12
 _DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
+_LAYOUTS = {"grid": "on that grid", "own": "on a grid of its own", "scattered": "at {} points"}
 
 
 def show_inputs(inputs: dict[str, Any]) -> str:
@@ -44,8 +45,12 @@ def _field(field: dict[str, Any]) -> Iterator[TextSection]:
     for axis, entry in field["axes"].items():
         spacing = "even" if entry["even"] else "uneven"
         rows.append((axis, f"{entry['points']} {spacing} points", span(*entry["range"])))
-    rows += [(name, "on that grid", span(*limits)) for name, limits in field["ranges"].items()]
+    for name, points in field["points"].items():
+        gaps = f", {points['missing']} missing" if points["missing"] else ""
+        where = _LAYOUTS[points["layout"]].format(points["measured"])
+        rows.append((name, where + gaps, span(*field["ranges"][name])))
     yield f"Field from {field['file'] or 'the truth section'}", columns(rows)
+    yield "Experiments", wrapped(filter(None, [", ".join(field["experiments"])]))
     yield "Times", _times(field) if field["train"] else ["  none: the field is steady"]
 
 

@@ -42,13 +42,13 @@ def verdict_on_misfit(
         return Verdict("poor-fit", [*misfits, f"{reason} {names[worst]}."])
     scales = (kind.scale and f" in {kind.scale}" for kind in problem.model.noise)
     listed = "; ".join(
-        f"{_percent(share)} in {name} (RMS miss {miss:.2g}{scale})"
+        f"{percent(share)} in {name} (RMS miss {miss:.2g}{scale})"
         for name, share, miss, scale in zip(names, explained, misses, scales, strict=True)
     )
     return Verdict("approximate", [*misfits, f"Of the variation, the equations explain {listed}."])
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Return a share with the digits that show how far it falls short of the whole."""
     digits = int(np.clip(-np.log10(max(1 - share, 1e-9)) - 0.5, 0, 4))
     return f"{np.clip(share, 0, 0.999999):.{digits}%}"

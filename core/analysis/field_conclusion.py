@@ -1,19 +1,20 @@
 """From the scored equations of a field to findings."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from hode.core.analysis.adequacy import Verdict
-from hode.core.analysis.estimates import describe_coefficients
+from hode.core.analysis.estimates import describe_coefficients, numbers_by_name
 from hode.core.analysis.field_verdict import distinct, judge_field
 from hode.core.analysis.fronts import describe_system
 from hode.core.config.discovery import Discovery
 from hode.core.expression.text import readable, to_text
 from hode.core.expression.tree import substitute
-from hode.core.findings.estimates import Coefficient
+from hode.core.findings.estimates import Covariance
 from hode.core.findings.fit import Findings
 from hode.core.findings.systems import RankedSystem, Scores
 from hode.core.laws.explicit import token_order
@@ -60,7 +61,7 @@ class FieldRanking:
 
 def conclude_field(ranking: FieldRanking, reported: System, verdict: Verdict) -> Findings:
     """Return the findings that report one system, with the ranking's others as alternatives."""
-    discovery, weight, alternatives = ranking.discovery, 0.0, []
+    weight, alternatives = 0.0, []
     for system, share in ranking.systems:
         if [one.shapes for one in system] == [one.shapes for one in reported]:
             weight += share
@@ -78,19 +79,27 @@ def conclude_field(ranking: FieldRanking, reported: System, verdict: Verdict) ->
         weight=weight,
         alternatives=tuple(alternatives),
         conserved=(),
-        noise={name: ranking.scorer.filtered.noise[name] for name in discovery.variables},
+        ill_posed=not all(map(ranking.scorer.is_well_posed, ranking.winner)) or None,
         scores=Scores(residual=system_error(ranking.winner)),
     )
 
 
-def field_coefficients(ranking: FieldRanking) -> dict[str, tuple[Coefficient, ...]]:
-    """Return the winner's numbers. A token's constant is tuned, but has no standard error."""
-    discovery, order, errors = ranking.discovery, token_order(ranking.discovery), []
-    for best in ranking.best:
-        for term, error in zip(best.relation.law, best.errors, strict=True):
-            errors += [error, *[math.nan] * len(term.numbers[1:])]
-    laws = {_lead(discovery, best.relation): best.relation.law for best in ranking.best}
-    return describe_coefficients(laws, errors, order, dict(discovery.user_tokens), ())
+def field_coefficients(ranking: FieldRanking) -> dict[str, Any]:
+    """Return the fields of the findings with the winner's numbers and their covariance.
+
+    A known coefficient has the error that it would have if it were fitted.
+    """
+    discovery, scorer, errors = ranking.discovery, ranking.scorer, []
+    for relation in ranking.winner:
+        held, free = (np.diag(scorer.covariance(relation, given)) for given in (True, False))
+        errors += np.sqrt(np.where(held > 0, held, free)).tolist()
+    laws = {_lead(discovery, relation): relation.law for relation in ranking.winner}
+    order, tokens = token_order(discovery), dict(discovery.user_tokens)
+    coefficients = describe_coefficients(laws, errors, order, tokens, ())
+    names = tuple(numbers_by_name(coefficients))
+    matrix = block_diag(*(scorer.covariance(relation, True) for relation in ranking.winner))
+    covariances = Covariance(names=names, matrix=matrix.tolist()[: len(names)])
+    return {"coefficients": coefficients, "covariances": covariances}
 
 
 def _lead(discovery: Discovery, relation: Relation) -> str:
@@ -108,7 +117,14 @@ def _system(ranking: FieldRanking, system: System) -> dict[str, Any]:
 
 
 def _notes(ranking: FieldRanking) -> Iterator[str]:
-    """Yield a note on each of the user's candidates that the ranking lacks."""
+    """Yield notes on an equation that runs backward, and on candidates that the ranking lacks."""
+    scorer = ranking.scorer
+    for variable, relation in zip(ranking.discovery.variables, ranking.winner, strict=True):
+        if not scorer.is_well_posed(relation) and scorer.is_well_posed(relation, backward=True):
+            yield (
+                f"The equation of {variable} is well posed only backward in time, and no equation "
+                "that is well posed forward fits."
+            )
     for validator, ranked in zip(ranking.scorer.validators, ranking.ranked, strict=True):
         scored = {candidate.relation.shapes for candidate in ranked}
         for relation in (r for shapes, r in validator.entered.items() if shapes not in scored):

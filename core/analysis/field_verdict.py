@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from hode.core.analysis.adequacy import Verdict
+from hode.core.analysis.adequacy import USEFUL, Verdict, percent
 from hode.core.analysis.verdict import AS_LIKELY, CLEAR_WIN, PINNED
 from hode.core.config.discovery import Discovery
 from hode.core.expression.text import readable, to_text
@@ -44,7 +44,7 @@ def distinct(discovery: Discovery, ranked: Sequence[ScoredRelation]) -> list[Sco
 
 def _order(discovery: Discovery, candidate: ScoredRelation) -> int:
     """Return the highest order of a derivative in a candidate."""
-    return max(map(discovery.calculus.order, _names(candidate.relation)))
+    return max(map(discovery.with_external.order, _names(candidate.relation)))
 
 
 def _names(relation: Relation) -> list[str]:
@@ -74,9 +74,13 @@ def judge_field(
                 "and could hide further terms."
             )
         doubts += _twin(weak, index, ranked)
-        doubts += _doubts(weak.discovery, variable, ranked, weak.form.independent)
+        doubts += _doubts(weak, variable, ranked)
     if unexplained:
-        return Verdict("poor-fit", unexplained + doubts)
+        explained = 1 - max(relation.error for relation in best) ** 2
+        if explained < USEFUL:
+            return Verdict("poor-fit", unexplained + doubts)
+        close = f"Of the variation in the derivatives, the equations explain {percent(explained)}."
+        return Verdict("approximate", [*unexplained, close, *doubts])
     if doubts:
         return Verdict("ambiguous", doubts)
     wins = "One structure clearly wins among those tried, and predicts held-out parts of the field"
@@ -84,7 +88,7 @@ def judge_field(
 
 
 def _system_doubts(weak: WeakFormScorer, best: System, weight: float) -> Iterator[str]:
-    """Yield the doubts about the system as a whole: rivals, no coupling in space, faint terms."""
+    """Yield the doubts about the system as a whole: rivals, coupling, faint terms, posedness."""
     if weight < CLEAR_WIN:
         share = f"the best holds {weight:.0%} of the weight"
         yield f"Other structures explain the field about as well; {share}."
@@ -95,6 +99,9 @@ def _system_doubts(weak: WeakFormScorer, best: System, weight: float) -> Iterato
     if faint := weak.faint_terms(best):
         listed = "; ".join(to_text(spell([t], token_order(weak.discovery)), 3) for t in faint)
         yield f"Filtering the noise could have made a term as small as {listed}."
+    for variable, relation in zip(weak.discovery.variables, best, strict=True):
+        if not (weak.is_well_posed(relation) or weak.is_well_posed(relation, backward=True)):
+            yield f"The equation of {variable} is ill posed: ever finer ripples grow ever faster."
 
 
 def _twin(weak: WeakFormScorer, index: int, ranked: Sequence[ScoredRelation]) -> Iterator[str]:
@@ -104,27 +111,27 @@ def _twin(weak: WeakFormScorer, index: int, ranked: Sequence[ScoredRelation]) ->
     The prior must not settle what the field leaves open, as a single wave does.
     """
     best, *others = ranked
-    (terms, functions), shapes = _size(best), {t.shape for t in best.relation.law}
+    (terms, functions), shapes = _size(weak.discovery, best), {t.shape for t in best.relation.law}
 
     def is_plausible(rival: ScoredRelation) -> bool:
         longer = 2 if shapes and shapes.isdisjoint(rival.relation.shapes) else 0
-        return _size(rival)[0] <= terms + longer and _size(rival)[1] <= functions
+        its_terms, its_functions = _size(weak.discovery, rival)
+        simple = its_terms <= terms + longer and its_functions <= functions
+        return simple and not rival.ruled_out
 
     closest = sorted(filter(is_plausible, others), key=lambda rival: rival.neg_log_likelihood)
     for rival in sorted(closest[:_TWINS_TRIED], key=lambda rival: rival.cost):
         as_likely = rival.neg_log_likelihood < best.neg_log_likelihood + AS_LIKELY
-        if as_likely or weak.is_noise(index, rival.relation, best.relation.error):
+        if as_likely or weak.is_noise(index, rival.relation, best.relation.error, best.floor):
             text = relation_text(weak.discovery, rival)
             yield f"This field cannot tell its equation from {text}."
             return
 
 
-def _doubts(
-    discovery: Discovery, variable: str, ranked: Sequence[ScoredRelation], independent: float
-) -> Iterator[str]:
+def _doubts(weak: WeakFormScorer, variable: str, ranked: Sequence[ScoredRelation]) -> Iterator[str]:
     """Yield the doubts about one equation: loose coefficients, too little data, too many terms."""
-    best, order = ranked[0], token_order(discovery)
-    pairs = zip(best.relation.law, best.errors, strict=True)
+    best, order, independent = ranked[0], token_order(weak.discovery), weak.rows.independent
+    pairs = zip(best.relation.law, weak.errors(best.relation), strict=True)
     if loose := [t for t, error in pairs if error > PINNED * abs(t.coefficient)]:
         listed = "; ".join(to_text(spell([t], order), 3) for t in loose)
         yield f"The field only loosely fixes {listed}."
@@ -133,7 +140,7 @@ def _doubts(
         parts = f"about {independent:.0f} independent parts"
         yield f"The field has {parts}, too few to test the equation of {variable}."
     shorter = [c.relation.error for c in ranked if len(c.relation.shapes) < length]
-    clearly_worse = _CLEAR_LEAD * max(best.relation.error, FLOOR)
+    clearly_worse = _CLEAR_LEAD * max(best.relation.error, best.floor)
     if length > _ELABORATE and min(shorter, default=1.0) < clearly_worse:
         yield (
             f"The equation of {variable} is long, and shorter ones fit almost as closely, so it "
@@ -141,10 +148,11 @@ def _doubts(
         )
 
 
-def _size(candidate: ScoredRelation) -> tuple[int, int]:
-    """Return a candidate's number of terms, and its number of functions and their constants."""
-    products = candidate.relation.products
-    functions = (f for product in products for f in product if not isinstance(f.form, Name))
+def _size(discovery: Discovery, candidate: ScoredRelation) -> tuple[int, int]:
+    """Return a candidate's number of terms, and that of its functions, coordinates and constants."""
+    products, axes = candidate.relation.products, discovery.calculus.axes
+    factors = (factor for product in products for factor in product)
+    functions = (f for f in factors if not isinstance(f.form, Name) or f.form.name in axes)
     return len(products), sum(1 + len(factor.constants) for factor in functions)
 
 

@@ -7,6 +7,11 @@ from hode.core.config.calculus import DerivativeNames
 from hode.core.expression.tree import Expr, names
 from hode.core.model.system import TIME, Quantity, Vocabulary
 
+# What holds at both ends of an axis: the field repeats, follows the data, keeps its first values,
+# or has no slope.
+Edge = Literal["periodic", "measured", "fixed", "insulated"]
+COMPLEX_PARTS = ("re", "im")  # a complex field psi is the two variables psi_re and psi_im
+
 
 class Differentiation(NamedTuple):
     """The settings for smoothing the data and taking their derivatives."""
@@ -48,6 +53,12 @@ class Discovery:
     interpolation: tuple[tuple[str, str], ...] = ()  # of the external variables that state one
     hidden: tuple[str, ...] = ()  # states that were not measured
     may_hide: tuple[str, ...] = ()  # names for as many of those as the data turn out to need
+    known: tuple[Quantity, ...] = ()  # terms of a field's equations, by the rate that they are in
+
+    @property
+    def with_external(self) -> DerivativeNames:
+        """The names of derivatives, those of the external variables too."""
+        return self.calculus._replace(variables=(*self.variables, *self.external))
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -78,7 +89,7 @@ class Discovery:
 
     def variables_in(self, tree: Expr) -> list[str]:
         """Return the names in an expression that are variables, derivatives or coordinates."""
-        calculus = self.calculus._replace(variables=(*self.variables, *self.external))
+        calculus = self.with_external
         return [name for name in names(tree) if name in calculus.axes or calculus.split(name)]
 
     def rate_of(self, state: str) -> str:

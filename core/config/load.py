@@ -195,7 +195,7 @@ def _check_names(study: Study, also: Sequence[str]) -> None:
     data, observed = study.config.data, list(dict(study.model.observed))
     readable = list(dict.fromkeys([*study.columns, *data.space, *also]))
     beside = {"sd": data.sd, "censored": data.censored}  # columns that go with measurements
-    for part, mapping in {"columns": data.columns, **beside}.items():
+    for part, mapping in {"columns": data.columns, "staggered": data.staggered, **beside}.items():
         known = observed if part in beside else readable
         for name in mapping if isinstance(mapping, dict) else ():
             if name not in known:
@@ -274,7 +274,7 @@ def _require_table(document: Document, config: Config) -> None:
     keys += [("data", "file")] if data.by_file else []
     keys += [("model", key) for key in ("inputs", "doses") if getattr(config.model, key, None)]
     for key in keys:
-        if data.space:
+        if data.space and key[1] not in ("experiment", "file"):
             raise document.error(key, "this is for tables, and cannot go with data.space")
         if not data.file:
             raise document.error(key, "it needs a table in data.file")
@@ -304,6 +304,8 @@ def without_time(study: Study) -> Study:
             raise study.document.error(("discover",), f"it uses {name}, but the data have no time")
     if study.source.candidates:
         raise study.document.error(("discover", "candidates"), "the data have no time")
+    if found.known:
+        raise study.document.error(("discover", "known"), "the data have no time")
     if max(found.orders) > 1:
         raise study.document.error(("discover", "time_order"), "the data have no time")
     return replace(study, discovery=replace(found, orders=(0,) * len(found.variables)))
@@ -338,6 +340,7 @@ def _with_space(document: Document, config: Config) -> Config:
         raise document.error(("discover",), "a field needs this section, to name its variables")
     for_fields = {
         ("data", "axes"): config.data.axes,
+        ("data", "staggered"): config.data.staggered,
         ("extrapolate", "boundary"): config.extrapolate.boundary,
     }
     for key, value in for_fields.items():

@@ -6,7 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from hode.core.config.calculus import DerivativeNames
-from hode.core.config.discovery import Differentiation, Discovery, EvolutionSettings
+from hode.core.config.discovery import (
+    COMPLEX_PARTS,
+    Differentiation,
+    Discovery,
+    Edge,
+    EvolutionSettings,
+)
 from hode.core.config.document import Document, Key
 from hode.core.config.noise import resolve_noise
 from hode.core.config.schema import Config
@@ -22,7 +28,7 @@ from hode.core.config.unknowns import (
 )
 from hode.core.errors import suggestion
 from hode.core.expression.parse import NAME
-from hode.core.expression.tree import FUNCTIONS, Expr, Name, Number, names
+from hode.core.expression.tree import FUNCTIONS, Expr, Name, Number, call, names
 from hode.core.model.parameters import Estimate
 from hode.core.model.system import (
     FAMILIES,
@@ -35,7 +41,7 @@ from hode.core.model.system import (
 )
 
 _MOST_HIDDEN = 2
-_FOR_FIELDS = ("polynomial", "trigonometric")
+_FOR_FIELDS = ("polynomial", "trigonometric", "coordinates")
 
 
 def resolve_discovery(document: Document, config: Config) -> Discovery:
@@ -62,6 +68,7 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
     families, user_tokens, own_motifs = _tokens(scope, section, orders)
     if section.tokens is None:
         families = [*(_FOR_FIELDS if space else FAMILIES)]
+        user_tokens += _moduli(section.variables) if space else []
     power = ("polynomial" in families and section.power) or 1
     settings = section.model_dump()
     for key in ("sparsity", "frequencies"):
@@ -81,7 +88,17 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
             document, ("discover", "operators"), section.operators, families
         )
         vocabulary = vocabulary._replace(operators=operators)
-    return Discovery(
+    interpolation = _by_name(
+        document,
+        ("discover", "interpolation"),
+        section.interpolation,
+        section.external,
+        "an external variable",
+    )
+    stated_edges(
+        document, ("extrapolate", "boundary"), config.extrapolate.boundary if space else None, space
+    )
+    discovery = Discovery(
         calculus,
         orders,
         section.space_order,
@@ -93,10 +110,20 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
         EvolutionSettings(*(settings[key] for key in EvolutionSettings._fields)),
         section.rounds,
         section.time_limit,
-        tuple(_by_name(document, "interpolation", section.interpolation, section.external).items()),
+        tuple(interpolation.items()),
         hidden,
         unused[:_MOST_HIDDEN] if automatic else (),
     )
+    known = _right_sides(document, "known", {v: [x] for v, x in section.known.items()}, discovery)
+    return replace(discovery, known=tuple(Quantity(rate, tree) for rate, [tree] in known.items()))
+
+
+def _moduli(variables: Sequence[str]) -> list[Quantity]:
+    """Return the squared modulus of each complex field, as a token."""
+    stems = (name.removesuffix(f"_{COMPLEX_PARTS[0]}") for name in variables)
+    pairs = ([f"{stem}_{part}" for part in COMPLEX_PARTS] for stem in stems)
+    sums = [call("+", *(call("**", Name(n), 2) for n in x)) for x in pairs if {*x} <= {*variables}]
+    return [Quantity(token_name(formula), formula) for formula in sums]
 
 
 def _require_default_on_a_table(
@@ -107,6 +134,10 @@ def _require_default_on_a_table(
     for key in ("hidden", "never", "zero_when", "operators", "interpolation"):
         if getattr(section, key) not in (None, [], {}) and (space or config.method != "default"):
             raise document.error(("discover", key), "this is for ODEs under the default method")
+    if section and section.known and not (space and config.method == "default"):
+        hint = "" if space else "; for ODEs, write them under model, with an unknown for the rest"
+        cause = f"known terms are for fields under the default method{hint}"
+        raise document.error(("discover", "known"), cause)
     if own_motifs and config.method != "default":
         raise document.error(("discover", "tokens"), "free constants need the default method")
     for name in (name for motif in own_motifs for name in names(motif) if space):
@@ -119,16 +150,24 @@ def _require_default_on_a_table(
             raise document.error(("discover", "tokens"), cause)
 
 
-def _by_name(document: Document, key: str, setting: Any, among: Sequence[str]) -> dict[str, Any]:
-    """Return a setting that is given for all of some variables, or by name, as a mapping."""
+def _by_name(
+    document: Document, key: Key, setting: Any, among: Sequence[str], kind: str = "a variable"
+) -> dict[str, Any]:
+    """Return a setting that is given for all of some names, or by name, as a mapping."""
     if not isinstance(setting, dict):
         return {} if setting is None else dict.fromkeys(among, setting)
     for name in setting:
         if name not in among:
-            kind = "an external variable" if key == "interpolation" else "a variable"
             cause = f"'{name}' is not {kind}. {suggestion(name, among)}"
-            raise document.error(("discover", key, name), cause)
+            raise document.error((*key, name), cause)
     return setting
+
+
+def stated_edges(
+    document: Document, key: Key, setting: Any, space: Sequence[str]
+) -> dict[str, Edge]:
+    """Return the kind of edge for each axis that a `boundary` names."""
+    return _by_name(document, key, setting, space, "a coordinate")
 
 
 def unknown_model(document: Document, discovery: Discovery, config: Config) -> Model:
@@ -171,8 +210,8 @@ def _unknowns(
     document: Document, section: DiscoverSection, discovery: Discovery, arguments: dict[str, Expr]
 ) -> Iterator[Unknown]:
     """Yield each variable's rate as an unknown, with the rules that the user states for it."""
-    signs = _by_name(document, "never", section.never, section.variables)
-    zeros = _by_name(document, "zero_when", section.zero_when, section.variables)
+    signs = _by_name(document, ("discover", "never"), section.never, section.variables)
+    zeros = _by_name(document, ("discover", "zero_when"), section.zero_when, section.variables)
     # The zero of a hidden state means nothing until its coordinate is chosen.
     hidden = set(discovery.variables) - set(section.variables)
     known = {name: formula for name, formula in arguments.items() if name not in hidden}
@@ -214,7 +253,7 @@ def check_spelling(
 
 def _orders(document: Document, section: DiscoverSection) -> tuple[int, ...]:
     """Return the order in time of each variable's equation."""
-    orders = _by_name(document, "time_order", section.time_order, section.variables)
+    orders = _by_name(document, ("discover", "time_order"), section.time_order, section.variables)
     return tuple(orders.get(name, 1) for name in section.variables)
 
 
@@ -273,7 +312,14 @@ def discovery_candidates(
     document: Document, section: DiscoverSection, discovery: Discovery
 ) -> dict[str, tuple[Expr, ...]]:
     """Return the user's candidates, by the derivative that each is the right-hand side of."""
-    calculus = discovery.calculus._replace(variables=(*discovery.variables, *discovery.external))
+    return _right_sides(document, "candidates", section.candidates, discovery)
+
+
+def _right_sides(
+    document: Document, part: str, listed: Mapping[str, Sequence[str]], discovery: Discovery
+) -> dict[str, tuple[Expr, ...]]:
+    """Return what a key lists for each variable, by the derivative that it is solved for."""
+    calculus = discovery.with_external
     timeless = not calculus.space and not _is_timed(discovery.vocabulary)
 
     def meaning(key: Key, name: str) -> Expr:
@@ -287,8 +333,8 @@ def discovery_candidates(
         return Name(spelt)
 
     rates, found = dict(zip(discovery.variables, discovery.rates, strict=True)), {}
-    for variable, texts in section.candidates.items():
-        key = "discover", "candidates", variable
+    for variable, texts in listed.items():
+        key = "discover", part, variable
         if variable not in rates:
             raise document.error(key, f"it is not a variable. {suggestion(variable, rates)}")
         found[rates[variable]] = read_candidates(document, key, texts, meaning)

@@ -46,6 +46,8 @@ def resolve_scenario(fitted: Study, document: Document) -> Scenario:
     """Return the scenario of a document, for a fitted study."""
     section, document = validate(document, ScenarioSection), replace(document, moved=_MOVED)
     config, model = fitted.config, fitted.model
+    if section.boundary:
+        raise document.error(("boundary",), "this is for fields")
     values = {
         name: Scope(document).constant(("parameters", name), text)
         for name, text in section.parameters.items()

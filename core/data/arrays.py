@@ -22,7 +22,7 @@ _NEGLIGIBLE = 1e-6  # an imaginary part, as a share of the largest value
 class StoredArray(NamedTuple):
     """An array of a file, with what the file says about it."""
 
-    values: np.ndarray  # real, with NaN for what is missing, and no axis of length 1
+    values: np.ndarray  # with NaN for what is missing, and no axis of length 1
     dimensions: tuple[str, ...] | None = None  # where the file names them
     timing: Timing = Timing()  # of dates or durations, whose values are then in seconds
     is_longitude: bool = False
@@ -47,7 +47,7 @@ def open_arrays(path: Path, content: bytes) -> Loaders:
 
 
 def _load(place: str, load: Callable[[], StoredArray]) -> StoredArray:
-    """Return an array as real numbers without axes of length 1, and times as seconds."""
+    """Return an array as floating-point numbers without axes of length 1, and times as seconds."""
     try:
         values, dimensions, timing, is_longitude = load()
     except Exception as error:
@@ -62,12 +62,22 @@ def _load(place: str, load: Callable[[], StoredArray]) -> StoredArray:
         timing, values = timing._replace(unit="s"), values / np.timedelta64(1, "s")
     if values.dtype.kind not in "biufc" or not values.size:
         raise InputError(f"{place} does not hold numbers")
-    if values.dtype.kind == "c" and np.abs(values.imag).max() > _NEGLIGIBLE * np.abs(values).max():
-        raise InputError(f"{place} is complex; store its two parts as two variables")
+    if values.dtype.kind == "c":
+        known = values[np.isfinite(values)]
+        imaginary = np.abs(known.imag).max(initial=0) > _NEGLIGIBLE * np.abs(known).max(initial=0)
+        values = values if imaginary else values.real
     if dimensions:
         dimensions = tuple(d for d, size in zip(dimensions, values.shape, strict=True) if size > 1)
-    values = np.squeeze(values.real).astype(float, copy=False)
+    values = np.squeeze(values).astype(np.result_type(values, float), copy=False)
     return StoredArray(values, dimensions, timing, is_longitude)
+
+
+def _joined(values: np.ndarray) -> np.ndarray:
+    """Return an array of pairs as complex numbers, which HDF5 stores so; any other as it is."""
+    if not values.dtype.names:
+        return values
+    real, imaginary = values.dtype.names
+    return values[real] + 1j * values[imaginary]
 
 
 def _npz(content: bytes) -> Loaders:
@@ -98,8 +108,7 @@ def _hdf5(content: bytes) -> Loaders:
         kind = stored.attrs.get("MATLAB_class", b"double")
         if stored.external or stored.is_virtual or not _NUMERIC.fullmatch(bytes(kind)):
             raise ValueError("it is no numeric array within this file")
-        values = stored[()].T
-        return StoredArray(values["real"] + 1j * values["imag"] if values.dtype.names else values)
+        return StoredArray(_joined(stored[()].T))
 
     file = h5py.File(io.BytesIO(content))
     own = (name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink))
@@ -111,7 +120,8 @@ def _netcdf(content: bytes) -> Loaders:
     import netCDF4
 
     def load(variable: Any) -> StoredArray:
-        values: np.ndarray = np.ma.filled(np.ma.asarray(variable[...], float), np.nan)
+        stored = np.ma.asarray(_joined(variable[...]))
+        values: np.ndarray = np.ma.filled(stored.astype(np.result_type(stored, float)), np.nan)
         if " since " not in (units := str(getattr(variable, "units", ""))):
             east = bool(re.fullmatch(r"degrees?_?(east|E)", units))
             return StoredArray(values, variable.dimensions, is_longitude=east)

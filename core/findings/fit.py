@@ -140,6 +140,7 @@ class Findings(RankedSystem):
     interpolation: ByName[str] = NOTHING
     doses: tuple[str, ...] = ()
     space: tuple[str, ...] = ()
+    ill_posed: bool | None = None  # a field's equations, forward in time
     alternatives: tuple[RankedSystem, ...] = ()
     advice: tuple[MeasurementPlan, ...] = ()
     conserved: tuple[Tree, ...] = ()

@@ -1,6 +1,6 @@
 """What was found about the noise."""
 
-from hode.core.findings.base import Frozen, Real
+from hode.core.findings.base import ByName, Frozen, Real
 
 
 class Outlier(Frozen):
@@ -9,7 +9,8 @@ class Outlier(Frozen):
     line: int | None = None  # in the data file
     quantity: str
     value: Real
-    time: float
+    time: float | None = None  # a steady field has none
+    place: ByName[float] | None = None  # in a field
     experiment: str | None = None
 
 
@@ -35,6 +36,7 @@ class NoiseDescription(Frozen):
     sd: Real  # a typical one, on the noise's scale
     growth: NoiseGrowth | None = None
     correlation: NoiseCorrelation | None = None
+    correlation_lengths: ByName[float] | None = None  # in a field, along each axis
     rounding: float | None = None  # the step
     outliers: int = 0
     censored: int | None = None  # values that are limits

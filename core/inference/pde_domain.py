@@ -3,20 +3,21 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from hode.core.config.discovery import Discovery
-from hode.core.data.field import Field
-from hode.core.expression.tree import Expr
-from hode.core.smoothing.filters import chosen_filter, field_noise_estimate
+from hode.core.config.discovery import Discovery, Edge
+from hode.core.data.field import Axes, Field
+from hode.core.expression.tree import Expr, names
+from hode.core.model.system import TIME
+from hode.core.smoothing.filtered_field import FilteredField
+from hode.core.smoothing.filters import chosen_filter
+from hode.core.smoothing.gridding import resampled
 from hode.core.smoothing.periodicity import period, wavenumber
 from hode.core.solvers.method_of_lines import Accuracy, GridProblem, GridSolution, solve_lines
 from hode.core.solvers.stencils import along, stencil
 
-Boundary = Literal["periodic", "measured"] | None
 States = dict[str, np.ndarray]
 
 _BELOW_NOISE = 0.003  # a tighter tolerance would only follow the ripples of a noisy start
@@ -30,15 +31,39 @@ _INSIDE = 1.5  # radians of the motion before the last time, from where the filt
 class PdeDomain:
     """The grid, boundary conditions and initial states that a measured field gives a PDE."""
 
-    def __init__(self, discovery: Discovery, field: Field, boundary: Boundary) -> None:
-        self.discovery, self.field = discovery, field
-        self.noise = {name: field_noise_estimate(field, name) for name in field.arrays}
-        axes = () if boundary == "measured" else field.space
-        found = {axis: period(field, discovery.variables, axis, not boundary) for axis in axes}
+    def __init__(
+        self,
+        discovery: Discovery,
+        filtered: FilteredField,
+        stated: Mapping[str, Edge],
+        obstacle: np.ndarray | None = None,
+    ) -> None:
+        """An axis whose edge is not `stated` is periodic if its ends join, and else measured.
+
+        In and around the cells of an `obstacle`, the solution follows the data.
+        """
+        self.discovery, self.filtered, self.field = discovery, filtered, filtered.completed
+        self.obstacle, self._smooth = obstacle, filtered.field.arrays
+        self.noise = {name: one.white_noise for name, one in filtered.variables.items()}
+        axes = [axis for axis in self.field.space if stated.get(axis, "periodic") == "periodic"]
+        found = {a: period(self.field, discovery.variables, a, a not in stated) for a in axes}
         self.periods = {axis: length for axis, length in found.items() if length}
+        self.edges: dict[str, Edge] = {
+            axis: "periodic" if axis in self.periods else stated.get(axis, "measured")
+            for axis in self.field.space
+        }
+
+    def needs(self, equations: Mapping[str, Expr]) -> list[str]:
+        """Return what the solver takes from the data at every time, in words."""
+        calculus, arrays = self.discovery.with_external, self.field.arrays
+        used = {calculus.in_space(name)[0] for tree in equations.values() for name in names(tree)}
+        found = [f"the edges in {axis}" for axis, kind in self.edges.items() if kind == "measured"]
+        found += [] if self.obstacle is None else ["the rim of the part that was never measured"]
+        external = (name for name in self.discovery.external if name in used)
+        return found + [name for name in external if np.ptp(arrays[name], axis=0).any()]
 
     @cached_property
-    def grid(self) -> dict[str, np.ndarray]:
+    def grid(self) -> Axes:
         """The solver's evenly spaced grid."""
         grid, plenty = {}, _POINTS.get(len(self.field.space), 0)
         for index, (axis, x) in enumerate(self.field.space.items(), 1):
@@ -54,18 +79,19 @@ class PdeDomain:
         """The states at the first time, from a local fit, since the filter is poor there."""
         return {state: self._local(self.field, state, 0) for state in self.discovery.states}
 
-    def near_end(self, known: Field) -> tuple[int, States]:
+    def near_end(self, known: FilteredField) -> tuple[int, States]:
         """Return the last row of `known` at which the states are reliable, and those states.
 
         `known` is the first part of the field.
         """
         noisy = max(map(self._share, self.discovery.variables)) > _NOISY
-        inside = min(math.ceil(_INSIDE / self._wavenumber(0)), len(known.times) // 4)
-        row = len(known.times) - 1 - (inside if noisy else 0)
+        count = len(known.field.times)
+        inside = min(math.ceil(_INSIDE / self._wavenumber(0)), count // 4)
+        row = count - 1 - (inside if noisy else 0)
         return row, {
-            state: chosen_filter(known, state)(known.arrays[state])[row]
+            state: known.field.arrays[state][row]
             if state in self.discovery.variables
-            else self._local(known, state, row)
+            else self._local(known.completed, state, row)
             for state in self.discovery.states
         }
 
@@ -73,24 +99,20 @@ class PdeDomain:
         self, equations: Mapping[str, Expr], start: States, times: np.ndarray, effort: Accuracy
     ) -> GridSolution:
         """Return the solution for the variables at these times, on the field's grid."""
-        variables = self.discovery.variables
-        calculus = self.discovery.calculus._replace(variables=variables + self.discovery.external)
-        lines = GridProblem(calculus, equations, self.grid, list(self.periods), self._measured)
+        variables, calculus = self.discovery.variables, self.discovery.with_external
+        obstacle = None if self.obstacle is None else self._onto(1.0 * self.obstacle) > 0.25
+        lines = GridProblem(calculus, equations, self.grid, self.edges, self._measured, obstacle)
         initial = {state: self._onto(values) for state, values in start.items()}
         for name in variables:
             # An amount that only the noise makes negative could run away from there.
-            if self._smooth[name].min() > -self.noise[name]:
+            if min(self._smooth[name].min(), start[name].min() / 3) > -self.noise[name]:
                 initial[name] = np.maximum(initial[name], 0.0)
+        sizes = {name: max(self._sizes[name], float(np.ptp(x))) for name, x in start.items()}
         share = min(self.noise[name] / self._sizes[name] for name in variables)
         effort = effort._replace(tolerance=max(effort.tolerance, _BELOW_NOISE * share))
-        states, failure = solve_lines(lines, initial, self._sizes, times, effort)
+        states, failure = solve_lines(lines, initial, sizes, times, effort)
         space = self.grid, self.field.space, self.periods
-        return GridSolution({name: _resampled(states[name], *space) for name in variables}, failure)
-
-    @cached_property
-    def _smooth(self) -> States:
-        """Each measured array, filtered."""
-        return {name: chosen_filter(self.field, name)(x) for name, x in self.field.arrays.items()}
+        return GridSolution({name: resampled(states[name], *space) for name in variables}, failure)
 
     @cached_property
     def _histories(self) -> States:
@@ -115,8 +137,9 @@ class PdeDomain:
     def _measured(self) -> dict[str, Callable[[float], np.ndarray]]:
         """Interpolants in time, on the solver's grid, of what it takes from the data."""
         times, measured = self.field.times, {}
+        followed = self.obstacle is not None or "measured" in self.edges.values()
         for name, history in self._histories.items():
-            if name in self.discovery.external or len(self.periods) < len(self.field.space):
+            if followed or name in self.discovery.external:
                 flat = self._onto(history).reshape(len(times), -1)
                 measured[name] = make_interp_spline(times, flat, min(3, len(times) - 1))
         return measured
@@ -124,6 +147,8 @@ class PdeDomain:
     def _local(self, known: Field, state: str, row: int) -> np.ndarray:
         """Return a state at one row, by a local polynomial in time and then a filter in space."""
         variable, order = self._source(state)
+        if TIME not in self.filtered.variables[variable].measured.axes:  # a snapshot, at rest
+            return self._smooth[variable][row] * (0.0 if order else 1.0)
         share, width, degree = self._share(variable), _INTERPOLATION - 1, None
         if share > _NOISY:
             radians = 2 * share**0.2  # where a quartic's bias about equals its noise
@@ -149,14 +174,4 @@ class PdeDomain:
 
     def _onto(self, values: np.ndarray) -> np.ndarray:
         """Return values on the field's grid, interpolated onto the solver's."""
-        return _resampled(values, self.field.space, self.grid, {})
-
-
-def _resampled(
-    values: np.ndarray, old: States, new: States, periods: Mapping[str, float]
-) -> np.ndarray:
-    """Return values interpolated from one grid to another along their last axes."""
-    for index, (axis, x) in enumerate(old.items(), -len(old)):
-        matrix = stencil(x, 0, _INTERPOLATION, at=new[axis], period=periods.get(axis))
-        values = along(matrix, values, index)
-    return values
+        return resampled(values, self.field.space, self.grid)

@@ -16,7 +16,7 @@ from hode.core.expression.tree import Expr, Name, call, weight_name
 from hode.core.laws.argument_range import ArgumentRange
 from hode.core.laws.motifs import MOTIFS
 from hode.core.laws.terms import Factor, Shape, term
-from hode.core.model.system import FAMILIES
+from hode.core.model.system import FAMILIES, TIME
 
 Product = tuple[Factor, ...]  # a term without its coefficient; a power repeats its factor
 Item = TypeVar("Item")
@@ -26,6 +26,9 @@ _HIGHER_POWER = 0.25  # the chance of each further power
 _FUNCTION_WEIGHT = 0.3  # of each family of functions, beside 1 for the variables
 _PARAMETER_STEP = 0.03  # a mutation's standard deviation, as a share of the parameter's range
 _POINTS_PER_PERIOD = 10  # of the fastest wave, by default
+_EXTERNAL_ORDER = (
+    2  # of the derivatives of an external field: a flux, or a potential, needs no more
+)
 _PARAMETER = Name(weight_name(0))
 
 
@@ -85,7 +88,11 @@ class Tokens(ABC):
     waves_of_variables = True
 
     def __init__(self, discovery: Discovery, field: Field) -> None:
-        self.discovery = discovery
+        self.discovery, self.calculus = discovery, discovery.with_external
+        self._varying = {
+            name: [a for k, a in enumerate(field.axes) if np.ptp(field.arrays[name], axis=k).any()]
+            for name in discovery.external
+        }  # the axes along which each external variable does
         self.ranges: dict[Expr, tuple[float, float]] = {}  # of each form's parameter
         self.anchors = self._anchors()
         self._anchor_factors = [set(named(*names)) for names in self.anchors]
@@ -191,7 +198,12 @@ class Tokens(ABC):
                 yield form
             yield from of_motifs("trigonometric") if self.waves_of_variables else ()
 
-        special = {"trigonometric": waves(), "coordinates": map(Name, field.axes)}
+        # Unless the user lists them, the library alone tries a field's coordinates.
+        presumed = field.space and discovery.vocabulary.autonomous
+        special = {
+            "trigonometric": waves(),
+            "coordinates": map(Name, () if presumed else field.axes),
+        }
         yield from (special.get(name) or of_motifs(name) for name in FAMILIES if name in families)
 
 
@@ -208,6 +220,13 @@ class ExplicitTokens(Tokens):
         """Return the states and external variables, and the spatial derivatives."""
         discovery = self.discovery
         spatial = [n for v in discovery.variables for n in spatial_derivatives(discovery, v)]
+        spatial += [
+            self.calculus.name(name, *[axis] * order)
+            for name, axes in self._varying.items()
+            for order in range(1, min(discovery.space_order, _EXTERNAL_ORDER) + 1)
+            for axis in axes
+            if axis != TIME
+        ]
         return [*discovery.states, *discovery.external], spatial
 
     def product(self, rng: np.random.Generator, anchor: str | None = None) -> Product:
@@ -220,7 +239,7 @@ class ExplicitTokens(Tokens):
         Such a product is mostly noise, and no weak form can help it.
         """
         names = [form.name for form, _ in product if isinstance(form, Name)]
-        orders = [self.discovery.calculus.order(n) for n in names if n in self.derivatives]
+        orders = [self.calculus.order(n) for n in names if n in self.derivatives]
         return (
             super().admits(product)
             and (len(orders) < 2 or orders == [1, 1])

@@ -93,7 +93,7 @@ def _report_pdes(discovery: Discovery, ranking: FieldRanking, runs: Sequence[Evo
         front = pareto_front(system + last for system in front for last in closest)
     return conclude_field(ranking, ranking.winner, ranking.verdict).updated(
         **describe_front(discovery, ranking.winner, front, runs),
-        coefficients=field_coefficients(ranking),
+        **field_coefficients(ranking),
         error_measure="residual on held-out parts",
     )
 

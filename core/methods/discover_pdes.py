@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from hode.core.analysis.field_conclusion import FieldRanking
 from hode.core.config.discovery import Differentiation, Discovery
 from hode.core.data.field import Field
@@ -19,9 +21,10 @@ from hode.core.propose.evolution.regression import Features
 from hode.core.propose.evolution.species import Evolved
 from hode.core.propose.from_user import Candidates
 from hode.core.propose.token_values import TokenValues, pointwise
-from hode.core.propose.weak_form import weak_forms
+from hode.core.propose.weak_columns import WeakRows
+from hode.core.propose.weak_form import WeakForm, weak_forms
 from hode.core.search.search import Proposers, search
-from hode.core.search.weak_form_scorer import FieldProposal, WeakFormScorer
+from hode.core.search.weak_form_scorer import Experiments, FieldProposal, WeakFormScorer
 from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.smoothing.filters import smoothed
 from hode.core.tasks import Tasks
@@ -32,50 +35,101 @@ _CLOSE = 0.05  # a residual that calls for no wider test functions
 _CLOSER = 0.8  # times: what wider ones must do to the residual, or it is not noise
 # Grid points times terms beyond the library, after which the evolution meets no new term.
 _WORK = 1e9
+_MOST_DRAWS = 4  # of further noise
+_DRAWN_POINTS = 1e6  # over all draws: a large field says enough about its noise in one
 
 
 def discover_pdes(
     method: Method,
     discovery: Discovery,
-    field: Field,
+    fields: Sequence[FilteredField],
     candidates: Candidates,
     seed: int,
     tasks: Tasks,
 ) -> Findings:
-    """Return the findings of a search for every equation of a field's variables."""
-    scorer = _pilot_search(discovery, field, seed, tasks)
-    features = _features(discovery, field, scorer, seed)
-    runs = repeats.evolve_all(method.tokens(discovery, field), field, features, seed, tasks)
+    """Return the findings of a search for the equations that all experiments' fields obey."""
+    scorer = _pilot_search(discovery, fields, seed, tasks)
+    tokens, features = (
+        method.tokens(discovery, scorer.data.extent),
+        _features(discovery, scorer, seed),
+    )
+    runs = repeats.evolve_all(tokens, fields[0].completed, features, seed, tasks)
     proposers = Proposers([partial(_evolved, runs), partial(_entered, candidates)])
     return method.report_pdes(discovery, FieldRanking(search(scorer, proposers, 1)), runs)
 
 
-def _pilot_search(discovery: Discovery, field: Field, seed: int, tasks: Tasks) -> WeakFormScorer:
-    """Return the scorer after a search of the library, with test functions that suit the field.
+def _experiments(
+    discovery: Discovery, fields: Sequence[FilteredField], seed: int, tasks: Tasks
+) -> Experiments:
+    """Return the fields with their tokens' values, as filtered and with further draws of noise."""
+
+    def perturbed(draw: int) -> list[Field]:
+        rng = np.random.default_rng([seed, draw])
+        return [one.perturbed(rng) for one in fields]
+
+    count = int(np.clip(_DRAWN_POINTS / _points(fields), 1, _MOST_DRAWS))
+    draws, share = tasks("Drawing further noise", perturbed, range(count)), 1 / len(fields)
+    return Experiments(
+        fields,
+        [TokenValues(discovery, one.field, share) for one in fields],
+        [[TokenValues(discovery, one, 0.0) for one in draw] for draw in draws],
+        _extent([one.field for one in fields]),
+    )
+
+
+def _points(fields: Sequence[FilteredField]) -> int:
+    """Return the number of grid points in all experiments."""
+    return sum(math.prod(one.field.shape) for one in fields)
+
+
+def _extent(fields: Sequence[Field]) -> Field:
+    """Return a field with the range of every axis and array: the experiments, interleaved."""
+    first, *others = fields
+    if not others:
+        return first
+    ends = {axis: np.concatenate([one.axes[axis] for one in fields]) for axis in first.axes}
+    axes = {a: np.linspace(x.min(), x.max(), len(first.axes[a])) for a, x in ends.items()}
+    arrays = {name: x.copy() for name, x in first.arrays.items()}
+    for k, one in enumerate(others, 1):
+        cells = np.ix_(
+            *(np.arange(n) * m // n for n, m in zip(first.shape, one.shape, strict=True))
+        )
+        for name, values in arrays.items():
+            values[k :: len(fields)] = one.arrays[name][cells][k :: len(fields)]
+    return Field(axes, arrays)
+
+
+def _pilot_search(
+    discovery: Discovery, fields: Sequence[FilteredField], seed: int, tasks: Tasks
+) -> WeakFormScorer:
+    """Return the scorer after a search of the library, with test functions that suit the fields.
 
     They are made ever wider while that brings a large error down. The scorer is the same for every
     method and setting of the evolution, since it is their judge.
     """
     evolution = discovery.evolution._replace(factors=max(discovery.evolution.factors, 3))
     discovery = replace(discovery, differentiation=_DIFFERENTIATION, evolution=evolution)
-    tokens, filtered = ExplicitTokens(discovery, field), FilteredField(field, seed, tasks)
-    values = TokenValues(discovery, filtered.field)
-    orders = dict.fromkeys(field.axes, discovery.space_order) | {TIME: max(discovery.orders)}
-    noise = {variable: filtered.noise[variable] for variable in discovery.variables}
-    proposers = Proposers([_from_library])
-    scorers = (
-        search(WeakFormScorer(tokens, filtered, values, form, tasks), proposers, _ROUNDS)
-        for form in weak_forms(filtered.field, noise, orders)
-    )
+    data = _experiments(discovery, fields, seed, tasks)
+    tokens = ExplicitTokens(discovery, data.extent)
+    orders = dict.fromkeys(data.extent.axes, discovery.space_order) | {TIME: max(discovery.orders)}
+    draws = [[draw[k].field for draw in data.perturbed] for k in range(len(fields))]
 
-    def error(scorer: WeakFormScorer) -> float:
-        return max(relation.error for relation in scorer.leader)
+    def widening(one: FilteredField) -> list[WeakForm]:
+        noise = {name: one.variables[name].white_noise for name in discovery.variables}
+        return weak_forms(one.field, noise, orders, len(fields))
+
+    def searched(step: int) -> WeakFormScorer:
+        forms = [own[min(step, len(own) - 1)] for own in each]
+        in_time = dict(zip(discovery.variables, discovery.orders, strict=True))
+        scorer = WeakFormScorer(tokens, data, WeakRows(forms, fields, draws, in_time), tasks)
+        return search(scorer, Proposers([_from_library]), _ROUNDS)
+
+    each = list(map(widening, fields))
+    scorers = map(searched, range(max(map(len, each))))
 
     best = next(scorers)
     while (
-        error(best) > _CLOSE
-        and (wider := next(scorers, None))
-        and error(wider) < _CLOSER * error(best)
+        best.blur > _CLOSE and (wider := next(scorers, None)) and wider.blur < _CLOSER * best.blur
     ):
         best = wider
     return best
@@ -112,21 +166,22 @@ def _entered(candidates: Candidates, scorer: WeakFormScorer, number: int) -> lis
     return proposals
 
 
-def _features(
-    discovery: Discovery, field: Field, weak: WeakFormScorer, seed: int
-) -> repeats.MakeFeatures:
+def _features(discovery: Discovery, weak: WeakFormScorer, seed: int) -> repeats.MakeFeatures:
     """Return the maker of the evolution's columns.
 
-    They follow `discover.derivatives` and `discover.smoothing`.
+    They follow `discover.derivatives` and `discover.smoothing`. Point by point, they are those of
+    the first experiment.
     """
-    derivatives, smoothing, _, _ = discovery.differentiation
-    rows, budget = math.prod(weak.form.shape), _WORK / math.prod(field.shape)
+    (derivatives, smoothing, _, _), fields = discovery.differentiation, weak.data.fields
+    rows, budget = len(weak.rows), _WORK / _points(fields)
     known = [*weak.products, *(lead for leads in weak.leads for lead in leads)]
     if (derivatives, smoothing) == _DIFFERENTIATION[:2]:
         return lambda: Features(weak.column, rows, budget, known)
-    signals = TokenValues(discovery, smoothed(discovery, field, seed))
     if derivatives == "weak":
-        return lambda: Features(partial(weak.form.column, signals), rows, budget + len(known))
+        each = [smoothed(discovery, one.completed, seed) for one in fields]
+        column = weak.rows.columns([TokenValues(discovery, x, 1 / len(each)) for x in each])
+        return lambda: Features(column, rows, budget + len(known))
+    signals = TokenValues(discovery, smoothed(discovery, fields[0].completed, seed))
     return lambda: pointwise(signals, seed)
 
 

@@ -17,6 +17,7 @@ from hode.core.analysis.conclusion import (
     signed_laws,
     with_ranking,
 )
+from hode.core.analysis.field_conclusion import FieldRanking
 from hode.core.analysis.field_verdict import relation_text
 from hode.core.analysis.standard_errors import standard_errors
 from hode.core.analysis.verdict import judge
@@ -121,15 +122,10 @@ def _disagreements(
         yield f"A refit keeps this structure but gives other numbers: {'; '.join(pairs)}."
 
 
-def audit_field(
-    discovery: Discovery, verdict: Verdict, chosen: System, best: Sequence[ScoredRelation]
-) -> Verdict:
-    """Return the verdict on the paper's equations for a field, which are not refitted.
-
-    `verdict` is that on the `best` equations of the weak form.
-    """
-    doubts = []
-    for relation, winner in zip(chosen, best, strict=True):
+def audit_field(discovery: Discovery, ranking: FieldRanking, chosen: System) -> Verdict:
+    """Return the verdict on the paper's equations for a field, which are not refitted."""
+    doubts, verdict = [], ranking.verdict
+    for relation, winner in zip(chosen, ranking.best, strict=True):
         reported = {t.shape: t.coefficient for t in (Term(-1.0, relation.lead), *relation.law)}
         text = relation_text(discovery, winner)
         fitted = [t.coefficient for t in winner.relation.law]
@@ -139,7 +135,8 @@ def audit_field(
         lead = -reported[shape_of(winner.relation.lead)]
         normalised = [reported[t.shape] / lead for t in winner.relation.law]
         offsets = np.abs(np.subtract(normalised, fitted))
-        if np.any(offsets > np.maximum(AGREES[0] * winner.errors, AGREES[1] * np.abs(fitted))):
+        errors = np.array(ranking.scorer.errors(winner.relation))
+        if np.any(offsets > np.maximum(AGREES[0] * errors, AGREES[1] * np.abs(fitted))):
             doubts.append(f"The weak form keeps this structure but gives other numbers: {text}.")
     if doubts and verdict.label == "determined":
         return Verdict("ambiguous", doubts)

@@ -72,7 +72,7 @@ def pdes_from_front(
     """Report the evolved system that cross-validation favours, with its own coefficients."""
     front = merged_front(runs)
     chosen = min(front, key=partial(_field_score, ranking.scorer))
-    verdict = audit_field(discovery, ranking.verdict, chosen, ranking.best)
+    verdict = audit_field(discovery, ranking, chosen)
     return conclude_field(ranking, chosen, verdict).updated(
         **describe_front(discovery, chosen, front, runs),
         refitted=False,

@@ -7,7 +7,6 @@ from dataclasses import replace
 from hode.core.analysis.conclusion import Conclusion
 from hode.core.config.load import Study, with_hidden
 from hode.core.data.dataset import Dataset
-from hode.core.data.field import Field
 from hode.core.findings.fit import Findings
 from hode.core.inference.problem import Problem
 from hode.core.methods.discover_odes import discover_odes
@@ -17,6 +16,7 @@ from hode.core.pipeline import artifacts
 from hode.core.pipeline.executor import Executor
 from hode.core.pipeline.provenance import code, digest, versions
 from hode.core.pipeline.stages import SEARCH_CODE, TRAINING_CODE
+from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.store.manifest import EQUATIONS
 from hode.core.tasks import Tasks
 
@@ -44,17 +44,20 @@ def discover_in_table(
     return artifacts.unpack_conclusion(_reused(study, data, EQUATIONS, search, executor))
 
 
-def discover_in_field(study: Study, field: Field, executor: Executor) -> Findings:
-    """Return the PDEs of a field's variables."""
+def discover_in_fields(
+    study: Study, fields: Sequence[FilteredField], executor: Executor
+) -> Findings:
+    """Return the PDEs that the fields of all experiments share."""
     config, discovery, candidates = study.config, study.discovery, study.source.candidates
     assert discovery is not None
 
     def search(tasks: Tasks) -> bytes:
         method = METHODS[config.method]
-        found = discover_pdes(method, discovery, field, candidates, config.seed, tasks)
+        found = discover_pdes(method, discovery, fields, candidates, config.seed, tasks)
         return json.dumps(found.to_exact()).encode()
 
-    data = [*field.axes.values(), *field.arrays.values()]
+    each = [variable.measured for one in fields for variable in one.variables.values()]
+    data = [study.model.noise, *(x for one in each for x in (*one.axes.values(), one.values))]
     return Findings.from_dict(json.loads(_reused(study, data, "equations.json", search, executor)))
 
 

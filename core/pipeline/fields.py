@@ -1,17 +1,20 @@
 """Every command on a field: its simulation, its discovery and its forecast."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
+from hode.core.analysis.field_noise_description import describe_field_noise
 from hode.core.config.load import Study
+from hode.core.config.resolve_discovery import stated_edges
 from hode.core.data.clock import Clock
 from hode.core.data.field import Field, FieldDataset
 from hode.core.data.grids import split
 from hode.core.findings.fit import Findings, ForecastSummary, TruthComparison
 from hode.core.findings.studies import Simulation
-from hode.core.inference.pde_forecast import forecast_field
+from hode.core.inference.pde_forecast import PdeForecast, forecast_field
+from hode.core.model.noise import NoiseModel
 from hode.core.pipeline.artifacts import pack_field
-from hode.core.pipeline.discovery import discover_in_field
+from hode.core.pipeline.discovery import discover_in_fields
 from hode.core.pipeline.executor import Executor
 from hode.core.pipeline.fit_outputs import files_of_equations
 from hode.core.pipeline.inputs import FieldInputs
@@ -22,7 +25,11 @@ from hode.core.report.axis_labels import AxisLabels
 from hode.core.report.figures import fields as figures
 from hode.core.report.figures import front
 from hode.core.report.recovery import field_recovery
+from hode.core.smoothing.filtered_field import FilteredField
+from hode.core.solvers.method_of_lines import TOO_STIFF
 from hode.core.store.manifest import SIMULATED_FIELD
+
+_DRAWN = 3  # experiments, unless the config names them
 
 
 def in_field(command: str, inputs: FieldInputs, executor: Executor) -> Outputs:
@@ -33,58 +40,118 @@ def in_field(command: str, inputs: FieldInputs, executor: Executor) -> Outputs:
         simulation = Simulation(
             data=SIMULATED_FIELD, rows=len(made.times), observed=tuple(study.columns)
         )
+        labels = AxisLabels.of(study, fields[0].timing)
         return Outputs(
-            simulation,
-            [figures.of_data(made, study.columns, AxisLabels.of(study, inputs.fields.timing))],
+            simulation, [figures.of_data(FieldDataset(made, made), study.columns, labels)]
         )
     if inputs.table is None:
-        fields = split(Clock(study), simulated_field(study, executor))
-    findings = discover_in_field(study, fields.train, executor).updated(
-        method=study.config.method, hidden=(), space=list(fields.train.space)
+        fields = (split(Clock(study), simulated_field(study, executor)),)
+    trained = [filtered(study, one.train, executor) for one in fields]
+    findings = discover_in_fields(study, trained, executor).updated(
+        method=study.config.method,
+        hidden=(),
+        space=list(fields[0].train.space),
+        **describe_field_noise(_noise_kinds(study), fields, trained),
     )
     if study.field_truth:
-        found = field_recovery(study.field_truth, findings, fields.train)
+        found = field_recovery(study.field_truth, findings, trained[0].completed)
         findings = findings.updated(truth=TruthComparison(**found.fields_given()))
-    return field_outputs(study, fields, findings, command != "discover", executor)
+    return field_outputs(study, fields, findings, command != "discover", executor, trained)
+
+
+def filtered(study: Study, field: Field, executor: Executor) -> FilteredField:
+    """Return a field of a study, completed and filtered."""
+    return FilteredField(field, _noise_kinds(study), executor)
+
+
+def _noise_kinds(study: Study) -> dict[str, NoiseModel]:
+    """Return the noise model of each measured state."""
+    return dict(zip(dict(study.model.observed), study.model.noise, strict=True))
 
 
 def field_outputs(
-    study: Study, fields: FieldDataset, findings: Findings, forecast: bool, executor: Executor
+    study: Study,
+    fields: Sequence[FieldDataset],
+    findings: Findings,
+    forecast: bool,
+    executor: Executor,
+    trained: Sequence[FilteredField] = (),
 ) -> Outputs:
-    """Return the outputs of discovered equations, which are solved if they are to `forecast`."""
+    """Return the outputs of discovered equations, which are solved if they are to `forecast`.
+
+    `trained` are the training windows, if they are filtered already.
+    """
     assert study.discovery is not None
-    labels, solved = AxisLabels.of(study, fields.timing), None
-    plots = [figures.of_data(fields.whole, study.discovery.variables, labels), front.plot(findings)]
-    if forecast and findings.implicit_equations:
-        why = "the field has no time" if fields.train.steady else "an equation is implicit"
+    labels, named = AxisLabels.of(study, fields[0].timing), study.config.figures.experiments
+    drawn = [k for k, one in enumerate(fields) if {one.name, "all"} & {*named}]
+    drawn = drawn or list(range(len(fields))[:_DRAWN])
+    plots = [figures.of_data(fields[k], study.discovery.variables, labels, k) for k in drawn]
+    plots.append(front.plot(findings))
+    solved: list[PdeForecast] = []
+    if forecast and (why := unsolvable(findings, fields[0].train)):
         findings = findings.updated(forecast=ForecastSummary(limit=why))
     elif forecast:
-        findings, solved = _forecast(study, fields, findings, executor)
-        plots += figures.of_forecast(fields, solved, labels)
+        trained = trained or [filtered(study, one.train, executor) for one in fields]
+        solved = list(map(partial(_forecast, study, findings, executor), fields, trained))
+        findings = _with_forecast(findings, fields, solved)
+        for k in drawn:
+            plots += figures.of_forecast(fields[k], solved[k].field, solved[k].misses, labels, k)
     return Outputs(findings, plots, _files(findings, solved))
 
 
-def _forecast(
-    study: Study, fields: FieldDataset, findings: Findings, executor: Executor
-) -> tuple[Findings, Field]:
-    """Return the findings with the forecast's scores, and the solved field."""
-    assert study.discovery is not None
-    solve = partial(forecast_field, study.discovery, findings.rates, fields)
-    [found] = executor("Solving", solve, [study.config.extrapolate.boundary])
-    solved, periodic, failures, limit = found
-    summary = ForecastSummary(
-        until=solved.times[-1],
-        validation_rows=len(fields.whole.times) - len(fields.train.times),
-        diverged={"equations": next(iter(failures.values()))} if failures else {},
-        boundary={axis: "periodic" if axis in periodic else "measured" for axis in solved.space},
-        limit=limit,
+def unsolvable(findings: Findings, field: Field) -> str | None:
+    """Return why the equations of a field cannot be solved forward in time, if they cannot."""
+    if findings.implicit_equations:
+        return "the field has no time" if field.steady else "an equation is implicit"
+    return (
+        "an equation is ill posed forward in time"
+        if findings.ill_posed and findings.refitted
+        else None
     )
-    scored = scores.against_field(fields, solved).updated(**findings.scores.fields_given())
-    return findings.updated(scores=scored, forecast=summary), solved
 
 
-def _files(findings: Findings, solved: Field | None) -> Iterator[File]:
-    """Yield the equations, and any forecast."""
+def _forecast(
+    study: Study, findings: Findings, executor: Executor, fields: FieldDataset, train: FilteredField
+) -> PdeForecast:
+    """Return the solved field of one experiment."""
+    assert study.discovery is not None
+    config, key = study.config, ("extrapolate", "boundary")
+    whole = train if fields.whole is fields.train else filtered(study, fields.whole, executor)
+    solve = partial(
+        forecast_field, study.discovery, findings.rates, train, whole, fields.until or 0
+    )
+    edges = stated_edges(study.document, key, config.extrapolate.boundary, config.data.space)
+    return executor("Solving", solve, [edges])[0]
+
+
+def _with_forecast(
+    findings: Findings, fields: Sequence[FieldDataset], solved: Sequence[PdeForecast]
+) -> Findings:
+    """Return the findings with the forecast's scores, and with a doubt if a solve blew up."""
+    failures = [why for one in solved for why in one.failures.values()]
+    summary = ForecastSummary(
+        until=max(one.field.times[-1] for one in solved),
+        validation_rows=sum(len(one.whole.times) - len(one.train.times) for one in fields),
+        diverged={"equations": failures[0]} if failures else {},
+        boundary={
+            axis: " or ".join(dict.fromkeys(one.edges[axis] for one in solved))
+            for axis in solved[0].edges
+        },
+        limit=next((one.limit for one in solved if one.limit), None),
+    )
+    scored = scores.against_fields(fields, [one.misses for one in solved])
+    findings = findings.updated(
+        scores=scored.updated(**findings.scores.fields_given()), forecast=summary
+    )
+    within = (one.failures.get("train") for one in solved)
+    if findings.verdict == "determined" and any(x and TOO_STIFF not in x for x in within):
+        doubt = "The equations fit the derivatives, but their solution diverges within the data."
+        return findings.updated(verdict="ambiguous", reasons=(doubt,))
+    return findings
+
+
+def _files(findings: Findings, solved: Sequence[PdeForecast]) -> Iterator[File]:
+    """Yield the equations, and any forecast of each experiment."""
     yield from files_of_equations(findings)
-    if solved:
-        yield "forecast.npz", pack_field(solved)
+    for k, one in enumerate(solved):
+        yield f"forecast{figures.suffix_of(k)}.npz", pack_field(one.field)

@@ -54,12 +54,17 @@ def describe_inputs(inputs: Inputs) -> dict[str, Any]:
 
 
 def _describe_field(inputs: FieldInputs) -> dict[str, Any]:
-    """Return the summary of a field: its file, axes, ranges and training window."""
-    study, train, whole = inputs.study, inputs.fields.train, inputs.fields.whole
+    """Return the summary of a field: its file, axes, ranges and training window.
+
+    All but the names of the experiments are the first one's.
+    """
+    study, first = inputs.study, inputs.fields[0]
+    train, whole = first.train, first.whole
+    each = {name: whole.samples(name) for name in whole.names}
     return {
         "file": study.data_path and str(study.data_path),
-        "time_unit": inputs.fields.timing.unit,
-        "origin": inputs.fields.timing.since,
+        "time_unit": first.timing.unit,
+        "origin": first.timing.since,
         "axes": {
             axis: {
                 "points": len(x),
@@ -68,9 +73,22 @@ def _describe_field(inputs: FieldInputs) -> dict[str, Any]:
             }
             for axis, x in whole.axes.items()
         },
-        "ranges": {name: [values.min(), values.max()] for name, values in whole.arrays.items()},
+        "ranges": {name: [np.nanmin(x.values), np.nanmax(x.values)] for name, x in each.items()},
+        "points": {
+            name: {
+                "layout": "scattered"
+                if x.scattered
+                else "own"
+                if name in whole.off_grid
+                else "grid",
+                "measured": int(np.count_nonzero(~np.isnan(x.values))),
+                "missing": int(np.count_nonzero(np.isnan(x.values))),
+            }
+            for name, x in each.items()
+        },
+        "experiments": [one.name for one in inputs.fields if one.name],
         "train": None if train.steady else [train.times[0], train.times[-1]],
-        "until": inputs.fields.until,
+        "until": first.until,
     }
 
 

@@ -1,7 +1,7 @@
 """Everything that is checked before any long work starts. Nothing here imports JAX."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from frozendict import frozendict
 
-from hode.core.config.document import Document, Key
+from hode.core.config.discovery import COMPLEX_PARTS
+from hode.core.config.document import Document, Key, as_yaml
 from hode.core.config.load import (
     DATA_FOLDER,
     HELD_OUT_FOLDER,
@@ -23,18 +24,25 @@ from hode.core.data.arrays import is_array_file
 from hode.core.data.clock import Clock
 from hode.core.data.dataset import Dataset, from_arrays, from_table
 from hode.core.data.field import Field, FieldDataset
+from hode.core.data.field_arrays import ComplexVariable
 from hode.core.data.selection import Contents
 from hode.core.errors import suggestion
 from hode.core.expression.text import to_text
 from hode.core.expression.tree import FUNCTIONS, Call, Expr, walk
 from hode.core.findings.fit import Findings
 from hode.core.laws.canonical import with_plain_constants
+from hode.core.laws.known_terms import known_law
 from hode.core.model.system import OPERATORS
 from hode.core.store.manifest import SCENARIO, SIMULATED_FIELD, SIMULATED_TABLE
 from hode.core.store.stored_run import StoredRun
 
 MAX_TABLE_BYTES = 200_000_000
 MAX_ARRAY_BYTES = 2_000_000_000
+
+_BY_VARIABLE = (  # the keys that list variables, or say something of each
+    *(("discover", key) for key in ("variables", "external", "measured", "time_order", "noise")),
+    *(("data", key) for key in ("columns", "staggered")),
+)
 
 
 class Request(NamedTuple):
@@ -90,7 +98,7 @@ class TableInputs(Source):
 class FieldInputs(Source):
     """The inputs of a study of a field."""
 
-    fields: FieldDataset  # likewise
+    fields: tuple[FieldDataset, ...]  # of each experiment; likewise
 
 
 Inputs = TableInputs | FieldInputs
@@ -101,9 +109,25 @@ def read_inputs(request: Request) -> Inputs:
     study = load_study(request.document, request.overrides, request.stored, request.implied)
     _check_candidates(study)
     _check_tokens(study)
-    inputs = _with_data(study, request.in_memory)
+    try:
+        inputs = _with_data(study, request.in_memory)
+    except ComplexVariable as found:
+        return read_inputs(
+            request._replace(implied=[*request.implied, *_in_parts(study, found.name)])
+        )
     _check_drawn(inputs)
     return inputs
+
+
+def _in_parts(study: Study, name: str) -> Iterator[str]:
+    """Yield the settings that put the two parts of a complex variable in its place."""
+    parts, config = [f"{name}_{part}" for part in COMPLEX_PARTS], study.config.model_dump()
+    config["data"]["columns"].setdefault(name, name)
+    for section, key in _BY_VARIABLE:
+        if isinstance(old := config[section][key], list | dict) and name in old:
+            pairs = [(new, one) for one in old for new in (parts if one == name else [one])]
+            new = {n: old[one] for n, one in pairs} if isinstance(old, dict) else [*dict(pairs)]
+            yield f"{section}.{key}={as_yaml(new)}"
 
 
 def inputs_of_run(run: StoredRun, findings: Findings) -> Inputs:
@@ -116,7 +140,7 @@ def inputs_of_run(run: StoredRun, findings: Findings) -> Inputs:
         assert study.field_truth is not None
         arrays = np.load(io.BytesIO(run.read(SIMULATED_FIELD)), allow_pickle=False)
         made = Field(study.field_truth.axes, {name: arrays[name] for name in study.columns})
-        return replace(inputs, fields=grids.split(Clock(study), made))
+        return replace(inputs, fields=(grids.split(Clock(study), made),))
     inputs = as_discovered(inputs, findings)
     inputs = with_run_in(inputs, findings.run_in) if findings.run_in else inputs
     if inputs.table is None:
@@ -188,15 +212,15 @@ def _with_data(study: Study, in_memory: Mapping[str, bytes]) -> Inputs:
     """Return a study with its data, or with the grid on which the truth will make them."""
     if study.data_path is None and study.field_truth:
         empty = Field(study.field_truth.axes, {})
-        return FieldInputs(study, None, grids.split(Clock(study), empty))
+        return FieldInputs(study, None, (grids.split(Clock(study), empty),))
     if study.data_path is None:
         assert study.truth is not None
         blank = np.ones((len(study.truth.times), len(study.model.observed)))
         return TableInputs(study, None, from_arrays(study, study.truth.times, blank))
     table, validation = data_content(study, in_memory), study.config.data.validation
     if study.config.data.space:
-        fields = grids.from_file(study, table[0])
-        return FieldInputs(without_time(study) if fields.train.steady else study, table, fields)
+        fields = grids.from_files(study, table)
+        return FieldInputs(without_time(study) if fields[0].train.steady else study, table, fields)
     other = study.held_out
     own = data_content(other, in_memory) if other and validation and validation.file else None
     dataset = from_table(study, table, table if own is None else own)
@@ -204,7 +228,7 @@ def _with_data(study: Study, in_memory: Mapping[str, bytes]) -> Inputs:
 
 
 def _check_candidates(study: Study) -> None:
-    """Check that each of the user's candidates can be fitted."""
+    """Check that each of the user's candidates and known terms can be fitted."""
     discovery, error = study.discovery, study.document.error
     for name, trees in study.source.candidates.items():
         key = ("discover", "candidates") if discovery else ("model", "unknown", name, "candidates")
@@ -214,6 +238,11 @@ def _check_candidates(study: Study) -> None:
             if field and not with_plain_constants(tree, field.variables_in(tree)):
                 cause = "it is zero, or has a variable in an exponent"
                 raise error(key, f"{to_text(tree)} cannot be fitted: {cause}")
+    for _, tree in discovery.known if discovery else ():
+        _check_operators(study, ("discover", "known"), tree, to_text(tree))
+        if discovery and not known_law(tree, discovery.variables_in(tree)):
+            cause = "it is zero, or has a variable in an exponent"
+            raise error(("discover", "known"), f"{to_text(tree)} cannot be fitted: {cause}")
 
 
 def _check_tokens(study: Study) -> None:
@@ -241,6 +270,8 @@ def _check_drawn(inputs: Inputs) -> None:
     if isinstance(inputs, TableInputs):
         datasets = filter(None, [inputs.dataset, inputs.dataset.held_out])
         known += [one.name for dataset in datasets for one in dataset.train.experiments]
+    else:
+        known += [one.name for one in inputs.fields]
     for name in inputs.study.config.figures.experiments:
         if name not in known:
             cause = f"there is no experiment '{name}'. {suggestion(name, filter(None, known))}"

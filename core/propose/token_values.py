@@ -28,12 +28,12 @@ class TokenValues(Mapping[str, np.ndarray]):
     Values broadcast to the field's shape, and are computed on demand.
     """
 
-    def __init__(self, discovery: Discovery, field: Field) -> None:
+    def __init__(self, discovery: Discovery, field: Field, share: float = 1.0) -> None:
+        """It may fill this `share` of the memory for cached values."""
         self.discovery, self.field = discovery, field
-        every = (*discovery.variables, *discovery.external)
-        self.calculus = discovery.calculus._replace(variables=every)
+        self.calculus = discovery.with_external
         self._user_tokens = dict(discovery.user_tokens)
-        room = max(_CACHED_BYTES // (8 * math.prod(field.shape)), 2)
+        room = max(int(share * _CACHED_BYTES / (8 * math.prod(field.shape))), 2)
         self._derived = lru_cache(maxsize=room)(self._derive)
 
     def __reduce__(self) -> tuple:
@@ -92,13 +92,18 @@ class _Sampled(defaultdict[str, np.ndarray]):
         return self[name]
 
 
-def pointwise(token_values: TokenValues, seed: int) -> Features:
-    """Return the features of terms at the grid's inner points, or at a random sample of them."""
+def sampled(token_values: TokenValues, most: int, seed: int) -> _Sampled:
+    """Return the tokens' values at the grid's inner points, or at a random sample of them."""
     shape = np.array(token_values.field.shape)
     edge = np.minimum(_EDGE, shape // 8)
     size = math.prod(shape - 2 * edge)
-    flat = np.sort(np.random.default_rng(seed).choice(size, min(size, _MOST_ROWS), replace=False))
+    flat = np.sort(np.random.default_rng(seed).choice(size, min(size, most), replace=False))
     inner = np.unravel_index(flat, tuple(shape - 2 * edge))
-    values = _Sampled(token_values, tuple(i + e for i, e in zip(inner, edge, strict=True)))
-    ones = np.ones(len(flat))
-    return Features(lambda product: Term(1.0, product).values(values) * ones, len(flat))
+    return _Sampled(token_values, tuple(i + e for i, e in zip(inner, edge, strict=True)))
+
+
+def pointwise(token_values: TokenValues, seed: int) -> Features:
+    """Return the features of terms at sampled points."""
+    values = sampled(token_values, _MOST_ROWS, seed)
+    ones = np.ones(len(values.where[0]))
+    return Features(lambda product: Term(1.0, product).values(values) * ones, len(ones))

@@ -5,20 +5,17 @@ by parts (as in Messenger and Bortz, 2021). Other products are formed from the s
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial
+from scipy import sparse
 
-from hode.core.config.calculus import Derivative, DerivativeNames
 from hode.core.data.field import Field
-from hode.core.expression.tree import Name
-from hode.core.laws.tokens import Product, named
 from hode.core.model.system import TIME
-from hode.core.propose.token_values import TokenValues
 from hode.core.smoothing.periodicity import wavenumber
-from hode.core.solvers.stencils import along
+from hode.core.solvers.stencils import along, central_width, stencil
 
 _SPARE_SMOOTHNESS = 3  # a test function's exponent beyond the highest derivative
 _LEAST_REACH = 5  # points to each side, beyond the highest derivative's order
@@ -27,6 +24,7 @@ _EXACT_DEGREE = 9  # of the polynomials that the quadrature is exact for
 _SPACING = 1.0  # between centres, in standard deviations of a test function
 _MOST_ROWS = 6000  # test functions on the whole grid, roughly
 _SCALES = 0.15 * 1.4 ** np.arange(10)  # a test function's deviation, in radians of the field
+_ACCURACY = 8  # the order of the differences that give the slopes of a coefficient
 _TOLERATED = (0.03, 0.15)  # the share of noise in the time derivative, and in the highest in space
 
 
@@ -45,13 +43,23 @@ class TestFunctions:
         room = count - 1 - 2 * self.reach
         number = min(1 + math.ceil(room * widths / (_SPACING * self.reach)), room + 1, most)
         self.starts = np.linspace(0, room, number).round().astype(int)
-        self.matrix = cache(self._matrix)
+        self.matrix, self._differences = cache(self._matrix), cache(self._difference_matrix)
 
     @property
     def independent(self) -> float:
         """The number of non-overlapping test functions that these are worth."""
         unit = self.matrix(0) / np.linalg.norm(self.matrix(0), axis=1, keepdims=True)
         return len(unit) ** 2 / float(np.sum((unit @ unit.T) ** 2))
+
+    def times(self, factor: np.ndarray, order: int) -> np.ndarray:
+        """Return `matrix` for a derivative times a `factor` along this axis, by Leibniz's rule."""
+        slopes = [factor, *(self._differences(k) @ factor for k in range(1, order + 1))]
+        parts = (math.comb(order, k) * (-1) ** k * slope for k, slope in enumerate(slopes))
+        return np.sum([self.matrix(order - k) * part for k, part in enumerate(parts)], axis=0)
+
+    def _difference_matrix(self, order: int) -> sparse.csr_array:
+        """Return the matrix from values to their derivative."""
+        return stencil(self.points, order, central_width(order, _ACCURACY))
 
     def _matrix(self, order: int) -> np.ndarray:
         """Return the matrix from values to each test function's weighted mean of a derivative.
@@ -75,6 +83,8 @@ class TestFunctions:
             basis, taper = np.polynomial.legendre.legvander(r, degree), 1.01 - r**2
             weights += taper * np.linalg.lstsq(basis.T * taper, moments - weights @ basis)[0]
             row[start : start + len(x)] = weights / mean / half**order
+        if order:  # an offset would leak through what rounding leaves of each row's sum
+            matrix -= matrix.sum(axis=1, keepdims=True) * self.matrix(0)
         return matrix
 
 
@@ -92,12 +102,23 @@ class WeakForm:
 
     def average(self, values: np.ndarray, derivative: Sequence[str] = ()) -> np.ndarray:
         """Return each test function's weighted mean of the values, or of their `derivative`."""
-        values = values - values.flat[0] if derivative else values  # an offset would leak through
-        for index, (axis, tests) in enumerate(self.test_functions.items()):
-            matrix = tests.matrix(derivative.count(axis))
-            flat = values.shape[index] == 1  # a token of the coordinates, along another axis
-            values = along(matrix.sum(axis=1, keepdims=True) if flat else matrix, values, index)
-        return values.ravel()
+        return self.reduced(values, derivative).ravel()
+
+    def reduced(self, values: np.ndarray, derivative: Sequence[str], but: str = "") -> np.ndarray:
+        """Return `average` on the lattice of test functions, leaving one axis as it is."""
+        axes = list(enumerate(self.test_functions))
+        for index, axis in axes[:: -1 if but == axes[0][1] else 1]:  # an outer one needs no copy
+            if axis != but:
+                matrix = self.test_functions[axis].matrix(derivative.count(axis))
+                values = _applied(matrix, values, index)
+        return values
+
+    def finished(
+        self, reduced: np.ndarray, axis: str, order: int, factor: np.ndarray
+    ) -> np.ndarray:
+        """Return the averages along the last `axis` too, of a derivative times a `factor`."""
+        matrix = self.test_functions[axis].times(factor, order)
+        return _applied(matrix, reduced, list(self.test_functions).index(axis)).ravel()
 
     def noise_gain(self, derivative: Sequence[str]) -> float:
         """Return the standard deviation that `average` gives to white noise of size 1."""
@@ -106,37 +127,25 @@ class WeakForm:
         )
         return math.prod(float(np.linalg.norm(m)) / math.sqrt(len(m)) for m in matrices)
 
-    @np.errstate(all="ignore")
-    def column(self, token_values: TokenValues, product: Product) -> np.ndarray:
-        """Return a term's column in the weak form, integrated by parts where possible."""
-        calculus = token_values.calculus
-        found = by_parts(calculus, product)
-        if not found or calculus.name(found.variable, *found.along) in token_values.field.arrays:
-            return self.average(token_values.product(product))
-        power = token_values.product(named(*[found.variable] * len(product)))
-        return self.average(power, found.along) / len(product)
 
-
-def by_parts(calculus: DerivativeNames, product: Product) -> Derivative | None:
-    """Return the derivative D and the variable u for which the product is D(u^n)/n, if any."""
-    for form, _ in product:
-        found = isinstance(form, Name) and calculus.split(form.name)
-        if found and found.along and product.count(*named(found.variable)) == len(product) - 1:
-            return found if 1 in (len(product), len(found.along)) else None
-    return None
+def _applied(matrix: np.ndarray, values: np.ndarray, index: int) -> np.ndarray:
+    """Return a matrix applied along an axis, which has length 1 if the values do not vary along it."""
+    return along(
+        matrix.sum(axis=1, keepdims=True) if values.shape[index] == 1 else matrix, values, index
+    )
 
 
 def weak_forms(
-    field: Field, noise: Mapping[str, float], orders: Mapping[str, int]
-) -> Iterator[WeakForm]:
-    """Yield weak forms, from the narrowest that tolerates the noise to ever wider ones.
+    field: Field, noise: Mapping[str, float], orders: Mapping[str, int], experiments: int
+) -> list[WeakForm]:
+    """Return weak forms, from the narrowest that tolerates the noise to ever wider ones.
 
     In the first, the noise is a small part of the derivatives. Narrow test functions keep more of
     the field's detail, and so tell more terms apart. Their widths along the axes follow the field's
-    wavelengths. `field` is smooth, and `noise` has its variables.
+    wavelengths. `field` is smooth, `noise` has its variables, and it is one of some `experiments`.
     """
     waves = [max(wavenumber(field.arrays[n], i) for n in noise) for i in range(len(field.axes))]
-    most = max(round(_MOST_ROWS ** (1 / len(field.axes))), 8)
+    most = max(round((_MOST_ROWS / experiments) ** (1 / len(field.axes))), 8)
     forms: dict[tuple[int, ...], WeakForm] = {}
     for scale in _SCALES:
         axes = zip(field.axes.items(), waves, strict=True)
@@ -149,7 +158,7 @@ def weak_forms(
         if worst <= 1:
             break
     first = next(i for i, excess in enumerate(excesses) if excess <= max(1.2 * min(excesses), 1))
-    yield from list(forms.values())[first:]
+    return list(forms.values())[first:]
 
 
 def _excess(form: WeakForm, values: np.ndarray, noise: float, orders: Mapping[str, int]) -> float:

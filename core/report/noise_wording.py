@@ -28,8 +28,9 @@ def noise_found(findings: Findings) -> Iterator[str]:
             "their bands show the path without them."
         )
     if outliers := findings.outliers:
-        count = "1 outlier was" if len(outliers) == 1 else f"{len(outliers)} outliers were"
-        more = f"; and {len(outliers) - _LISTED} more" if len(outliers) > _LISTED else ""
+        total = max(len(outliers), sum(noise.outliers for noise in findings.noise_model.values()))
+        count = "1 outlier was" if total == 1 else f"{total} outliers were"
+        more = f"; and {total - _LISTED} more" if total > _LISTED else ""
         yield f"{count} set aside: {'; '.join(map(_outlier, outliers[:_LISTED]))}{more}."
 
 
@@ -38,6 +39,9 @@ def _traits(noise: NoiseDescription) -> Iterator[str]:
     if noise.growth:
         what = "the value" if noise.growth.power == 1 else "the square root of the value"
         yield f"grows with {what}, so small values count for more"
+    if lengths := noise.correlation_lengths:
+        listed = " and ".join(f"{length:.2g} in {axis}" for axis, length in lengths.items())
+        yield f"is correlated between neighbours, over about {listed}"
     if noise.correlation:
         yield f"is correlated over a time of about {noise.correlation.time:.2g}"
     if noise.dispersion is not None:
@@ -48,6 +52,8 @@ def _traits(noise: NoiseDescription) -> Iterator[str]:
 
 def _outlier(outlier: Outlier) -> str:
     """Return an outlier with its place."""
-    place = f"on line {outlier.line}" if outlier.line else f"at t = {outlier.time:.6g}"
+    axes = ({} if outlier.time is None else {"t": outlier.time}) | dict(outlier.place or {})
+    where = ", ".join(f"{axis} = {x:.6g}" for axis, x in axes.items())
+    place = f"on line {outlier.line}" if outlier.line else f"at {where}"
     within = f" (experiment {outlier.experiment})" if outlier.experiment else ""
     return f"{outlier.quantity} = {outlier.value:.6g} {place}{within}"

@@ -1,12 +1,12 @@
 """Errors of finished fits: against the measurements and, in a synthetic study, the truth."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from hode.core.analysis.bands import Bands
-from hode.core.data.field import Field, FieldDataset
+from hode.core.data.field import FieldDataset, Samples
 from hode.core.data.record import Record
 from hode.core.data.trajectory import Trajectory
 from hode.core.findings.estimates import FittedExperiment
@@ -81,19 +81,23 @@ def _forecast_summary(data: PlotData) -> ForecastSummary:
     )
 
 
-def against_field(fields: FieldDataset, solved: Field) -> Scores:
-    """Return the errors of a solved field, over every variable and point."""
-    end, count = len(fields.train.times), len(fields.whole.times)
-
-    def squares(rows: slice) -> np.ndarray:
-        misses = (x[rows] - fields.whole.arrays[name][rows] for name, x in solved.arrays.items())
-        return np.array([np.mean(own**2) if own.size else np.nan for own in misses])
-
-    train, points = squares(slice(end)), math.prod(fields.train.shape)
+def against_fields(
+    fields: Sequence[FieldDataset], misses: Sequence[Mapping[str, Samples]]
+) -> Scores:
+    """Return the errors of each experiment's solved field, over the measurements that count."""
+    sums = np.zeros((2, 2, len(misses[0])))  # of training and validation: squares and counts
+    for data, own in zip(fields, misses, strict=True):
+        end = np.inf if data.whole is data.train else data.train.times[-1]
+        for part, span in enumerate([(-np.inf, end), (np.nextafter(end, np.inf), np.inf)]):
+            for j, samples in enumerate(own.values()):
+                values = samples.between(*span).values
+                sums[part, :, j] += np.nansum(values**2), np.count_nonzero(~np.isnan(values))
+    with np.errstate(invalid="ignore"):
+        train, validation = np.where(np.isinf(sums[:, 0]), np.nan, sums[:, 0] / sums[:, 1])
     return Scores(
         train_rmse=np.sqrt(train.mean()),
-        validation_rmse=np.sqrt(squares(slice(end, count)).mean()),
-        neg_log_likelihood=points / 2 * np.sum(np.log(2 * math.pi * math.e * train + 1e-300)),
+        validation_rmse=np.sqrt(validation.mean()),
+        neg_log_likelihood=sums[0, 1] / 2 @ np.log(2 * math.pi * math.e * train + 1e-300),
     )
 
 

@@ -1,27 +1,28 @@
 """Tuning the parameters of a field's tokens, and giving its waves a phase."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.optimize import least_squares
 
+from hode.core.data.field import Axes
 from hode.core.expression.tree import Call, Expr, Name, call
 from hode.core.laws.relations import Relation
 from hode.core.laws.terms import Factor, Term
 from hode.core.laws.tokens import Product, product_of
-
-Axes = Mapping[str, np.ndarray]
+from hode.core.propose.weak_columns import Column
 
 _STEPS = 12  # the most evaluations of the residual, besides those for its slopes
+_SHIFT = 1e-4  # for those slopes
 _FIRST, _SECOND = Name("#0"), Name("#1")
 
 
 def tuned(
-    column: Callable[[Product], np.ndarray], axes: Axes, lead: Product, terms: Sequence[Product]
+    column: Column, axes: Axes, target: np.ndarray, terms: Sequence[Product]
 ) -> list[Product]:
-    """Return the terms with the constants of their tokens tuned to the least residual."""
-    target = column(lead) / (np.linalg.norm(column(lead)) or 1.0)
+    """Return the terms with the constants of their tokens tuned to leave the least of a target."""
+    target = target / (np.linalg.norm(target) or 1.0)
 
     def moved(shifts: np.ndarray) -> list[Product]:
         supply = iter(shifts.tolist())
@@ -33,8 +34,29 @@ def tuned(
         return target - columns @ np.linalg.lstsq(columns, target)[0]
 
     count = sum(len(factor.constants) for product in terms for factor in product)
-    fit = least_squares(lambda x: misses(x - 1), np.ones(count), max_nfev=_STEPS, diff_step=1e-4)
-    return moved(fit.x - 1)
+    fit = least_squares(lambda x: misses(x - 1), np.ones(count), max_nfev=_STEPS, diff_step=_SHIFT)
+    return [tuple(map(_with_least_phase, product)) for product in moved(fit.x - 1)]
+
+
+def _with_least_phase(factor: Factor) -> Factor:
+    """Return a wave with its phase within a quarter turn of zero, which may change its sign."""
+    match factor:
+        case Factor(Call("sin", (Call("+", (Name("#0"), Call("*", _))),)), (phase, frequency)):
+            return Factor(factor.form, (math.remainder(phase, math.pi), frequency))
+    return factor
+
+
+def constant_slopes(column: Column, axes: Axes, product: Product) -> list[np.ndarray]:
+    """Return the slope of a term's column in each of its constants."""
+    start = Term(1.0, product).numbers[1:]
+    shifted = [
+        tuple(_moved(factor, axes, supply) for factor in product)
+        for supply in map(iter, (_SHIFT * np.eye(len(start))).tolist())
+    ]
+    if not shifted:
+        return []
+    steps = np.subtract([Term(1.0, one).numbers[1:] for one in shifted], start)
+    return list(np.linalg.pinv(steps) @ [column(one) - column(product) for one in shifted])
 
 
 def with_phases(relation: Relation, axes: Axes) -> list[Product] | None:
@@ -93,10 +115,12 @@ def _moved(factor: Factor, axes: Axes, shifts: Iterator[float]) -> Factor:
     A wave's shifts are in radians at the ends of its axis, wherever its origin lies.
     """
     match factor:
-        case Factor(Call("sin", (Call("+", (_, Call("*", (_, Name(axis))))),)), (phase, frequency)):
+        case Factor(
+            Call("sin", (Call("+", (_, Call("*", (_, Name(axis))))),)), (phase, frequency)
+        ) if axis in axes:
             change = next(shifts) / float(np.ptp(axes[axis]))
             phase += next(shifts) - change * float(axes[axis].mean())
-            return Factor(factor.form, (math.remainder(phase, math.pi), frequency + change))
+            return Factor(factor.form, (phase, frequency + change))
         case Factor(form, (frequency,)) if (axis := _plain_axis(form)) in axes:
             return Factor(form, (frequency + next(shifts) / float(np.abs(axes[axis]).max()),))
     return Factor(factor.form, tuple(c * (1 + 0.2 * next(shifts)) for c in factor.constants))

@@ -1,32 +1,38 @@
 """The scorer for fields: equations in the weak form, cross-validated on parts of the field."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property, lru_cache, partial
-from threading import Semaphore
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from hode.core.data.field import Field
+from hode.core.expression.tree import substitute
 from hode.core.laws.field_library import field_library
+from hode.core.laws.known_terms import known_law
+from hode.core.laws.posedness import is_well_posed
 from hode.core.laws.relations import Relation, System
-from hode.core.laws.terms import Term
+from hode.core.laws.terms import Law, Term, expression
 from hode.core.laws.tokens import Product, Tokens, named
-from hode.core.propose.token_values import TokenValues
-from hode.core.propose.weak_form import WeakForm
-from hode.core.search.cross_validation import FLOOR, CrossValidation, ScoredRelation
+from hode.core.propose.token_values import TokenValues, sampled
+from hode.core.propose.weak_columns import WeakRows
+from hode.core.search.cross_validation import CrossValidation, ScoredRelation
+from hode.core.search.field_errors import covariance, residual
 from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.tasks import Tasks
 
 DROWNED = 0.25  # an error at which noise could hide whole terms
 
-_CACHED_COLUMNS = 4000
-_POINTS_AT_ONCE = 25_000_000  # over all tasks, so that memory does not grow with the cores
 _NEAR = 5.0  # times the least error
 _AS_NOISE = 1.4  # times what one further draw of the noise gives
+_BEST_OF_A_SIZE = 2  # candidates, which are held against the noise
+_AS_GOOD = 3.0  # nats
 _REACH = 10.0  # nats
 _FILTER_BIAS = 0.4  # of the lead, times the square of the noise's share
 _STILL = 1e-6  # of a variable's size: a change over the record that counts as none
+_FROZEN_AT = 500  # points, at which an equation must be well posed
 
 
 class FieldProposal(NamedTuple):
@@ -37,40 +43,39 @@ class FieldProposal(NamedTuple):
     entered: bool = False  # by the user, so it is always listed
 
 
+class Experiments(NamedTuple):
+    """The filtered field of each experiment, with the values of the tokens in it."""
+
+    fields: Sequence[FilteredField]
+    values: Sequence[TokenValues]
+    perturbed: Sequence[Sequence[TokenValues]]  # for each further draw of the noise, as `values`
+    extent: Field  # the range of every array and axis, over all experiments
+
+
 class WeakFormScorer:
     """The scorer that cross-validates each equation by itself, on one set of test functions."""
 
     conclusive, settled, doubtful = False, True, False
 
-    def __init__(
-        self,
-        tokens: Tokens,
-        filtered: FilteredField,
-        values: TokenValues,
-        form: WeakForm,
-        tasks: Tasks,
-    ) -> None:
-        """`values` are those of the tokens in the filtered field."""
-        self.discovery, self.tokens, self.filtered = tokens.discovery, tokens, filtered
-        self.form, self.tasks = form, tasks
+    def __init__(self, tokens: Tokens, data: Experiments, rows: WeakRows, tasks: Tasks) -> None:
+        self.discovery, self.tokens, self.data = tokens.discovery, tokens, data
+        self.rows, self.tasks = rows, tasks
         self.leads = [list(map(named, anchors)) for anchors in tokens.anchors]
-        self.products = field_library(tokens, filtered.field)
-        room = Semaphore(max(_POINTS_AT_ONCE // math.prod(filtered.field.shape), 1))
-
-        @lru_cache(_CACHED_COLUMNS)
-        def column(product: Product) -> np.ndarray:
-            with room:
-                return form.column(values, product)
-
-        self.column: Callable[[Product], np.ndarray] = column
-        tasks("Evaluating terms", column, self.products)
+        self.products = field_library(tokens, data.extent)
+        self.column = rows.columns(data.values)
+        self._shaken = list(map(rows.columns, data.perturbed))
+        self._points = sampled(data.values[0], _FROZEN_AT, 0)
+        self.covariance, self.noise_share = cache(self._covariance), cache(self._noise_share)
+        tasks("Evaluating terms", self.column, self.products)
         self.clear()
 
     def clear(self) -> None:
         """Forget every candidate."""
         self.validators = [
-            CrossValidation(self.tokens, self.form, self.column, self._least(index), self.products)
-            for index in range(len(self.leads))
+            CrossValidation(
+                self.tokens, self.rows, self.column, self._least(k), self.products, self._known(k)
+            )
+            for k in range(len(self.leads))
         ]
 
     def offer(self, label: str, proposals: Sequence[FieldProposal]) -> None:
@@ -88,7 +93,9 @@ class WeakFormScorer:
         """Tune and prune each equation's leaders. Return whether that gave new terms."""
 
         def improve(index: int) -> bool:
-            return self.validators[index].improve(self.leads[index])
+            return self.validators[index].improve(
+                self.leads[index], partial(self._noise_levelled, index)
+            )
 
         return any(self.tasks(f"{label}: tuning", improve, range(len(self.validators))))
 
@@ -98,37 +105,62 @@ class WeakFormScorer:
     @property
     def leader(self) -> System:
         """The best relation for each equation."""
-        return tuple(validator.ranked()[0].relation for validator in self.validators)
+        return tuple(self._noise_levelled(k)[0].relation for k in range(len(self.validators)))
+
+    @property
+    def blur(self) -> float:
+        """The largest error of a leader, or of a simpler equation that noise may be hiding."""
+        errors = []
+        for index in range(len(self.validators)):
+            ranked = self._noise_levelled(index)
+            errors += [
+                one.relation.error for one in (ranked[0], *islice(self._adequate(index, ranked), 1))
+            ]
+        return max(errors)
 
     def ranked(self, index: int) -> list[ScoredRelation]:
         """Return the candidates for one equation, best first.
 
-        Terms whose signals cancel can still cancel noise, and would do so in held-out parts too. So
-        where noise explains an equation's error, longer ones gain nothing by having less noise.
+        A leader is ruled out, and offered without each term, while one of its terms is smaller than
+        its own error, or while it is ill posed and a well-posed rival fits.
         """
-        ranked = self.validators[index].ranked()
-        winner = ranked[0].relation
-        by_size = {len(candidate.relation.law): candidate for candidate in reversed(ranked)}
-        for size, base in sorted(by_size.items()):
-            if size < len(winner.law) and self.is_noise(index, base.relation, winner.error):
-                share = self.noise_share(index, base.relation)
-                for at, longer in enumerate(ranked):
-                    extends = longer.relation.shapes > base.relation.shapes
-                    if extends and longer.score < base.score + _REACH:
-                        factor = share / (self.noise_share(index, longer.relation) or share)
-                        ranked[at] = longer._replace(noise_cancellation=max(factor, 1.0))
-                break
-        return sorted(ranked, key=lambda candidate: candidate.score)
+        validator, out = self.validators[index], set()
+        while True:
+            ranked = self._noise_levelled(index)
+            kept = [one for one in ranked if one.relation.shapes not in out]
+            idle = self._insignificant(index, leader := kept[0].relation)
+            if (idle or not self.is_well_posed(leader)) and validator.prune(leader):
+                continue
+            doubtful = [kept[0]] if idle else self._ill_posed(index, kept)
+            out |= {one.relation.shapes for one in doubtful}
+            if leader.shapes not in out:
+                each = (one._replace(ruled_out=one.relation.shapes in out) for one in ranked)
+                return sorted(each, key=lambda candidate: candidate.score)
 
-    def is_noise(self, index: int, relation: Relation, least: float) -> bool:
+    def errors(self, relation: Relation) -> list[float]:
+        """Return the standard error of each coefficient of a relation."""
+        places = np.cumsum([0, *(len(term.numbers) for term in relation.law)])[:-1]
+        return np.sqrt(np.diag(self.covariance(relation, True)))[places].tolist()
+
+    def is_well_posed(self, relation: Relation, backward: bool = False) -> bool:
+        """Whether a relation is well posed, forward in time or `backward`. A steady one is."""
+        discovery, field = self.discovery, self.data.values[0].field
+        if field.steady:
+            return True
+        law = substitute(expression(relation.law), dict(discovery.user_tokens))
+        steps = {axis: float(np.diff(x).mean()) for axis, x in field.space.items()}
+        [(rate, _)] = relation.lead
+        return is_well_posed(discovery.calculus, rate[0], law, self._points, steps, backward)
+
+    def is_noise(self, index: int, relation: Relation, least: float, floor: float) -> bool:
         """Whether noise explains a relation's error, and that is not far above the `least`."""
-        near = relation.error < min(_NEAR * least + FLOOR, DROWNED)
+        near = relation.error < min(_NEAR * least + floor, DROWNED)
         return near and relation.error < _AS_NOISE * self.noise_share(index, relation)
 
-    def noise_share(self, index: int, relation: Relation) -> float:
-        """Return the error that the noise alone gives a candidate for this equation."""
-        terms = [Term(-1.0, relation.lead), *relation.law]
-        moved = sum(c * (self._shaken_column(p) - self.column(p)) for c, p, _ in terms)
+    def _noise_share(self, index: int, relation: Relation) -> float:
+        """Return the error that the noise and the gaps alone give a candidate for this equation."""
+        misses = residual(self.column, relation)
+        moved = [residual(other, relation) - misses for other in self._shaken]
         size = np.mean(self.column(relation.lead) ** 2) + self.validators[index].least ** 2
         return math.sqrt(np.mean(np.square(moved)) / size)
 
@@ -137,28 +169,90 @@ class WeakFormScorer:
 
         Filtering biases products by about the square of the noise's share.
         """
-        shares = (
-            self.filtered.noise[n] / (self.filtered.field.arrays[n].std() or 1.0)
-            for n in self.discovery.variables
+        variables = (
+            x.variables[name] for x in self.data.fields for name in self.discovery.variables
         )
-        bias = _FILTER_BIAS * max(shares) ** 2
+        bias = (
+            _FILTER_BIAS * max(one.noise.sd / (one.smooth.std() or 1.0) for one in variables) ** 2
+        )
         return [
             term
-            for lead, law, _ in system
+            for (lead, law, _), validator in zip(system, self.validators, strict=True)
             for term in law
-            if np.linalg.norm(term.coefficient * self.column(term.factors))
+            if term.shape not in validator.known
+            and np.linalg.norm(term.coefficient * self.column(term.factors))
             < bias * np.linalg.norm(self.column(lead))
         ]
 
-    @cached_property
-    def _shaken_column(self) -> Callable[[Product], np.ndarray]:
-        """The columns of the field with a further draw of its noise."""
-        values = TokenValues(self.discovery, self.filtered.perturbed)
-        return cache(partial(self.form.column, values))
+    def _covariance(self, relation: Relation, held: bool) -> np.ndarray:
+        """Return the covariance of a relation's numbers, with known coefficients `held` or not."""
+        return covariance(self.rows, self.column, self._shaken, relation, held)
+
+    def _adequate(self, index: int, ranked: Sequence[ScoredRelation]) -> Iterator[ScoredRelation]:
+        """Yield the candidates below the leader's cost whose error is noise, the cheapest first."""
+        by_size: dict[int, list[ScoredRelation]] = {}
+        for one in (one for one in ranked if one.cost < ranked[0].cost):
+            by_size.setdefault(len(one.relation.law), []).append(one)
+        best = (one for own in by_size.values() for one in own[:_BEST_OF_A_SIZE])
+        for one in sorted(best, key=lambda one: one.cost):
+            if one.relation.error < _AS_NOISE * self.noise_share(index, one.relation):
+                yield one
+
+    def _noise_levelled(self, index: int) -> list[ScoredRelation]:
+        """Return the ranking in which no equation gains by holding less noise than a simpler one.
+
+        High derivatives amplify noise, and terms whose signals cancel can still cancel it. Both
+        hold in held-out parts too, and would favour a long equation over the true one.
+        """
+        ranked = self.validators[index].ranked()
+        least, floor = ranked[0].relation.error, ranked[0].floor
+        adequate = self._adequate(index, ranked)
+        if base := next(
+            (x for x in adequate if self.is_noise(index, x.relation, least, floor)), None
+        ):
+            share = self.noise_share(index, base.relation)
+            for at, one in enumerate(ranked):
+                if one.cost > base.cost and one.score < base.score + _REACH:
+                    factor = share / (self.noise_share(index, one.relation) or share)
+                    ranked[at] = one._replace(noise_cancellation=max(factor, 1.0))
+        return sorted(ranked, key=lambda candidate: candidate.score)
+
+    def _insignificant(self, index: int, relation: Relation) -> bool:
+        """Whether a term that the search chose is smaller than its standard error."""
+        pairs, known = (
+            zip(relation.law, self.errors(relation), strict=True),
+            self.validators[index].known,
+        )
+        return any(abs(t.coefficient) < error for t, error in pairs if t.shape not in known)
+
+    def _ill_posed(self, index: int, ranked: Sequence[ScoredRelation]) -> list[ScoredRelation]:
+        """Return the ill-posed leaders and rivals, provided that a well-posed candidate fits.
+
+        A longer one must also be about as probable, since one more term can regularise anything.
+        """
+        leader = ranked[0]
+        least, floor, length = leader.relation.error, leader.floor, len(leader.relation.law)
+
+        def fits(one: ScoredRelation) -> bool:
+            if len(one.relation.law) > length:
+                return one.score < leader.score + _AS_GOOD
+            close = one.relation.error < _AS_NOISE * math.hypot(least, floor)
+            return close or self.is_noise(index, one.relation, least, floor)
+
+        sound = next(
+            (one for one in ranked if fits(one) and self.is_well_posed(one.relation)), None
+        )
+        within = (one for one in ranked if sound and one.score < sound.score + _REACH)
+        return [one for one in within if not self.is_well_posed(one.relation)]
+
+    def _known(self, index: int) -> Law:
+        """Return the terms that an equation is known to hold."""
+        tree = dict(self.discovery.known).get(self.discovery.rates[index])
+        return (tree and known_law(tree, self.discovery.variables_in(tree))) or ()
 
     def _least(self, index: int) -> float:
         """Return the size below which a variable's leading derivative counts as zero."""
-        field, discovery = self.filtered.field, self.discovery
+        field, discovery = self.data.extent, self.discovery
         size = np.abs(field.arrays[discovery.variables[index]]).max() or 1.0
         span = np.ptp(next(iter(field.axes.values())))
         return _STILL * size / span ** (discovery.orders[index] or discovery.space_order)

@@ -1,33 +1,186 @@
-"""A measured field with its noise filtered, and a way to see what that noise does."""
+"""A measured field made complete and filtered, and a way to see what its noise and gaps do."""
 
-from functools import cached_property, partial
+import math
+from collections.abc import Mapping
+from functools import partial, reduce
 
 import numpy as np
 
-from hode.core.data.field import Field
-from hode.core.smoothing.filters import chosen_filter
+from hode.core.data.field import Axes, Field, Samples
+from hode.core.model.noise import NORMAL, Automatic, NoiseModel
+from hode.core.model.system import TIME
+from hode.core.smoothing.field_noise import (
+    VISIBLE,
+    FieldNoise,
+    correlated_noise,
+    is_exact,
+    with_growth,
+)
+from hode.core.smoothing.field_outliers import leaps
+from hode.core.smoothing.filters import field_noise_estimate, spectral_filter
+from hode.core.smoothing.gridding import Gridding, interpolation, resampled
 from hode.core.tasks import Tasks
+
+_LEAST_LEAP = 0.01  # of the spread: a smaller outlier does no harm
+_SPARSE = 0.5  # of the typical density of measurements, as it is at the rim of a wide gap
+_EXTREME = 0.05  # of the values at each end, which may all be outliers
+_SAMPLED = 20_000  # values, that give the spread
+_PASSES = 3  # of judging the outliers on the residuals
+_SETTLED = 0.02  # of the outliers: a change that calls for no further pass
+
+
+class FilteredVariable:
+    """One variable without its outliers, with its gaps filled and its noise filtered.
+
+    All that is done on the variable's own points, and only then interpolated to the field's grid.
+    """
+
+    def __init__(self, measured: Samples, axes: Axes, kind: NoiseModel, robust: bool) -> None:
+        """Outliers are looked for if it is `robust`."""
+        self.measured, self.kept, self._axes, self._kind = measured, measured, axes, kind
+        self._own = axes if measured.scattered else measured.axes
+        self._gridding: Gridding | None = None
+        self.outliers = np.zeros(0, int)  # flat indices
+        self.spread = _spread(measured.values)
+        found = leaps(measured, axes, _LEAST_LEAP * self.spread) if robust else False
+        for _ in range(_PASSES):
+            self._set_aside(found)
+            completed, smooth = self._fit()
+            if not robust:
+                break
+            found = self._judged()
+            if len(np.setxor1d(np.flatnonzero(found), self.outliers)) <= _SETTLED * found.sum():
+                break
+        self.completed, self.smooth = self._on_grid(completed), self._on_grid(smooth)
+
+    @property
+    def count(self) -> int:
+        """The number of measurements that count."""
+        return int(np.count_nonzero(~np.isnan(self.kept.values)))
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether it is known equally well everywhere."""
+        return self._gridding is None and self.noise.growth is None
+
+    @property
+    def white_noise(self) -> float:
+        """The size of the white noise on a complete grid that disturbs wide averages as much."""
+        return self.noise.sd * math.sqrt(math.prod(self.noise.lengths) + self._aliased)
+
+    @property
+    def density(self) -> np.ndarray:
+        """How densely each part of the grid was measured, relative to what is typical."""
+        if self._gridding is None:
+            return np.ones([1] * len(self._axes))
+        return np.clip(self._on_grid(self._gridding.density / self._gridding.typical_density), 0, 1)
+
+    def misses(self, solved: np.ndarray) -> Samples:
+        """Return by how much values at the first times of the field's grid miss the measurements.
+
+        The miss of an undefined value is infinite.
+        """
+        axes = self._axes | {TIME: self._axes[TIME][: len(solved)]}
+        kept = self.kept
+        if len(solved) < len(self._axes[TIME]):
+            kept = kept.between(-np.inf, axes[TIME][-1])
+        if kept.scattered:
+            misses = interpolation(axes, kept.axes) @ solved.ravel() - kept.values
+        else:
+            misses = resampled(solved, axes, kept.axes) - kept.values
+        misses[np.isnan(misses) & ~np.isnan(kept.values)] = np.inf
+        return kept._replace(values=misses)
+
+    def error(self, rng: np.random.Generator) -> np.ndarray:
+        """Return a draw of the error that the noise and the gaps leave in `smooth`."""
+        error = self.noise.draw(self._level, rng)
+        if self._gridding:
+            error = self._gridding.error(error, rng)
+        return self._on_grid(self._filter(error))
+
+    @property
+    def _aliased(self) -> float:
+        """The variance that sparse sampling adds to each mode, over that of the noise."""
+        return 1 / self._gridding.typical_density - 1 if self._gridding else 0.0
+
+    def _set_aside(self, outliers: np.ndarray | bool) -> None:
+        """Keep the measurements that are not masked."""
+        self.outliers, self.kept = np.flatnonzero(outliers), self.measured
+        if len(self.outliers):
+            self.kept = self.kept._replace(values=np.where(outliers, np.nan, self.kept.values))
+
+    def _fit(self) -> tuple[np.ndarray, np.ndarray]:
+        """Find the noise and the filter. Return the complete values, and the filtered ones."""
+        completed = values = self.kept.values
+        if self.kept.scattered or np.isnan(values).any():
+            self._gridding = Gridding(self.kept, self._own, np.random.default_rng(0))
+            completed = self._gridding.completed(values, self._gridding.fit(values))
+            self.noise = FieldNoise(self._gridding.noise)
+        else:
+            self._gridding = None
+            self.noise = FieldNoise(field_noise_estimate(Field(self._own, {"": values}), ""))
+        if self._kind.inferred and not self.kept.scattered and values.ndim > 1:
+            self.noise = correlated_noise(values, self.spread) or self.noise
+        power = self.noise.spectrum(completed.shape) + self._aliased
+        self._filter = spectral_filter(completed, self.noise.sd, power)
+        smooth = self._filter(completed)
+        self._level = self._gridding.at_samples(smooth) if self._gridding else smooth
+        if self._kind != NORMAL and self.noise.sd > VISIBLE * self.spread:
+            self.noise = with_growth(self.noise, self._level, values - self._level)
+        return completed, smooth
+
+    def _judged(self) -> np.ndarray:
+        """Return the mask of the outliers among the residuals, which may take some back."""
+        residuals = self.measured.values - self._level
+        large = np.abs(residuals) > _LEAST_LEAP * self.spread
+        if not large.any():
+            return large
+        if self.noise.growth:
+            residuals *= self.noise.sd / self.noise.sizes(self._level)
+        least = 0.0 if self.noise.growth else _LEAST_LEAP * self.spread
+        return large & leaps(self.measured._replace(values=residuals), self._axes, least)
+
+    def _on_grid(self, values: np.ndarray) -> np.ndarray:
+        """Return values on the variable's own grid at the points of the field's."""
+        shape = [len(x) if axis in self._own else 1 for axis, x in self._axes.items()]
+        values = np.ascontiguousarray(resampled(values, self._own, self._axes)).reshape(shape)
+        return np.broadcast_to(values, tuple(map(len, self._axes.values())))
+
+
+def _spread(values: np.ndarray) -> float:
+    """Return the standard deviation of values, with the most extreme ones drawn in."""
+    known = values[~np.isnan(values)]
+    drawn = known[np.random.default_rng(0).integers(len(known), size=_SAMPLED)]
+    return float(np.clip(drawn, *np.quantile(drawn, [_EXTREME, 1 - _EXTREME])).std() or drawn.std())
 
 
 class FilteredField:
-    """A field in which each array has passed the filter that its spectrum chooses."""
+    """A field whose variables are each complete, and have passed the filter that they choose."""
 
-    def __init__(self, field: Field, seed: int, tasks: Tasks) -> None:
-        self.noise: dict[str, float] = {}  # the standard deviation before filtering
-        self._further_noise: dict[str, np.ndarray] = {}
-        smooth = tasks("Filtering the noise", partial(self._filter, field, seed), [*field.arrays])
-        self.field = Field(field.axes, dict(zip(field.arrays, smooth, strict=True)))
+    def __init__(self, measured: Field, kinds: Mapping[str, NoiseModel], tasks: Tasks) -> None:
+        """`kinds` are the noise models of the variables. That of any other is automatic."""
+        found = tasks("Filtering the noise", partial(_filtered, measured, kinds), measured.names)
+        self.variables = dict(zip(measured.names, found, strict=True))
+        self.field = Field(measured.axes, {n: x.smooth for n, x in self.variables.items()})
+        self.completed = Field(measured.axes, {n: x.completed for n, x in self.variables.items()})
 
-    @cached_property
-    def perturbed(self) -> Field:
-        """The filtered field with as much noise again, filtered alike."""
-        arrays = {name: x + self._further_noise.pop(name) for name, x in self.field.arrays.items()}
+    @property
+    def never_measured(self) -> np.ndarray:
+        """The mask of the cells in space that no measurement of some variable ever comes near."""
+        each = (one.density.max(axis=0) < _SPARSE for one in self.variables.values())
+        return reduce(np.logical_or, each, np.zeros(self.field.shape[1:], bool))
+
+    def perturbed(self, rng: np.random.Generator) -> Field:
+        """Return the filtered field with as much error again."""
+        arrays = {name: one.smooth + one.error(rng) for name, one in self.variables.items()}
         return Field(self.field.axes, arrays)
 
-    def _filter(self, field: Field, seed: int, name: str) -> np.ndarray:
-        """Return one filtered array, and keep a further draw of its noise."""
-        chosen = chosen_filter(field, name)
-        rng = np.random.default_rng([seed, list(field.arrays).index(name)])
-        self.noise[name] = chosen.noise
-        self._further_noise[name] = chosen(chosen.noise * rng.normal(size=field.shape))
-        return chosen(field.arrays[name])
+
+def _filtered(field: Field, kinds: Mapping[str, NoiseModel], name: str) -> FilteredVariable:
+    """Return one variable of a field, filtered.
+
+    An external field without noise has no outliers: a leap in it is a point source, or a wall.
+    """
+    samples, kind = field.samples(name), kinds.get(name, Automatic())
+    given = name not in kinds and not samples.scattered and is_exact(samples.values)
+    return FilteredVariable(samples, field.axes, kind, kind.inferred and not given)

@@ -24,7 +24,6 @@ class Filter(NamedTuple):
     keeps would bias nonlinear terms.
     """
 
-    noise: float
     gain: np.ndarray | None = None  # None where the noise is only rounding
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
@@ -48,18 +47,22 @@ def field_noise_estimate(field: Field, name: str) -> float:
 
 
 def chosen_filter(field: Field, name: str) -> Filter:
-    """Return the filter that an array's spectrum and noise estimate call for."""
+    """Return the filter for an array of a complete field, whose noise is white."""
+    return spectral_filter(field.arrays[name], field_noise_estimate(field, name))
+
+
+def spectral_filter(values: np.ndarray, noise: float, spectrum: np.ndarray | float = 1.0) -> Filter:
+    """Return the filter for complete values, whose noise has this relative power in each mode."""
     from scipy.fft import dctn  # these are slow to import, and only `discover` needs them
     from scipy.ndimage import uniform_filter
 
-    values, noise = field.arrays[name], field_noise_estimate(field, name)
-    if noise <= _ROUNDING * np.abs(values).max():
-        return Filter(0.0)
-    power = np.minimum((dctn(values, norm="ortho") / noise) ** 2, 1e6)
+    if noise <= _ROUNDING * max(values.max(), -values.min()):
+        return Filter()
+    power = np.minimum((dctn(values, norm="ortho") / noise) ** 2 / spectrum, 1e6)
     around = uniform_filter(power, _NEIGHBOURS[values.ndim])
     ratio = (np.maximum(around, power / 10) / _HALF_GAIN) ** _STEEPNESS
     precision = np.float32 if noise > 1e-4 * values.std() else float
-    return Filter(noise, (ratio / (1 + ratio)).astype(precision))
+    return Filter((ratio / (1 + ratio)).astype(precision))
 
 
 def smoothed(discovery: Discovery, field: Field, seed: int) -> Field:

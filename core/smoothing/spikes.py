@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-_FALSE_ALARM = 0.01  # the chance that a record of normal noise has a spike
+FALSE_ALARM = 0.01  # the chance that a record of normal noise has a spike
 _WINDOWS = ((0, 8), (1, 8), (2, 8), (3, 8), (4, 10), (6, 12))  # the degree, and the neighbours
 _SAMPLED = 2000  # values of a long series, on which the window is chosen
 _MOST_PASSES = 6
@@ -65,7 +65,7 @@ def _excess(series: _Series, least: np.ndarray) -> np.ndarray:
     window = min(windows, key=lambda one: np.median(np.abs(_misses(series, sample, one)[1])))
     rows, misses, errors, local, surest = _misses(series, np.arange(len(least)), window)
     usual = np.median(np.abs(misses / errors)) / ndtri(0.75)
-    limit = -stdtrit(len(rows) / 2, _FALSE_ALARM / 2 / len(rows))
+    limit = -stdtrit(len(rows) / 2, FALSE_ALARM / 2 / len(rows))
     with np.errstate(invalid="ignore"):  # a constant series has no spike, and no scale for one
         excess[rows] = surest / np.maximum(limit * errors * np.fmax(usual, local), least[rows])
     return excess

@@ -1,7 +1,7 @@
 """PDEs by the method of lines: central differences in space, and an adaptive solver in time."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import NamedTuple
 
@@ -9,11 +9,16 @@ import numpy as np
 from scipy import sparse
 from scipy.integrate import RK45, Radau
 
+from scipy.ndimage import maximum_filter1d
+
 from hode.core.config.calculus import DerivativeNames
+from hode.core.config.discovery import Edge
 from hode.core.expression.evaluate import evaluate
 from hode.core.expression.tree import Expr, names
 from hode.core.model.system import TIME
 from hode.core.solvers.stencils import central_width, stencil
+
+TOO_STIFF = "the equations are too stiff for a grid this fine"
 
 _BLOWN_UP = 1e6  # times a state's size
 _STABLE_STEP = 3.0  # of the explicit solver, times the Jacobian's norm
@@ -29,9 +34,10 @@ class GridProblem(NamedTuple):
     calculus: DerivativeNames  # its variables include the external ones
     equations: Mapping[str, Expr]
     space: Mapping[str, np.ndarray]
-    periodic: Sequence[str]
-    # Flat arrays at a time: external variables, and states for the edges of the other axes.
+    edges: Mapping[str, Edge]
+    # Flat arrays at a time: external variables, and states for where they follow the data.
     measured: Mapping[str, Callable[[float], np.ndarray]]
+    obstacle: np.ndarray | None = None  # the mask of cells in which the equations do not hold
 
 
 class Accuracy(NamedTuple):
@@ -60,26 +66,38 @@ class _Rates:
         self.coordinates = {axis: x.ravel() for axis, x in zip(lines.space, grids, strict=True)}
         used = dict.fromkeys(name for tree in lines.equations.values() for name in names(tree))
         self.tokens = {n: lines.calculus.in_space(n) for n in used if n not in lines.calculus.axes}
-        orders = [axes for _, axes in self.tokens.values()]
-        self.operators = {axes: self._operator(axes, accuracy) for axes in orders}
+        self.operators = {
+            name: self._operator(axes, accuracy, source in lines.equations)
+            for name, (source, axes) in self.tokens.items()
+        }
         # As many layers follow the measurements as a central difference reaches.
-        edge = np.zeros(self.shape, bool)
-        for index, axis in enumerate(lines.space):
-            order = max((axes.count(axis) for axes in orders), default=0)
-            if order and axis not in lines.periodic:
-                layers = min(central_width(order, accuracy) // 2, self.shape[index] // 4)
+        edge, fixed = np.zeros((2, *self.shape), bool)
+        for index, (axis, kind) in enumerate(lines.edges.items()):
+            order = max((axes.count(axis) for _, axes in self.tokens.values()), default=0)
+            layers = (
+                min(central_width(order, accuracy) // 2, self.shape[index] // 4) if order else 0
+            )
+            if kind == "measured":
                 np.moveaxis(edge, index, 0)[[*range(layers), *range(-layers, 0)]] = True
-        self.edge, self.free = np.flatnonzero(edge), 1.0 - edge.ravel()
+            elif kind == "fixed":
+                np.moveaxis(fixed, index, 0)[[0, -1]] = True
+            if lines.obstacle is not None:
+                edge |= maximum_filter1d(lines.obstacle, 2 * layers + 1, index)
+        self.edge, self.free = np.flatnonzero(edge), 1.0 - (edge | fixed).ravel()
 
-    def _operator(self, axes: tuple[str, ...], accuracy: int) -> sparse.csr_array:
+    def _operator(self, axes: tuple[str, ...], accuracy: int, of_state: bool) -> sparse.csr_array:
         """Return the matrix of a spatial derivative on the flattened grid."""
         factors = [sparse.eye_array(1)]
         for axis, x in self.lines.space.items():
-            if order := axes.count(axis):
-                period = len(x) * (x[1] - x[0]) if axis in self.lines.periodic else None
-                factors.append(stencil(x, order, central_width(order, accuracy), period=period))
-            else:
+            order, kind = axes.count(axis), self.lines.edges[axis]
+            width = central_width(order, accuracy)
+            if not order:
                 factors.append(sparse.eye_array(len(x)))
+            elif of_state and kind in ("fixed", "insulated"):
+                factors.append(_mirrored(x, order, width, odd=kind == "fixed"))
+            else:
+                period = len(x) * (x[1] - x[0]) if kind == "periodic" else None
+                factors.append(stencil(x, order, width, period=period))
         return sparse.csr_array(reduce(sparse.kron, factors))
 
     def states(self, t: float, flat: np.ndarray) -> dict[str, np.ndarray]:
@@ -97,7 +115,7 @@ class _Rates:
         for name, (source, axes) in self.tokens.items():
             if source not in arrays:
                 arrays[source] = self.lines.measured[source](t)
-            scope[name] = self.operators[axes] @ arrays[source] if axes else arrays[source]
+            scope[name] = self.operators[name] @ arrays[source] if axes else arrays[source]
         return scope
 
     def __call__(self, t: float, flat: np.ndarray) -> np.ndarray:
@@ -122,8 +140,19 @@ class _Rates:
                     slope = (evaluate(tree, scope | {name: scope[name] + step}) - here) / step
                     left = sparse.diags_array(np.nan_to_num(slope) * self.free)
                     right = sparse.diags_array(self.free)
-                    row[states.index(token[0])] += left @ self.operators[token[1]] @ right
+                    row[states.index(token[0])] += left @ self.operators[name] @ right
         return sparse.block_array(blocks, format="csc")
+
+
+def _mirrored(x: np.ndarray, order: int, width: int, odd: bool) -> sparse.csr_array:
+    """Return central differences on a field that is mirrored in the ends of its axis.
+
+    An even image has no slope there, and an `odd` one about the end's value keeps that value.
+    """
+    index, last = np.arange(-(width // 2), len(x) + width // 2), len(x) - 1
+    same, end = sparse.eye_array(len(x), format="csr"), np.clip(index, 0, last)
+    image = 2 * same[end] - same[2 * end - index] if odd else same[2 * end - index]
+    return stencil(x[0] + (x[1] - x[0]) * index, order, width, at=x) @ image
 
 
 @np.errstate(all="ignore")
@@ -166,7 +195,7 @@ def solve_lines(
             largest = int(np.argmax(growth)) // rates.size
             cause = f"{list(lines.equations)[largest]} grows without bound"
         elif rates.calls * each > effort.work:
-            cause = "the equations are too stiff for a grid this fine"
+            cause = TOO_STIFF
         elif (reached := int(np.searchsorted(times, solver.t, side="right"))) > done:
             for row, flat in enumerate(solver.dense_output()(times[done:reached]).T, done):
                 keep(row, flat)

@@ -77,7 +77,9 @@ def simulate_field(truth: FieldTruth, names: Sequence[str], seed: int) -> Field:
             raise ComputationError(f"truth: the initial {state} is undefined somewhere on the grid")
     largest = max(float(np.abs(values).max()) for values in initial.values()) or 1.0
     sizes = {state: float(np.abs(values).max()) or largest for state, values in initial.items()}
-    lines = GridProblem(truth.calculus, truth.equations, space, list(space), {})
+    lines = GridProblem(
+        truth.calculus, truth.equations, space, dict.fromkeys(space, "periodic"), {}
+    )
     states, failure = solve_lines(lines, initial, sizes, truth.axes[TIME], Accuracy(*_EFFORT))
     if failure:
         raise ComputationError(f"truth: {failure}")

@@ -130,6 +130,9 @@ class DataSection(Section):
     hidden_rows: HiddenRows | None = key("Of a workbook that has any", None)
     space: Names = key("The coordinates of a field", [], max_length=3)
     axes: Names | None = key("The order of a field's axes, if two are equally long", None)
+    staggered: dict[str, dict[str, str]] = key(
+        "`{variable: {axis: array}}`: the coordinates of a variable on points of its own", {}
+    )
 
     @property
     def by_file(self) -> bool:

@@ -3,6 +3,7 @@
 from hode.core.config.sections.base import Formula, Moment, Section, Several, key
 from hode.core.config.sections.data import OtherTable
 from hode.core.config.sections.model import DoseSection
+from hode.core.config.sections.stages import BOUNDARY_HELP, Boundary
 
 
 class ScenarioTime(Section):
@@ -21,4 +22,5 @@ class ScenarioSection(Section):
     parameters: dict[str, Formula] = key("In place of the fitted or fixed ones", {})
     doses: Several[DoseSection] | None = None
     data: OtherTable = OtherTable()
+    boundary: Boundary | None = key(BOUNDARY_HELP, None)
     alternative: int | None = key("The place in the list of alternatives", None, ge=1)

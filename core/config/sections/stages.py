@@ -4,12 +4,27 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hode.core.config.sections.base import Either, Moment, Names, Section, Several, Share, key
+from hode.core.config.discovery import Edge
+from hode.core.config.sections.base import (
+    Either,
+    Formula,
+    Moment,
+    Names,
+    Section,
+    Several,
+    Share,
+    key,
+)
 from hode.core.config.sections.model import NOISE_HELP, OPERATORS_HELP, Interpolation, Noise, Sign
 
 MOST_ORDER = 8  # of a derivative in space
 Order = Annotated[int, Field(ge=1, le=4)]
 Range = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=2, max_length=2)]
+Boundary = Either[Edge, dict[str, Edge]]
+BOUNDARY_HELP = (
+    "Of a field: `periodic`, `measured`, `fixed` or `insulated`, or `{axis: kind}`. Default: from "
+    "the data."
+)
 
 _TIME_LIMIT = (
     "seconds of search after which no further round starts, and the best so far is reported"
@@ -104,6 +119,10 @@ class DiscoverSection(Section):
     candidates: dict[str, Names] = key(
         "`{variable: right-hand sides of your own}`, to rank with the rest", {}
     )
+    known: dict[str, Formula] = key(
+        "`{variable: terms}` that a field's equation is known to hold. Undeclared names are fitted.",
+        {},
+    )
     noise: Noise | None = key(NOISE_HELP, None)
     unit_coefficients: bool = key("Favour coefficients of exactly 1 and -1 in ODEs", False)
     power: int | None = key("The highest power of a variable", None, ge=1, le=6)
@@ -155,9 +174,7 @@ class ExtrapolateSection(Section):
         "exist.",
         None,
     )
-    boundary: Literal["periodic", "measured"] | None = key(
-        "Of a field. Default: from the data.", None
-    )
+    boundary: Boundary | None = key(BOUNDARY_HELP, None)
 
 
 class UncertaintySection(Section):

@@ -10,9 +10,11 @@ from hode.core.inference.pde_domain import PdeDomain
 from hode.core.laws.explicit import solve_system
 from hode.core.laws.relations import System, pareto_front
 from hode.core.laws.tokens import Tokens
+from hode.core.model.noise import NORMAL
 from hode.core.propose.evolution import species
 from hode.core.propose.evolution.regression import Features
 from hode.core.propose.evolution.species import Evolved
+from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.solvers.method_of_lines import Accuracy
 from hode.core.tasks import Tasks
 
@@ -28,7 +30,8 @@ def evolve_all(
     """Return the result of each independent run of the evolution."""
     discovery, distance = tokens.discovery, None
     if discovery.evolution.error == "solution":
-        distance = partial(_distance, PdeDomain(discovery, field, None))
+        filtered = FilteredField(field, dict.fromkeys(field.names, NORMAL), tasks)
+        distance = partial(_distance, PdeDomain(discovery, filtered, {}))
 
     def run(index: int) -> Evolved:
         return species.evolve(tokens, features(), distance, [seed, index])

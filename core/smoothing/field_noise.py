@@ -1,0 +1,144 @@
+"""The noise of a field: its size, its growth with the value, and its correlation along each axis."""
+
+import math
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from hode.core.model.noise_structure import Growth
+from hode.core.model.variance import GROWTHS, growth_at
+
+VISIBLE = 1e-3  # of a field's spread: less is as likely the error of the solver that made it
+
+_ORDER = 4  # of the differences that remove the signal
+_STRIDES = (1, 2, 3, 4, 6, 8, 12)  # in cells, between the points of a difference
+_LEVELLED = 0.3  # the power of the stride below which its differences have stopped growing
+_REACHED = 0.9  # of their final size: the stride at which they get there is about the length
+_LARGEST = 0.5  # of the spread: differences level off at the field's own size too
+_UNCORRELATED = 0.1  # a correlation that counts as none
+_LEAST_DIFFERENCES = 300
+_SAMPLED = 200_000  # values that any estimate looks at
+_CLEAR_GROWTH = 0.05  # nats for each value: as much as sizes that differ by about 60%
+
+
+class FieldNoise(NamedTuple):
+    """The noise of one variable's measurements."""
+
+    sd: float  # the root mean square
+    growth: Growth | None = None
+    lengths: tuple[float, ...] = ()  # for each axis, the sum of the correlations over all lags
+    factor: float = 1.0  # of the growth
+
+    def sizes(self, level: np.ndarray) -> np.ndarray | float:
+        """Return the standard deviations at the values that were measured."""
+        return self.factor * self.growth.relative_sd(level) if self.growth else self.sd
+
+    def spectrum(self, shape: tuple[int, ...]) -> np.ndarray | float:
+        """Return the relative power of each cosine mode, as of an autoregression on each axis."""
+        if not self.lengths:
+            return 1.0
+        halves = (np.pi * np.arange(count) / (2 * count) for count in shape)
+        pairs = zip(self.lengths, halves, strict=True)
+        return reduce(
+            np.multiply.outer, (n / (np.cos(k) ** 2 + (n * np.sin(k)) ** 2) for n, k in pairs)
+        )
+
+    def draw(self, level: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return further noise at the values that were measured."""
+        from scipy.fft import idctn
+
+        noise = rng.normal(size=level.shape)
+        if self.lengths:
+            noise = idctn(noise * np.sqrt(self.spectrum(level.shape)), norm="ortho")
+        noise *= self.sizes(level)
+        return noise
+
+
+def with_growth(noise: FieldNoise, level: np.ndarray, residuals: np.ndarray) -> FieldNoise:
+    """Return the noise with any clear growth of the residuals about a smooth `level`."""
+    index = np.random.default_rng(0).integers(level.size, size=min(level.size, _SAMPLED))
+    index = index[~np.isnan(residuals.flat[index])]
+    level, squares = level.flat[index], residuals.flat[index] ** 2 + 1e-300
+    costs: dict[Growth | None, float] = {None: math.log(squares.mean()) / 2 - _CLEAR_GROWTH}
+    for growth in (growth_at(one, level) for one in GROWTHS):
+        sd = growth.relative_sd(level)
+        costs[growth] = math.log(np.mean(squares / sd**2)) / 2 + np.log(sd).mean()
+    if not (best := min(costs, key=costs.__getitem__)):
+        return noise
+    return noise._replace(
+        growth=best, factor=noise.sd / np.sqrt(np.mean(best.relative_sd(level) ** 2))
+    )
+
+
+def correlated_noise(values: np.ndarray, spread: float) -> FieldNoise | None:
+    """Return the noise of a grid if neighbours share it, from the sill of its variogram.
+
+    High differences of a smooth field grow steeply with their stride. Those of noise level off
+    once the stride is beyond its correlation, and are then a sample of the noise alone, which shows
+    its correlation along the other axes. It must fade along every axis, or it could be the field.
+    """
+    sills = [sill for index in range(values.ndim) if (sill := _sill(values, index))]
+    sd, index, stride, own = min(sills, default=(0.0, 0, 0, 0.0))
+    if not VISIBLE * spread < sd < _LARGEST * spread:
+        return None
+    lengths = [
+        own if other == index else _length(_differences(values, index, stride, other), other)
+        for other in range(values.ndim)
+    ]
+    return FieldNoise(sd, None, tuple(lengths)) if 1 < math.prod(lengths) < math.inf else None
+
+
+def is_exact(values: np.ndarray) -> bool:
+    """Whether most of a grid is free of visible noise."""
+    each = (_differences(values, index, 1, index) for index in range(values.ndim))
+    sizes = (np.median(np.append(np.abs(x[~np.isnan(x)]), 0)) for x in each)
+    return bool(min(sizes) <= VISIBLE * np.nanstd(values))
+
+
+def _differences(values: np.ndarray, index: int, stride: int, also: int) -> np.ndarray:
+    """Return high differences along one axis, of unit gain. Axes but that and `also` are thinned."""
+    others = [k for k in range(values.ndim) if k not in (index, also)]
+    step = math.ceil((values.size / _SAMPLED) ** (1 / len(others))) if others else 1
+    lines = values[tuple(slice(None, None, step if k in others else 1) for k in range(values.ndim))]
+    lines = np.moveaxis(lines, index, 0)
+    for _ in range(_ORDER):
+        lines = lines[stride:] - lines[:-stride]
+    return np.moveaxis(lines, 0, index) / math.sqrt(math.comb(2 * _ORDER, _ORDER))
+
+
+def _sill(values: np.ndarray, index: int) -> tuple[float, int, int, float] | None:
+    """Return the size at which differences along an axis level off, if they do.
+
+    With it come the axis, the stride, and the noise's length. Medians ignore sharp features.
+    """
+    sizes: list[float] = []
+    for k, stride in enumerate(_STRIDES):
+        found = _differences(values, index, stride, index)
+        found = np.abs(found[~np.isnan(found)])
+        if len(found) < _LEAST_DIFFERENCES:
+            break
+        sizes.append(float(np.median(found) / ndtri(0.75)))
+        if k and sizes[k] <= sizes[k - 1] * (stride / _STRIDES[k - 1]) ** _LEVELLED:
+            rising = np.maximum.accumulate(sizes)
+            length = float(np.interp(_REACHED * sizes[k], rising, _STRIDES[: k + 1]))
+            return sizes[k], index, _STRIDES[k - 1], length
+    return None
+
+
+def _length(noise: np.ndarray, index: int) -> float:
+    """Return the sum of the correlations over all lags along an axis; infinite if they persist.
+
+    They come from the signs alone, by the arcsine law.
+    """
+    signs, length = np.sign(np.moveaxis(noise, index, 0)), 1.0
+    for lag in range(1, min(2 * _STRIDES[-1], len(signs) // 4)):
+        agreement = signs[lag:] * signs[:-lag]
+        agreement = agreement[~np.isnan(agreement)]
+        if len(agreement) < _LEAST_DIFFERENCES:
+            return length
+        if (correlation := math.sin(math.pi / 2 * agreement.mean())) < _UNCORRELATED:
+            return length
+        length += 2 * correlation
+    return math.inf

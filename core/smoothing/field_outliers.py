@@ -1,0 +1,83 @@
+"""Values of a field that leap away from their neighbours: dead pixels, spikes, stuck sensors.
+
+This is Hampel's test. A value is held against the median of its neighbours and their spread about
+it. A median follows a front or a peak, so those are no outliers.
+"""
+
+import itertools
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtri
+
+from hode.core.data.field import Axes, Samples
+from hode.core.smoothing.spikes import FALSE_ALARM
+
+_NEIGHBOURS = 48  # in two dimensions a square of 7, of which a dead line or a blob is a small part
+_SAMPLED = 2000  # values, from which the usual leap is estimated
+_AT_ONCE = 100_000  # values, for the memory of their neighbours
+
+Neighbours = Callable[[np.ndarray], np.ndarray]  # from flat indices to (indices, neighbours)
+
+
+def leaps(samples: Samples, axes: Axes, least: float) -> np.ndarray:
+    """Return the mask of the outliers, none of which leaps by less than `least`.
+
+    The grid of `axes` measures the distance between scattered points.
+    """
+    values, found = samples.values, np.zeros(samples.values.shape, bool)
+    around = _nearest(samples, axes) if samples.scattered else _adjacent(values)
+    drawn = np.random.default_rng(0).integers(values.size, size=_SAMPLED)
+    limit = float(-ndtri(FALSE_ALARM / 2 / values.size) / ndtri(0.75))  # times a median's size
+    least = max(least, limit * float(np.nanmedian(np.append(_leap(values, around, drawn)[0], 0))))
+    suspects = np.flatnonzero(~np.isnan(values) if samples.scattered else _jumps(values, least))
+    for start in range(0, len(suspects), _AT_ONCE):
+        index = suspects[start : start + _AT_ONCE]
+        leap, spread = _leap(values, around, index)
+        found.flat[index] = leap > np.maximum(limit * spread, least)
+    return found
+
+
+def _leap(values: np.ndarray, around: Neighbours, index: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return some values' distances from their neighbours' median, and the neighbours' own."""
+    others = around(index)
+    with warnings.catch_warnings(action="ignore"):  # of a value with no neighbour, which gets NaN
+        median = np.nanmedian(others, axis=1)
+        spread = np.nanmedian(np.abs(others - median[:, None]), axis=1)
+    return np.abs(values.flat[index] - median), spread
+
+
+def _jumps(values: np.ndarray, least: float) -> np.ndarray:
+    """Return the cells that may leap by `least`: most differ little from every adjacent one."""
+    found = np.zeros(values.shape, bool)
+    for index in range(values.ndim):
+        steps = np.diff(values, axis=index)
+        steep = np.moveaxis(~(np.abs(steps, out=steps) < least / 2), index, 0)
+        np.moveaxis(found, index, 0)[1:] |= steep
+        np.moveaxis(found, index, 0)[:-1] |= steep
+    return found & ~np.isnan(values)
+
+
+def _adjacent(values: np.ndarray) -> Neighbours:
+    """Return the reader of the nearest cells on a grid. Those beyond its ends are NaN."""
+    reach = int(np.ceil((_NEIGHBOURS + 1) ** (1 / values.ndim) / 2))
+    box = np.array(list(itertools.product(range(-reach, reach + 1), repeat=values.ndim)))
+    distance = np.sum(box**2, axis=1)
+    offsets = box[(distance > 0) & (distance <= np.sort(distance)[_NEIGHBOURS])].T
+
+    def around(index: np.ndarray) -> np.ndarray:
+        cells = np.array(np.unravel_index(index, values.shape))[:, :, None] + offsets[:, None]
+        inside = np.clip(cells, 0, np.array(values.shape)[:, None, None] - 1)
+        return np.where(np.all(cells == inside, axis=0), values[*inside], np.nan)
+
+    return around
+
+
+def _nearest(samples: Samples, axes: Axes) -> Neighbours:
+    """Return the reader of the nearest scattered values."""
+    from scipy.spatial import KDTree
+
+    cells = np.transpose([np.interp(samples.axes[a], x, range(len(x))) for a, x in axes.items()])
+    tree, count = KDTree(cells), min(_NEIGHBOURS + 1, len(cells))
+    return lambda index: samples.values[tree.query(cells[index], count)[1][:, 1:]]
