@@ -4,6 +4,7 @@ The equations are solved here, by Fourier's method and SciPy, and so independent
 """
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ SYSTEMS = {
     "drift": System({"u": "0.05*u_xx - 0.8*u_x"}, (80, 128), 3, 6),
     "burgers": System({"u": "-u*u_x + 0.08*u_xx"}, (100, 192), 3, 3, 0.6),
     "fisher": System({"u": "0.03*u_xx + 0.9*u - 0.9*u**2"}, (80, 128), 4, 6, 0.15, 0.4),
-    "kdv": System({"u": "-u*u_x - 0.04*u_xxx"}, (160, 160), 5, 2, 0.6),
+    "kdv": System({"u": "-u*u_x - 0.04*u_xxx"}, (160, 80), 5, 2, 0.6),
     "wave": System({"u": "u_t", "u_t": "0.5*u_xx - 0.3*u_t"}, (120, 128), 6, 5),
     "varying speed": System({"u": "0.04*u_xx - 0.7*u_x - 0.4*sin(x)*u_x"}, (100, 160), 4),
     "growing diffusion": System({"u": "0.05*t*u_xx - 0.6*u_x"}, (80, 128), 3, 6),
@@ -54,8 +55,10 @@ SYSTEMS = {
 }
 
 
-def solved(system: System, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
+@cache
+def solved(name: str, seed: int) -> tuple[Arrays, Arrays]:
     """Return the axes, and the fields u and any v."""
+    system, rng = SYSTEMS[name], np.random.default_rng(seed)
     count, *shape = system.shape
     space = {axis: 2 * np.pi * np.arange(n) / n for axis, n in zip("xyz", shape, strict=False)}
     times, grids = (
@@ -65,7 +68,7 @@ def solved(system: System, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
     ks = dict(zip(space, np.ix_(*(np.fft.fftfreq(n, 1 / n) for n in shape)), strict=True))
     low = sum(k**2 for k in ks.values())
     start = np.fft.ifftn(
-        np.exp(2j * np.pi * rng.random(shape)) * (0 < low) * (low <= system.waves**2)
+        np.exp(2j * np.pi * rng.random(shape)) * (low > 0) * (low <= system.waves**2)
     ).real
     trees = [parse(text) for text in system.equations.values()]
 
@@ -135,10 +138,14 @@ ON_THE_GRID: dict[str, Callable[[np.ndarray, np.random.Generator, float], np.nda
 FLAWS = (*ON_THE_GRID, "sensors", "moving points")
 
 
-def write(system: System, flaw: str, share: float, seed: int, file: Path) -> dict[str, Any]:
+def write(name: str, flaw: str, share: float, seed: int, file: Path) -> dict[str, Any]:
     """Write a measured field as NPZ, and return its config. Sensors are a third of the cells."""
-    rng = np.random.default_rng(seed)
-    axes, arrays = solved(system, rng)
+    system, rng, (axes, arrays) = (
+        SYSTEMS[name],
+        np.random.default_rng([seed, 1]),
+        solved(name, seed),
+    )
+    arrays = dict(arrays)
     space, data = list(axes)[1:], {"file": str(file), "axes": list(axes)}
     if flaw in ON_THE_GRID:
         arrays = {name: ON_THE_GRID[flaw](u, rng, share) for name, u in arrays.items()}

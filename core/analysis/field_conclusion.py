@@ -79,7 +79,6 @@ def conclude_field(ranking: FieldRanking, reported: System, verdict: Verdict) ->
         weight=weight,
         alternatives=tuple(alternatives),
         conserved=(),
-        ill_posed=not all(map(ranking.scorer.is_well_posed, ranking.winner)) or None,
         scores=Scores(residual=system_error(ranking.winner)),
     )
 

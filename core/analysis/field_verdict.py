@@ -149,7 +149,7 @@ def _doubts(weak: WeakFormScorer, variable: str, ranked: Sequence[ScoredRelation
 
 
 def _size(discovery: Discovery, candidate: ScoredRelation) -> tuple[int, int]:
-    """Return a candidate's number of terms, and that of its functions, coordinates and constants."""
+    """Return a candidate's number of terms, and of functions, coordinates and constants."""
     products, axes = candidate.relation.products, discovery.calculus.axes
     factors = (factor for product in products for factor in product)
     functions = (f for f in factors if not isinstance(f.form, Name) or f.form.name in axes)

@@ -27,14 +27,22 @@ class FieldScenario(NamedTuple):
 
 def resolve_field_scenario(fitted: Study, document: Document) -> FieldScenario:
     """Return the scenario of a document, for a fitted study of a field."""
-    section, config, discovery = validate(document, ScenarioSection), fitted.config, fitted.discovery
+    section, config, discovery = (
+        validate(document, ScenarioSection),
+        fitted.config,
+        fitted.discovery,
+    )
     assert discovery is not None
     for key in ("parameters", "doses"):
         if getattr(section, key):
-            raise document.error((key,), "this is for ODEs; a field takes initial, data and boundary")
+            raise document.error(
+                (key,), "this is for ODEs; a field takes initial, data and boundary"
+            )
     keys = {name: value for name, value in section.data if value is not None}
     if keys and not section.data.file:
-        raise document.error(("data", "file"), "a field's scenario needs this key beside the others")
+        raise document.error(
+            ("data", "file"), "a field's scenario needs this key beside the others"
+        )
     scope, space, initial = Scope(document), config.data.space, {}
     scope.kinds |= dict.fromkeys(space, "a coordinate") | dict.fromkeys(discovery.states, "a state")
     for state, text in section.initial.items():
@@ -44,7 +52,9 @@ def resolve_field_scenario(fitted: Study, document: Document) -> FieldScenario:
         rule = "an initial field is a formula in the coordinates"
         initial[state] = scope.restricted(("initial", state), text, space, rule)
     edges = {
-        **stated_edges(fitted.document, ("extrapolate", "boundary"), config.extrapolate.boundary, space),
+        **stated_edges(
+            fitted.document, ("extrapolate", "boundary"), config.extrapolate.boundary, space
+        ),
         **stated_edges(document, ("boundary",), section.boundary, space),
     }
     paths = locate(document, ("data", "file"), document.path.parent, section.data.file)

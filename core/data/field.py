@@ -27,6 +27,12 @@ class Samples(NamedTuple):
             return self.axes
         return dict(zip(self.axes, np.ix_(*self.axes.values()), strict=True))
 
+    def as_points(self) -> "Samples":
+        """Return the values that were measured, as scattered ones."""
+        known = ~np.isnan(self.values)
+        places = {a: np.broadcast_to(x, known.shape)[known] for a, x in self.places.items()}
+        return Samples(places, self.values[known], scattered=True)
+
     def between(self, first: float, last: float) -> "Samples":
         """Return the samples of a span of time, with its ends."""
         if TIME not in self.axes:

@@ -1,7 +1,7 @@
 """The fields that a prediction starts from, and the times that it is for."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from hode.core.errors import InputError
 from hode.core.expression.evaluate import evaluate
 from hode.core.model.system import TIME
 
-MOST_ROWS = 2_000_000  # of a predicted field's table, which then has some 200 MB
+_MOST_ROWS = 1_000_000  # of a predicted field's table, which then has some 100 MB
 
 
 class FieldPlan(NamedTuple):
@@ -64,7 +64,7 @@ def _of_file(scenario: FieldScenario, fitted: FieldDataset, measured: Measured) 
     times = first.measured_along(TIME) if TIME in first.axes else fitted.whole.times[:1]
     if clock.timing.origin and fitted.timing.origin:  # both count from their own first date
         shift = Clock(scenario.study, fitted.timing).elapsed(clock.timing.origin)
-        times, samples = times + shift, dict(_shifted(samples.items(), shift))
+        times, samples = times + shift, {n: _shifted(one, shift) for n, one in samples.items()}
     if len(times) >= LEAST_POINTS:
         require_points(scenario.study, samples, "")
         return _plan(scenario, fitted, name, field_of(samples), float(times[-1]))
@@ -76,10 +76,11 @@ def _of_file(scenario: FieldScenario, fitted: FieldDataset, measured: Measured) 
     return _plan(scenario, fitted, name, Field(axes, arrays, still.off_grid), None)
 
 
-def _shifted(each: Iterator[tuple[str, Samples]], shift: float) -> Iterator[tuple[str, Samples]]:
-    """Yield samples at later times."""
-    for name, one in each:
-        yield name, one._replace(axes={a: x + shift * (a == TIME) for a, x in one.axes.items()})
+def _shifted(samples: Samples, shift: float) -> Samples:
+    """Return samples at later times."""
+    return samples._replace(
+        axes={a: x + shift if a == TIME else x for a, x in samples.axes.items()}
+    )
 
 
 def _snapshot(samples: Samples, time: float) -> Samples:
@@ -104,7 +105,7 @@ def _plan(
         raise error(("time", "start"), f"the field begins at t = {origin:g}")
     if stop <= start:
         raise error(("time", "stop"), f"it must lie after the start, {start:g}")
-    most = max(MOST_ROWS // math.prod(field.shape[1:]), 2)
+    most = max(_MOST_ROWS // math.prod(field.shape[1:]), 2)
     usual = float(np.median(np.diff((fitted.whole if until is None else field).times)))
     step = asked.step or usual * math.ceil((stop - start) / usual / (most - 1) - ROUNDING)
     if (count := int((stop - start) / step * (1 + ROUNDING)) + 1) > most:

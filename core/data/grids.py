@@ -40,10 +40,10 @@ def from_files(study: Study, contents: Contents) -> tuple[FieldDataset, ...]:
     found = []
     for name, clock, samples, lines in measured_in(study, contents):
         within = f" in experiment {name}" if name else ""
-        _require_points(study, samples, within)
+        require_points(study, samples, within)
         fields = split(clock, field_of(samples), within)
         train = fields.train
-        _require_points(study, {one: train.samples(one) for one in train.names}, within)
+        require_points(study, {one: train.samples(one) for one in train.names}, within)
         found.append(replace(fields, name=name, lines=lines))
     if len({one.train.steady for one in found}) > 1:
         raise study.document.error(("data", "time"), "only some of the files have times")
@@ -92,7 +92,7 @@ def split(clock: Clock, field: Field, within: str = "") -> FieldDataset:
     return FieldDataset(train, whole, float(until), clock.timing)
 
 
-def _require_points(study: Study, samples: Mapping[str, Samples], within: str) -> None:
+def require_points(study: Study, samples: Mapping[str, Samples], within: str) -> None:
     """Check that each variable was measured at enough places along each of its axes."""
     for name, one in samples.items():
         for axis in one.axes:

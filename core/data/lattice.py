@@ -73,11 +73,8 @@ def _is_erratic(points: np.ndarray) -> bool:
 def _unless_erratic(samples: Samples) -> Samples:
     """Return the samples, as scattered ones if they are sensors at arbitrary places on a line."""
     space = [x for axis, x in samples.axes.items() if axis != TIME]
-    if samples.scattered or len(space) != 1 or not _is_erratic(space[0]):
-        return samples
-    known = ~np.isnan(samples.values)
-    places = {a: np.broadcast_to(x, known.shape)[known] for a, x in samples.places.items()}
-    return Samples(places, samples.values[known], scattered=True)
+    erratic = not samples.scattered and len(space) == 1 and _is_erratic(space[0])
+    return samples.as_points() if erratic else samples
 
 
 def _grid_through(samples: Samples) -> Axes:

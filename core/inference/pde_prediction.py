@@ -50,9 +50,13 @@ def variations_of(discovery: Discovery, findings: Findings) -> Variations:
     fitted = {x.name: x.value for law in laws.values() for t in law for x in (t, *t.constants)}
     names = findings.covariances.names
     matrix = np.reshape(findings.covariances.matrix, (len(names), len(names)))
-    sizes = np.sqrt(np.diag(matrix)) + 1e-300 ** 0.5
+    sizes = np.sqrt(np.diag(matrix)) + 1e-300**0.5
     variances, directions = np.linalg.eigh(matrix / np.outer(sizes, sizes))
-    moves = (_REACH * sizes * np.sqrt(v) * d for v, d in zip(variances, directions.T, strict=True) if v > 1e-9)
+    moves = (
+        _REACH * sizes * np.sqrt(v) * d
+        for v, d in zip(variances, directions.T, strict=True)
+        if v > 1e-9
+    )
     forms = {
         rate: total(call("*", Name(str(t.name)), t.form or t.term) for t in law)
         for rate, law in laws.items()

@@ -94,6 +94,7 @@ def _report_pdes(discovery: Discovery, ranking: FieldRanking, runs: Sequence[Evo
     return conclude_field(ranking, ranking.winner, ranking.verdict).updated(
         **describe_front(discovery, ranking.winner, front, runs),
         **field_coefficients(ranking),
+        ill_posed=not all(map(ranking.scorer.is_well_posed, ranking.winner)) or None,
         error_measure="residual on held-out parts",
     )
 

@@ -31,7 +31,6 @@ from hode.core.laws.relations import System
 from hode.core.laws.terms import Candidate, Term, all_terms, spell
 from hode.core.laws.tokens import shape_of
 from hode.core.propose.proposal import Proposal
-from hode.core.search.cross_validation import ScoredRelation
 from hode.core.search.misfit import Diagnosis, patterns_in
 from hode.core.search.ranking import Ranking
 from hode.core.solvers.tape import assemble, weight_capacity

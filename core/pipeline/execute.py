@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -19,7 +20,11 @@ from hode.core.pipeline.inputs import FieldInputs, Request, Source, TableInputs,
 from hode.core.pipeline.outputs import Outputs, publish
 from hode.core.pipeline.processes import made_with, scheduler
 from hode.core.pipeline.renderer import helpers_for, start_renderer
-from hode.core.pipeline.scenario_inputs import read_scenario_inputs
+from hode.core.pipeline.scenario_inputs import (
+    FieldScenarioInputs,
+    ScenarioInputs,
+    read_scenario_inputs,
+)
 from hode.core.pipeline.sweep_plan import plan_cells
 from hode.core.report.figures.style import Plot
 from hode.core.store.files import to_json
@@ -70,19 +75,24 @@ def execute(command: Command, request: Request, options: Options, reporter: Repo
 def predict(source: StoredRun, request: Request, options: Options, reporter: Reporter) -> Finished:
     """Solve the equations of a finished run in a scenario."""
     asked = read_scenario_inputs(source, request)
-
-    def compute(executor: Executor) -> Outputs:
-        from hode.core.pipeline.prediction import prediction_outputs
-
-        return prediction_outputs(asked, executor)
-
+    compute = partial(_predicted, asked)
     return _in_new_run(_Call("predict", asked.fitted, asked.files, compute), options, reporter)
+
+
+def _predicted(asked: ScenarioInputs | FieldScenarioInputs, executor: Executor) -> Outputs:
+    """Return the outputs of a prediction."""
+    if isinstance(asked, FieldScenarioInputs):
+        from hode.core.pipeline.field_prediction import field_prediction_outputs
+
+        return field_prediction_outputs(asked, executor)
+    from hode.core.pipeline.prediction import prediction_outputs
+
+    return prediction_outputs(asked, executor)
 
 
 def plots_of(run: StoredRun, reporter: Reporter) -> list[Plot]:
     """Return the figures of a finished fit or prediction, ready to draw. Nothing is written."""
     from hode.core.pipeline.commands import outputs_again
-    from hode.core.pipeline.prediction import prediction_outputs
     from hode.core.pipeline.setup import prepare_process
 
     prepare_process(write_cache=False)
@@ -90,7 +100,7 @@ def plots_of(run: StoredRun, reporter: Reporter) -> list[Plot]:
     if isinstance(findings := run.findings(), Findings):
         return list(outputs_again(run, findings, executor).plots)
     asked = read_scenario_inputs(run.source(), Request.of_prediction(run))
-    return list(prediction_outputs(asked, executor).plots)
+    return list(_predicted(asked, executor).plots)
 
 
 class _Call(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from hode.core.config.discovery import Edge
 from hode.core.config.resolve_discovery import stated_edges
+from hode.core.data.clock import ROUNDING
 from hode.core.data.field import Field
 from hode.core.data.field_scenario import FieldPlan
 from hode.core.expression.tree import names
@@ -49,7 +50,8 @@ def field_prediction_outputs(asked: FieldScenarioInputs, executor: Executor) -> 
         notes.append("The run has no errors for its coefficients, so there are no bands.")
     edges, obstacle, assumed = _as_fitted(asked, equations, executor)
     for plan in asked.plans:
-        domain = _domain(asked, plan, equations, edges, obstacle, executor)
+        domain = _domain(asked, plan, edges, obstacle, executor)
+        plan = _within_the_data(asked, plan, domain.needs(equations))
         solved.append(predict_field(domain, plan, equations, variations, executor))
     notes += [*assumed, *_beyond_the_data(asked, equations, solved)]
     labelled = {plan.name: one[:3] for plan, one in zip(asked.plans, solved, strict=True)}
@@ -85,7 +87,9 @@ def _as_fitted(
     study, fields, stated = asked.fitted.study, asked.fitted.fields[0], asked.scenario.edges
     assert study.discovery is not None
     key, train = ("extrapolate", "boundary"), filtered(study, fields.train, executor)
-    of_config = stated_edges(study.document, key, study.config.extrapolate.boundary, train.field.space)
+    of_config = stated_edges(
+        study.document, key, study.config.extrapolate.boundary, train.field.space
+    )
     fit = partial(fitting_domain, study.discovery, equations, train, fields.train.times)
     [(domain, _)] = executor("Solving", fit, [of_config])
     edges, notes = domain.edges | dict(stated), []
@@ -94,7 +98,9 @@ def _as_fitted(
         walls, follows = likeliest_walls(domain, equations, fields.train.times, unknown)
         listed = " and ".join(f"{kind} in {axis}" for axis, kind in walls.items())
         how = "which reproduces" if follows else "although no such walls reproduce"
-        notes.append(f"The edges are taken as {listed}, {how} the fitted data. Set boundary otherwise.")
+        notes.append(
+            f"The edges are taken as {listed}, {how} the fitted data. Set boundary otherwise."
+        )
         edges |= walls
     return edges, domain.obstacle is not None, notes
 
@@ -102,7 +108,6 @@ def _as_fitted(
 def _domain(
     asked: FieldScenarioInputs,
     plan: FieldPlan,
-    equations: Equations,
     edges: dict[str, Edge],
     has_obstacle: bool,
     executor: Executor,
@@ -112,16 +117,24 @@ def _domain(
     assert study.discovery is not None
     field = filtered(study, plan.field, executor)
     obstacle = field.never_measured if has_obstacle and field.never_measured.any() else None
-    domain, known = PdeDomain(study.discovery, field, edges, obstacle), plan.field.times
+    domain = PdeDomain(study.discovery, field, edges, obstacle)
     if not plan.is_record and (rims := " and ".join(domain.needs({}))):
         cause = f"a new initial field needs measurements of {rims}, from a file of its own times"
         raise error(("initial",) if plan.initial else ("data", "file"), cause)
-    margin = 1e-6 * np.ptp(known)
-    within = known[0] - margin <= plan.origin and plan.times[-1] <= known[-1] + margin
-    if not within and (needs := " and ".join(domain.needs(equations))):
-        cause = f"it needs measurements of {needs}, which run from t = {known[0]:g} to {known[-1]:g}"
-        raise error(("time", "stop"), cause)
     return domain
+
+
+def _within_the_data(asked: FieldScenarioInputs, plan: FieldPlan, needs: list[str]) -> FieldPlan:
+    """Return a plan that ends with the measurements that it `needs`, unless it states its end."""
+    first, last = plan.field.times[[0, -1]]
+    margin = ROUNDING * (last - first)
+    times = plan.times[plan.times <= last + margin] if needs else plan.times
+    cut = len(times) < len(plan.times) and (asked.scenario.section.time.stop or len(times) < 2)
+    if cut or (needs and plan.origin < first - margin):
+        cause = f"it needs measurements of {' and '.join(needs)}"
+        cause += f", and those run from t = {first:g} to {last:g}"
+        raise asked.scenario.study.document.error(("time",), cause)
+    return plan._replace(times=times)
 
 
 def _beyond_the_data(

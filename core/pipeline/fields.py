@@ -19,6 +19,7 @@ from hode.core.pipeline.executor import Executor
 from hode.core.pipeline.fit_outputs import files_of_equations
 from hode.core.pipeline.inputs import FieldInputs
 from hode.core.pipeline.outputs import File, Outputs
+from hode.core.pipeline.scenario_inputs import unsolvable
 from hode.core.pipeline.simulation import simulated_field
 from hode.core.report import scores
 from hode.core.report.axis_labels import AxisLabels
@@ -29,7 +30,7 @@ from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.solvers.method_of_lines import TOO_STIFF
 from hode.core.store.manifest import SIMULATED_FIELD
 
-_DRAWN = 3  # experiments, unless the config names them
+DRAWN = 3  # experiments, unless the config names them
 
 
 def in_field(command: str, inputs: FieldInputs, executor: Executor) -> Outputs:
@@ -84,7 +85,7 @@ def field_outputs(
     assert study.discovery is not None
     labels, named = AxisLabels.of(study, fields[0].timing), study.config.figures.experiments
     drawn = [k for k, one in enumerate(fields) if {one.name, "all"} & {*named}]
-    drawn = drawn or list(range(len(fields))[:_DRAWN])
+    drawn = drawn or list(range(len(fields))[:DRAWN])
     plots = [figures.of_data(fields[k], study.discovery.variables, labels, k) for k in drawn]
     plots.append(front.plot(findings))
     solved: list[PdeForecast] = []
@@ -97,17 +98,6 @@ def field_outputs(
         for k in drawn:
             plots += figures.of_forecast(fields[k], solved[k].field, solved[k].misses, labels, k)
     return Outputs(findings, plots, _files(findings, solved))
-
-
-def unsolvable(findings: Findings, field: Field) -> str | None:
-    """Return why the equations of a field cannot be solved forward in time, if they cannot."""
-    if findings.implicit_equations:
-        return "the field has no time" if field.steady else "an equation is implicit"
-    return (
-        "an equation is ill posed forward in time"
-        if findings.ill_posed and findings.refitted
-        else None
-    )
 
 
 def _forecast(

@@ -30,6 +30,7 @@ from hode.core.report import tables
 from hode.core.report.axis_labels import AxisLabels
 from hode.core.report.figures import prediction as figures
 from hode.core.report.text_tables import weight_text
+from hode.core.report.wording import verdict_caveats
 from hode.core.store.manifest import EQUATIONS, PREDICTION, SCENARIO
 
 _STEPS = (200, 2000)  # the fewest and the most for a curve, where the scenario gives no step
@@ -169,16 +170,7 @@ def _around(central: Trajectory, bands: Bands) -> Bands:
 def _notes(asked: ScenarioInputs, system: FittedSystem) -> Iterator[str]:
     """Say what the bands do and do not cover."""
     findings, place = asked.findings, asked.scenario.section.alternative
-    if findings.verdict == "poor-fit":
-        yield (
-            "The verdict is poor-fit: the equations do not explain their own data, and the bands "
-            "do not allow for that."
-        )
-    if findings.verdict == "approximate":
-        yield (
-            "The verdict is approximate: the equations are not the whole truth, and may miss by "
-            "more than their bands, above all under new conditions."
-        )
+    yield from verdict_caveats(findings)
     if place:
         weight = weight_text(findings.alternatives[place - 1].weight)
         yield f"Alternative {place} holds {weight} of the weight. The bands take it to be true."

@@ -90,7 +90,7 @@ class WeakRows:
         draws: Sequence[Sequence[Field]],
         orders: Mapping[str, int],
     ) -> None:
-        """`draws` are each field with further errors, and `orders` those of its variables in time."""
+        """`draws` are each field with further errors, and `orders` are those in time."""
         self.forms = forms
         each = [_weights(*one, orders) for one in zip(forms, fields, draws, strict=True)]
         weights = np.concatenate([own for own, _ in each])

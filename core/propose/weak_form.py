@@ -129,7 +129,7 @@ class WeakForm:
 
 
 def _applied(matrix: np.ndarray, values: np.ndarray, index: int) -> np.ndarray:
-    """Return a matrix applied along an axis, which has length 1 if the values do not vary along it."""
+    """Return a matrix applied along an axis, of length 1 if the values are constant on it."""
     return along(
         matrix.sum(axis=1, keepdims=True) if values.shape[index] == 1 else matrix, values, index
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hode.core.analysis.bands import Bands
+from hode.core.data.field import Field
 from hode.core.data.numbers import to_number
 from hode.core.data.points import Points
 from hode.core.data.trajectory import LawCurve, Trajectory
@@ -70,6 +71,23 @@ def prediction(
         if own:
             columns[_unused(f"{name}_individual", central.series)] = own.series[name].tolist()
     return _write(list(columns), zip(*columns.values(), strict=True))
+
+
+def field_prediction(solved: Mapping[str, Sequence[Field]]) -> str:
+    """Return `prediction.csv` from each experiment's field and the edges of its band."""
+    rows: list[list[Any]] = []
+    for label, (central, *sides) in solved.items():
+        places = np.meshgrid(*central.axes.values(), indexing="ij")
+        columns = dict(zip(central.axes, places, strict=True))
+        for name, values in central.arrays.items():
+            columns[name] = values
+            for suffix, side in zip(("lower", "upper"), sides, strict=True):
+                columns[_unused(f"{name}_{suffix}", central.arrays)] = side.arrays[name]
+        named = [as_cell(label)] if len(solved) > 1 else []
+        numbers = np.column_stack([x.ravel() for x in columns.values()]).tolist()
+        rows += ([time, *named, *others] for time, *others in numbers)
+    header = [_unused("experiment", columns)] if len(solved) > 1 else []
+    return _write([TIME, *header, *list(columns)[1:]], rows)
 
 
 def laws(curves: Sequence[LawCurve]) -> str:

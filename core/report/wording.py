@@ -111,6 +111,20 @@ def _on_recovery(truth: TruthComparison) -> Iterator[str]:
         yield f"The equations have the true terms, with relative errors up to {error:.2g}."
 
 
+def verdict_caveats(findings: Findings) -> Iterator[str]:
+    """Yield what the verdict of a fit means for a prediction from it."""
+    if findings.verdict == "poor-fit":
+        yield (
+            "The verdict is poor-fit: the equations do not explain their own data, and the bands "
+            "do not allow for that."
+        )
+    if findings.verdict == "approximate":
+        yield (
+            "The verdict is approximate: the equations are not the whole truth, and may miss by "
+            "more than their bands, above all under new conditions."
+        )
+
+
 def prediction_remarks(findings: PredictionFindings) -> Iterator[str]:
     """Yield all that limits the trust in a prediction."""
     if findings.diverged:

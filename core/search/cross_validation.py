@@ -99,7 +99,7 @@ class CrossValidation:
         self._offer(lead, self._tuned(lead, terms))
 
     def improve(self, leads: Sequence[Product], ranked: Callable[[], Ranked]) -> bool:
-        """Let coefficients vary, tune the leaders' constants, regress with the new terms, and prune.
+        """Let coefficients vary, tune the leaders, regress with the new terms, and prune.
 
         Return whether there were new terms. `ranked` gives the current order of the candidates.
         """

@@ -15,7 +15,7 @@ from hode.core.laws.known_terms import known_law
 from hode.core.laws.posedness import is_well_posed
 from hode.core.laws.relations import Relation, System
 from hode.core.laws.terms import Law, Term, expression
-from hode.core.laws.tokens import Product, Tokens, named
+from hode.core.laws.tokens import Tokens, named
 from hode.core.propose.token_values import TokenValues, sampled
 from hode.core.propose.weak_columns import WeakRows
 from hode.core.search.cross_validation import CrossValidation, ScoredRelation

@@ -1,4 +1,4 @@
-"""The noise of a field: its size, its growth with the value, and its correlation along each axis."""
+"""The noise of a field: its size, its growth with the value, and its correlation."""
 
 import math
 from functools import reduce
@@ -98,7 +98,7 @@ def is_exact(values: np.ndarray) -> bool:
 
 
 def _differences(values: np.ndarray, index: int, stride: int, also: int) -> np.ndarray:
-    """Return high differences along one axis, of unit gain. Axes but that and `also` are thinned."""
+    """Return high differences along one axis, of unit gain. Other axes but `also` are thinned."""
     others = [k for k in range(values.ndim) if k not in (index, also)]
     step = math.ceil((values.size / _SAMPLED) ** (1 / len(others))) if others else 1
     lines = values[tuple(slice(None, None, step if k in others else 1) for k in range(values.ndim))]

@@ -12,17 +12,22 @@ import numpy as np
 from scipy.special import ndtri
 
 from hode.core.data.field import Axes, Samples
+from hode.core.model.system import TIME
 from hode.core.smoothing.spikes import FALSE_ALARM
 
 _NEIGHBOURS = 48  # in two dimensions a square of 7, of which a dead line or a blob is a small part
 _SAMPLED = 2000  # values, from which the usual leap is estimated
+_STUCK = 0.2  # of its times: a pixel that leaps so often is wrong at the others too, if by less
+_LEAST_STUCK = 3  # times
 _AT_ONCE = 100_000  # values, for the memory of their neighbours
 
 Neighbours = Callable[[np.ndarray], np.ndarray]  # from flat indices to (indices, neighbours)
 
 
-def leaps(samples: Samples, axes: Axes, least: float) -> np.ndarray:
-    """Return the mask of the outliers, none of which leaps by less than `least`.
+def leaps(
+    samples: Samples, axes: Axes, least: float, among: np.ndarray | bool = True
+) -> np.ndarray:
+    """Return the mask of the outliers `among` some values. None leaps by less than `least`.
 
     The grid of `axes` measures the distance between scattered points.
     """
@@ -31,11 +36,16 @@ def leaps(samples: Samples, axes: Axes, least: float) -> np.ndarray:
     drawn = np.random.default_rng(0).integers(values.size, size=_SAMPLED)
     limit = float(-ndtri(FALSE_ALARM / 2 / values.size) / ndtri(0.75))  # times a median's size
     least = max(least, limit * float(np.nanmedian(np.append(_leap(values, around, drawn)[0], 0))))
-    suspects = np.flatnonzero(~np.isnan(values) if samples.scattered else _jumps(values, least))
+    suspects = np.flatnonzero(
+        among & ~np.isnan(values) & (samples.scattered or _jumps(values, least))
+    )
     for start in range(0, len(suspects), _AT_ONCE):
         index = suspects[start : start + _AT_ONCE]
         leap, spread = _leap(values, around, index)
         found.flat[index] = leap > np.maximum(limit * spread, least)
+    if TIME in samples.axes and values.ndim > 1:
+        known = ~np.isnan(values)
+        found |= known & (found.sum(axis=0) > np.maximum(_STUCK * known.sum(axis=0), _LEAST_STUCK))
     return found
 
 
@@ -56,7 +66,7 @@ def _jumps(values: np.ndarray, least: float) -> np.ndarray:
         steep = np.moveaxis(~(np.abs(steps, out=steps) < least / 2), index, 0)
         np.moveaxis(found, index, 0)[1:] |= steep
         np.moveaxis(found, index, 0)[:-1] |= steep
-    return found & ~np.isnan(values)
+    return found
 
 
 def _adjacent(values: np.ndarray) -> Neighbours:

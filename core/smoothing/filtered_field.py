@@ -25,8 +25,10 @@ _LEAST_LEAP = 0.01  # of the spread: a smaller outlier does no harm
 _SPARSE = 0.5  # of the typical density of measurements, as it is at the rim of a wide gap
 _EXTREME = 0.05  # of the values at each end, which may all be outliers
 _SAMPLED = 20_000  # values, that give the spread
-_PASSES = 3  # of judging the outliers on the residuals
-_SETTLED = 0.02  # of the outliers: a change that calls for no further pass
+_PASSES = 4  # of judging the outliers on the residuals
+_SETTLED = (
+    0.02  # of the outliers, and of the noise's variance: a change that calls for no further pass
+)
 
 
 class FilteredVariable:
@@ -42,15 +44,13 @@ class FilteredVariable:
         self._gridding: Gridding | None = None
         self.outliers = np.zeros(0, int)  # flat indices
         self.spread = _spread(measured.values)
-        found = leaps(measured, axes, _LEAST_LEAP * self.spread) if robust else False
-        for _ in range(_PASSES):
+        self._set_aside(leaps(measured, axes, _LEAST_LEAP * self.spread) if robust else False)
+        completed, smooth = self._fit()
+        for _ in range(_PASSES if robust else 0):
+            if (found := self._judged()) is None:
+                break
             self._set_aside(found)
             completed, smooth = self._fit()
-            if not robust:
-                break
-            found = self._judged()
-            if len(np.setxor1d(np.flatnonzero(found), self.outliers)) <= _SETTLED * found.sum():
-                break
         self.completed, self.smooth = self._on_grid(completed), self._on_grid(smooth)
 
     @property
@@ -129,16 +129,20 @@ class FilteredVariable:
             self.noise = with_growth(self.noise, self._level, values - self._level)
         return completed, smooth
 
-    def _judged(self) -> np.ndarray:
-        """Return the mask of the outliers among the residuals, which may take some back."""
-        residuals = self.measured.values - self._level
-        large = np.abs(residuals) > _LEAST_LEAP * self.spread
-        if not large.any():
-            return large
+    def _judged(self) -> np.ndarray | None:
+        """Return the mask of the outliers among the residuals, or None if that changes little."""
+        residuals, least = self.measured.values - self._level, _LEAST_LEAP * self.spread
+        found = np.abs(residuals) > least
         if self.noise.growth:
             residuals *= self.noise.sd / self.noise.sizes(self._level)
-        least = 0.0 if self.noise.growth else _LEAST_LEAP * self.spread
-        return large & leaps(self.measured._replace(values=residuals), self._axes, least)
+        if found.any():
+            scaled = self.measured._replace(values=residuals)
+            found = leaps(scaled, self._axes, 0.0 if self.noise.growth else least, among=found)
+        now = np.flatnonzero(found)
+        added, taken_back = np.setdiff1d(now, self.outliers), np.setdiff1d(self.outliers, now)
+        harm = np.sum(residuals.flat[added] ** 2) > _SETTLED * self.count * self.noise.sd**2
+        few = len(added) + len(taken_back) <= _SETTLED * len(now)
+        return None if few and not harm else found
 
     def _on_grid(self, values: np.ndarray) -> np.ndarray:
         """Return values on the variable's own grid at the points of the field's."""

@@ -23,6 +23,7 @@ _ORDER = 4  # of the penalised differences, which is that of the usual highest d
 _RATIOS = 10.0 ** -np.arange(1, 13)  # of the noise's variance to the field's, tried in turn
 _FIRST_RATIOS = (0.01, 0.01)  # of fits that only find the wavenumbers
 _HELD_OUT = 0.1  # of the measurements
+_OVERFIT = 0.85  # times the held-out variance: a closer fit has begun to follow the noise
 _BETTER = 0.9  # times: what a lower ratio must do to the held-out variance to be worth another
 _LONGEST_EXACT = 1500  # points of an axis whose modes are computed; a longer one takes cosines
 _STEPS = (15, 200)  # of conjugate gradients: the fewest that are allowed, and the most
@@ -153,7 +154,8 @@ class Gridding:
             self._path.append(penalty.astype(np.float32))
             squares = (values - self.at_samples(fitted)) ** 2
             variance = float(squares[held].mean() if held.any() else squares[trained].mean())
-            idle = 0 if variance < _BETTER * least else idle + 1
+            overfits = squares[trained].mean() < _OVERFIT * variance
+            idle = 0 if variance < _BETTER * least else idle + overfits
             if variance < least:
                 least, best, length = variance, modes, len(self._path)
                 noise = float(variance * squares[trained].mean()) ** 0.25
@@ -163,10 +165,11 @@ class Gridding:
         return best, noise
 
     def _wavenumber(self, fitted: np.ndarray, index: int) -> float:
-        """Return the RMS wavenumber along an axis in radians per cell, where there are data."""
-        slope = np.average(np.gradient(fitted, axis=index) ** 2, weights=self.density)
+        """Return the typical wavenumber along an axis in radians per cell, where there are data."""
+        inner = self.density.take(range(1, self._shape[index] - 1), index)
+        curvature = np.average(np.diff(fitted, 2, axis=index) ** 2, weights=inner)
         size = np.average(fitted**2, weights=self.density)
-        return max(math.sqrt(slope / size) if size else 0.0, 1 / self._shape[index])
+        return max((curvature / size) ** 0.25 if size else 0.0, 1 / self._shape[index])
 
     def _solve(
         self, values: np.ndarray, used: np.ndarray, penalty: np.ndarray, start: np.ndarray

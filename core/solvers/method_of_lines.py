@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.integrate import RK45, Radau
-
 from scipy.ndimage import maximum_filter1d
 
 from hode.core.config.calculus import DerivativeNames

@@ -120,7 +120,7 @@ class DiscoverSection(Section):
         "`{variable: right-hand sides of your own}`, to rank with the rest", {}
     )
     known: dict[str, Formula] = key(
-        "`{variable: terms}` that a field's equation is known to hold. Undeclared names are fitted.",
+        "`{variable: terms}` that a field's equation surely holds. Undeclared names are fitted.",
         {},
     )
     noise: Noise | None = key(NOISE_HELP, None)
