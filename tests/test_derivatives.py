@@ -10,6 +10,7 @@ from hode.core.data.field import Field
 from hode.core.laws.tokens import named
 from hode.core.propose import weak_form
 from hode.core.propose.token_values import TokenValues
+from hode.core.propose.weak_columns import WeakColumns
 from hode.core.propose.weak_form import WeakForm
 from hode.core.smoothing.filters import field_noise_estimate, smoothed
 from hode.core.smoothing.splines import smooth_curve
@@ -58,7 +59,7 @@ def test_a_measured_derivative_is_taken_as_it_is():
         field_of(WAVE, u_x=WAVE + 7),
     )
     form = WeakForm({axis: weak_form.TestFunctions(x, 2, 3, 5) for axis, x in field.axes.items()})
-    assert form.column(TokenValues(discovery, field), named("u_x")) == pytest.approx(
+    assert WeakColumns(form, TokenValues(discovery, field))(named("u_x")) == pytest.approx(
         form.average(WAVE + 7)
     )
 
@@ -85,8 +86,15 @@ def test_moving_a_derivative_onto_the_bump_changes_nothing():
     form = WeakForm(
         {"t": weak_form.TestFunctions(T, 1, 3, 5), "x": weak_form.TestFunctions(X, 4, 3, 5)}
     )
-    for names, values in [(("u", "u", "u_x"), WAVE**2 * SLOPE), (("u", "u_xx"), -4 * WAVE**2)]:
-        assert form.column(signals, named(*names)) == pytest.approx(form.average(values), abs=1e-6)
+    for names, values in [
+        (("u", "u", "u_x"), WAVE**2 * SLOPE),
+        (("u", "u_xx"), -4 * WAVE**2),
+        (("x", "x", "u_xxx"), -4 * X**2 * SLOPE),
+        (("t", "u", "u_x"), T[:, None] * WAVE * SLOPE),
+        (("t", "x", "u_xx"), -4 * T[:, None] * X * WAVE),
+    ]:
+        column = WeakColumns(form, signals)(named(*names))
+        assert column == pytest.approx(form.average(values), abs=1e-6 * np.abs(values).max())
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ WRITERS = {
 @pytest.mark.parametrize("file", WRITERS)
 def test_every_format_gives_the_same_field(tmp_path, file):
     WRITERS[file](tmp_path / file)
-    field = read(tmp_path, file).fields.train
+    field = read(tmp_path, file).fields[0].train
     assert list(field.axes) == ["t", "x", "y"]
     assert np.concatenate([*field.axes.values()]) == pytest.approx(np.concatenate([T, X, Y]))
     assert field.arrays["u"] == pytest.approx(U)
@@ -78,19 +78,19 @@ def test_equally_long_axes_must_be_named_unless_the_file_names_them(tmp_path):
     np.savez(tmp_path / "a.npz", t=T, x=X, y=Y[:14], u=square.transpose(2, 1, 0))
     with pytest.raises(InputError, match=r"data.axes: u has the shape \(14, 14, 13\)"):
         read(tmp_path, "a.npz")
-    fields = read(tmp_path, "a.npz", "space: [x, y], axes: [y, x, t]").fields
+    fields = read(tmp_path, "a.npz", "space: [x, y], axes: [y, x, t]").fields[0]
     assert fields.train.arrays["u"] == pytest.approx(square)
     with pytest.raises(InputError, match=r"data\.axes: it does not suit u"):
         read(tmp_path, "a.npz", "space: [x, y], axes: [t, x, y]")
     netcdf(tmp_path / "a.nc", y=Y[:14], u=square)
-    assert read(tmp_path, "a.nc").fields.train.arrays["u"] == pytest.approx(square)
+    assert read(tmp_path, "a.nc").fields[0].train.arrays["u"] == pytest.approx(square)
 
 
 def test_even_times_renamed_arrays_a_static_external_and_a_window(tmp_path):
     t = np.arange(20.0)
     np.savez(tmp_path / "a.npz", lon=X, sol=X[:, None] + t, k=X**2)
     data = "space: x, time: {step: 2}, columns: {u: sol, x: lon}, train: [2, 30]"
-    fields = read(tmp_path, "a.npz", data, "external: k").fields
+    fields = read(tmp_path, "a.npz", data, "external: k").fields[0]
     assert fields.train.times.tolist() == list(range(2, 31, 2))
     assert fields.until == fields.whole.times[-1] == 38
     assert fields.train.arrays["u"][0] == pytest.approx(X + 1)
@@ -103,9 +103,9 @@ def test_a_field_without_times_is_steady(tmp_path):
     np.savetxt(tmp_path / "a.csv", cells, delimiter=",", header="x,y,u", comments="")
     for file in ("a.npz", "a.csv"):
         inputs = read(tmp_path, file)
-        assert inputs.fields.train.steady
+        assert inputs.fields[0].train.steady
         assert inputs.study.discovery.orders == (0,)
-        assert inputs.fields.train.arrays["u"] == pytest.approx(U[0])
+        assert inputs.fields[0].train.arrays["u"] == pytest.approx(U[0])
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_placeholder_in_an_array_is_no_value(tmp_path):
 def test_months_count_their_own_days(tmp_path):
     months = np.arange("2023-01", "2024-02", dtype="datetime64[M]")
     np.savez(tmp_path / "a.npz", t=months, x=X, y=Y, u=U)
-    fields = read(tmp_path, "a.npz").fields
+    fields = read(tmp_path, "a.npz").fields[0]
     assert (fields.train.times[[1, 2, 12]].tolist(), fields.timing.since) == (
         [31, 59, 365],
         "2023-01-01",
@@ -187,7 +187,7 @@ def test_a_window_follows_the_files_calendar_and_never_guesses_its_unit(tmp_path
     with netCDF4.Dataset(tmp_path / "a.nc", "a") as file:
         file["t"].calendar = "noleap"
     for data in ("train: [2020-02-20, 2020-03-03]", "train: [0, 264], time_unit: h"):
-        assert len(read(tmp_path, "a.nc", f"space: [x, y], {data}").fields.train.times) == 12
+        assert len(read(tmp_path, "a.nc", f"space: [x, y], {data}").fields[0].train.times) == 12
     with pytest.raises(InputError, match=r"the file counts hours.* data\.time_unit"):
         read(tmp_path, "a.nc", "space: [x, y], train: [0, 264]")
 
@@ -207,9 +207,11 @@ def test_longitudes_that_wrap_stay_in_one_piece(tmp_path, wrap, ascending):
     degrees = wrap(13 * X)
     order = np.argsort(degrees) if ascending else slice(None)
     np.savez(tmp_path / "a.npz", t=T, x=degrees[order], lon=degrees[order], y=Y, u=U[:, order])
-    field = read(
-        tmp_path, "a.npz", f"space: [x, y], columns: {{x: {'lon' if ascending else 'x'}}}"
-    ).fields.train
+    field = (
+        read(tmp_path, "a.npz", f"space: [x, y], columns: {{x: {'lon' if ascending else 'x'}}}")
+        .fields[0]
+        .train
+    )
     assert np.diff(field.axes["x"]) == pytest.approx(2)
     assert field.arrays["u"] == pytest.approx(U)
 
@@ -218,4 +220,4 @@ def test_a_gap_after_the_window_only_ends_the_validation(tmp_path):
     values = np.concatenate([U, U[:3]])
     values[14, 3, 3] = np.nan
     np.savez(tmp_path / "a.npz", t=np.arange(16), x=X, y=Y, u=values)
-    assert read(tmp_path, "a.npz", "space: [x, y], train: [0, 12]").fields.whole.times[-1] == 13
+    assert read(tmp_path, "a.npz", "space: [x, y], train: [0, 12]").fields[0].whole.times[-1] == 13

@@ -5,15 +5,17 @@ import pytest
 from support import discovery_of, study_of
 
 from hode.core.config.load import without_time
-from hode.core.data.field import Field, FieldDataset
+from hode.core.data.field import Field
 from hode.core.expression.parse import parse, read_back
 from hode.core.expression.tree import names
 from hode.core.findings.base import NOTHING
 from hode.core.inference.pde_forecast import forecast_field
 from hode.core.methods.default import DEFAULT
 from hode.core.methods.discover_pdes import discover_pdes
+from hode.core.model.noise import Automatic
 from hode.core.papers.published import PAPER
 from hode.core.report.recovery import coefficient_error
+from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.tasks import in_turn
 
 FEW = "iterations: 2"
@@ -71,7 +73,11 @@ def error_of(found, true):
 
 
 def discovered(discovery, field, method=DEFAULT, candidates=NOTHING):
-    return discover_pdes(method, discovery, field, candidates, 0, in_turn).to_dict()
+    return discover_pdes(method, discovery, [filtered(field)], candidates, 0, in_turn).to_dict()
+
+
+def filtered(field):
+    return FilteredField(field, dict.fromkeys(field.names, Automatic()), in_turn)
 
 
 def space_of(field):
@@ -110,18 +116,19 @@ FORECASTS = {
 def test_the_forecast_follows_the_closed_form(case):
     field, equations, periodic = FORECASTS[case]
     discovery = discovery_of(f"variables: u, time_order: {len(equations)}", space_of(field))
-    fields = FieldDataset(field.during(slice(25)), field, 1.2 * field.times[-1])
-    solved = forecast_field(discovery, {s: parse(x) for s, x in equations.items()}, fields, None)
-    assert (solved.periodic, solved.failures) == (periodic, {})
+    fields = filtered(field.during(slice(25))), filtered(field), 1.2 * field.times[-1]
+    solved = forecast_field(discovery, {s: parse(x) for s, x in equations.items()}, *fields, {})
+    assert [axis for axis, kind in solved.edges.items() if kind == "periodic"] == periodic
+    assert not solved.failures
     assert np.abs(solved.field.arrays["u"][:41] - field.arrays["u"]).max() < 1e-3
     open_ended = len(periodic) < len(field.space)
     assert (solved.limit is not None, len(solved.field.times)) == (open_ended, 49 - 8 * open_ended)
 
 
 def test_a_blow_up_is_reported_with_its_time():
-    field = on_grid(lambda t, x: 1 + 0 * x, t=T, x=ring(16))
+    field = filtered(on_grid(lambda t, x: 1 + 0 * x, t=T, x=ring(16)))
     solved = forecast_field(
-        discovery_of("variables: u", "x"), {"u": parse("u**2")}, FieldDataset(field, field, 2), None
+        discovery_of("variables: u", "x"), {"u": parse("u**2")}, field, field, 2, {}
     )
     assert "t = 0.99" in solved.failures["train"] or "t = 1" in solved.failures["train"]
     assert solved.field.arrays["u"][10] == pytest.approx(2, 1e-4)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hode.core.config.discovery import Edge
 from hode.core.config.document import Document
 from hode.core.config.files import locate
 from hode.core.config.load import Study
-from hode.core.config.resolve_discovery import stated_edges
+from hode.core.config.resolve_discovery import by_name, config_edges
 from hode.core.config.schema import validate
 from hode.core.config.scope import Scope
 from hode.core.config.sections.scenario import ScenarioSection
@@ -51,14 +51,10 @@ def resolve_field_scenario(fitted: Study, document: Document) -> FieldScenario:
             raise document.error(("initial", state), cause)
         rule = "an initial field is a formula in the coordinates"
         initial[state] = scope.restricted(("initial", state), text, space, rule)
-    edges = {
-        **stated_edges(
-            fitted.document, ("extrapolate", "boundary"), config.extrapolate.boundary, space
-        ),
-        **stated_edges(document, ("boundary",), section.boundary, space),
-    }
+    edges = config_edges(fitted.document, config)
+    edges |= by_name(document, ("boundary",), section.boundary, space, "a coordinate")
     paths = locate(document, ("data", "file"), document.path.parent, section.data.file)
-    of_the_fit = {"train": None, "where": {}, "experiment": None} if paths else {}
+    of_the_fit: dict[str, Any] = {"train": None, "where": {}, "experiment": None} if paths else {}
     data = config.data.model_copy(update=of_the_fit | keys)
     study = replace(
         fitted,

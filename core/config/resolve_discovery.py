@@ -88,16 +88,14 @@ def resolve_discovery(document: Document, config: Config) -> Discovery:
             document, ("discover", "operators"), section.operators, families
         )
         vocabulary = vocabulary._replace(operators=operators)
-    interpolation = _by_name(
+    interpolation = by_name(
         document,
         ("discover", "interpolation"),
         section.interpolation,
         section.external,
         "an external variable",
     )
-    stated_edges(
-        document, ("extrapolate", "boundary"), config.extrapolate.boundary if space else None, space
-    )
+    config_edges(document, config)
     discovery = Discovery(
         calculus,
         orders,
@@ -150,7 +148,7 @@ def _require_default_on_a_table(
             raise document.error(("discover", "tokens"), cause)
 
 
-def _by_name(
+def by_name(
     document: Document, key: Key, setting: Any, among: Sequence[str], kind: str = "a variable"
 ) -> dict[str, Any]:
     """Return a setting that is given for all of some names, or by name, as a mapping."""
@@ -163,11 +161,10 @@ def _by_name(
     return setting
 
 
-def stated_edges(
-    document: Document, key: Key, setting: Any, space: Sequence[str]
-) -> dict[str, Edge]:
-    """Return the kind of edge for each axis that a `boundary` names."""
-    return _by_name(document, key, setting, space, "a coordinate")
+def config_edges(document: Document, config: Config) -> dict[str, Edge]:
+    """Return the kind of edge for each axis that `extrapolate.boundary` names."""
+    key = "extrapolate", "boundary"
+    return by_name(document, key, config.extrapolate.boundary, config.data.space, "a coordinate")
 
 
 def unknown_model(document: Document, discovery: Discovery, config: Config) -> Model:
@@ -210,8 +207,8 @@ def _unknowns(
     document: Document, section: DiscoverSection, discovery: Discovery, arguments: dict[str, Expr]
 ) -> Iterator[Unknown]:
     """Yield each variable's rate as an unknown, with the rules that the user states for it."""
-    signs = _by_name(document, ("discover", "never"), section.never, section.variables)
-    zeros = _by_name(document, ("discover", "zero_when"), section.zero_when, section.variables)
+    signs = by_name(document, ("discover", "never"), section.never, section.variables)
+    zeros = by_name(document, ("discover", "zero_when"), section.zero_when, section.variables)
     # The zero of a hidden state means nothing until its coordinate is chosen.
     hidden = set(discovery.variables) - set(section.variables)
     known = {name: formula for name, formula in arguments.items() if name not in hidden}
@@ -253,7 +250,7 @@ def check_spelling(
 
 def _orders(document: Document, section: DiscoverSection) -> tuple[int, ...]:
     """Return the order in time of each variable's equation."""
-    orders = _by_name(document, ("discover", "time_order"), section.time_order, section.variables)
+    orders = by_name(document, ("discover", "time_order"), section.time_order, section.variables)
     return tuple(orders.get(name, 1) for name in section.variables)
 
 

@@ -131,3 +131,14 @@ class FieldDataset:
     timing: Timing = Timing()  # noqa: RUF009 - it is immutable
     name: str = ""  # where there are experiments
     lines: TableLines | None = None
+
+
+class FieldPlan(NamedTuple):
+    """One experiment of a prediction."""
+
+    name: str
+    field: Field  # it gives the grid, the external fields, any edges, and the start by default
+    initial: dict[str, np.ndarray]  # in place of that start
+    origin: float  # the time of the start
+    times: np.ndarray
+    is_record: bool  # the field holds the edges of this very solution

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from hode.core.config.field_scenario import FieldScenario
 from hode.core.config.load import Study
 from hode.core.config.steps import decimal_steps
 from hode.core.data.clock import ROUNDING, Clock
-from hode.core.data.field import Field, FieldDataset, Samples
+from hode.core.data.field import Field, FieldDataset, FieldPlan, Samples
 from hode.core.data.grids import LEAST_POINTS, Measured, measured_in, require_points
 from hode.core.data.lattice import field_of, samples_at
 from hode.core.data.selection import Contents
@@ -20,17 +19,6 @@ from hode.core.expression.evaluate import evaluate
 from hode.core.model.system import TIME
 
 _MOST_ROWS = 1_000_000  # of a predicted field's table, which then has some 100 MB
-
-
-class FieldPlan(NamedTuple):
-    """One experiment of a prediction."""
-
-    name: str
-    field: Field  # it gives the grid, the external fields, any edges, and the start by default
-    initial: dict[str, np.ndarray]  # in place of that start
-    origin: float  # the time of the start
-    times: np.ndarray
-    is_record: bool  # the field holds the edges of this very solution
 
 
 def read_field_scenario(

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hode.core.config.discovery import Discovery, Edge
-from hode.core.data.field import Field
-from hode.core.data.field_scenario import FieldPlan
+from hode.core.data.field import Field, FieldPlan
 from hode.core.expression.tidy import total
 from hode.core.expression.tree import Expr, Name, Number, call, substitute
 from hode.core.findings.fit import Findings
@@ -114,5 +113,5 @@ def predict_field(
 
     none = finished({name: np.nan * values for name, values in central.states.items()})
     lower, upper = (edge(-1), edge(1)) if others else (none, none)
-    failed = float(np.mean([bool(one.failure) for one in others] or [0]))
+    failed = float(np.mean([bool(one.failure) for one in others] or [False]))
     return PdePrediction(finished(central.states), lower, upper, central.failure, failed)

@@ -95,4 +95,4 @@ def _of_motif(name: str, axis: str, axes: Axes) -> list[Product]:
     """Return a motif of one formula in a coordinate, at each of its starts."""
     motif = next(one for one in MOTIFS if one.name == name)
     starts = motif.starts_in((axis,), {axis: ArgumentRange(axis, axes)})
-    return [(Factor(*motif.forms((axis,)), constants),) for constants in starts]
+    return [(Factor(motif.forms((axis,))[0], constants),) for constants in starts]

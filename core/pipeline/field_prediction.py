@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 from hode.core.config.discovery import Edge
-from hode.core.config.resolve_discovery import stated_edges
+from hode.core.config.resolve_discovery import config_edges
 from hode.core.data.clock import ROUNDING
-from hode.core.data.field import Field
-from hode.core.data.field_scenario import FieldPlan
+from hode.core.data.field import Field, FieldPlan
 from hode.core.expression.tree import names
 from hode.core.findings.studies import PredictionFindings
 from hode.core.inference.pde_domain import PdeDomain
@@ -29,6 +28,7 @@ from hode.core.pipeline.scenario_inputs import FieldScenarioInputs
 from hode.core.report import tables
 from hode.core.report.axis_labels import AxisLabels
 from hode.core.report.figures import fields as figures
+from hode.core.report.figures.style import Plot
 from hode.core.report.text_tables import weight_text
 from hode.core.report.wording import verdict_caveats
 from hode.core.store.manifest import PREDICTION, SCENARIO
@@ -56,7 +56,7 @@ def field_prediction_outputs(asked: FieldScenarioInputs, executor: Executor) -> 
     notes += [*assumed, *_beyond_the_data(asked, equations, solved)]
     labelled = {plan.name: one[:3] for plan, one in zip(asked.plans, solved, strict=True)}
     executor.run.write(PREDICTION, tables.field_prediction(labelled))
-    draws, plots = len(variations.numbers) + len(variations.rivals), []
+    draws, plots = len(variations.numbers) + len(variations.rivals), list[Plot]()
     labels = AxisLabels.of(study, asked.fitted.fields[0].timing)
     for k, (field, lower, upper, *_) in enumerate(solved[:DRAWN]):
         widths = Field(field.axes, {n: x - lower.arrays[n] for n, x in upper.arrays.items()})
@@ -86,12 +86,9 @@ def _as_fitted(
     """
     study, fields, stated = asked.fitted.study, asked.fitted.fields[0], asked.scenario.edges
     assert study.discovery is not None
-    key, train = ("extrapolate", "boundary"), filtered(study, fields.train, executor)
-    of_config = stated_edges(
-        study.document, key, study.config.extrapolate.boundary, train.field.space
-    )
+    train = filtered(study, fields.train, executor)
     fit = partial(fitting_domain, study.discovery, equations, train, fields.train.times)
-    [(domain, _)] = executor("Solving", fit, [of_config])
+    [(domain, _)] = executor("Solving", fit, [config_edges(study.document, study.config)])
     edges, notes = domain.edges | dict(stated), []
     unknown = [a for a, kind in edges.items() if kind == "measured" and a not in stated]
     if unknown and not all(plan.is_record for plan in asked.plans):

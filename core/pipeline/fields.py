@@ -5,7 +5,7 @@ from functools import partial
 
 from hode.core.analysis.field_noise_description import describe_field_noise
 from hode.core.config.load import Study
-from hode.core.config.resolve_discovery import stated_edges
+from hode.core.config.resolve_discovery import config_edges
 from hode.core.data.clock import Clock
 from hode.core.data.field import Field, FieldDataset
 from hode.core.data.grids import split
@@ -105,13 +105,11 @@ def _forecast(
 ) -> PdeForecast:
     """Return the solved field of one experiment."""
     assert study.discovery is not None
-    config, key = study.config, ("extrapolate", "boundary")
     whole = train if fields.whole is fields.train else filtered(study, fields.whole, executor)
     solve = partial(
         forecast_field, study.discovery, findings.rates, train, whole, fields.until or 0
     )
-    edges = stated_edges(study.document, key, config.extrapolate.boundary, config.data.space)
-    return executor("Solving", solve, [edges])[0]
+    return executor("Solving", solve, [config_edges(study.document, study.config)])[0]
 
 
 def _with_forecast(

@@ -10,8 +10,8 @@ import numpy as np
 from hode.core.config.field_scenario import FieldScenario, resolve_field_scenario
 from hode.core.config.load import DATA_FOLDER, to_yaml
 from hode.core.config.scenario import Scenario, resolve_scenario
-from hode.core.data.field import Field
-from hode.core.data.field_scenario import FieldPlan, read_field_scenario
+from hode.core.data.field import Field, FieldPlan
+from hode.core.data.field_scenario import read_field_scenario
 from hode.core.data.scenario import ScenarioExperiment, even_steps, read_scenario
 from hode.core.data.selection import Contents
 from hode.core.errors import InputError

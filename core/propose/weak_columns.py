@@ -62,7 +62,7 @@ class WeakColumns:
         """Return a term's column."""
         form, values = self._form, self._values
         axis, coefficient, rest = with_coefficient(list(values.field.axes), product)
-        found, along, power = by_parts(values.calculus, rest), (), 1
+        found, along, power = by_parts(values.calculus, rest), tuple[str, ...](), 1
         if found and values.calculus.name(found.variable, *found.along) not in values.field.arrays:
             rest, along, power = named(*[found.variable] * len(rest)), found.along, len(rest)
         if not coefficient:

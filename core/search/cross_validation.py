@@ -217,7 +217,7 @@ class CrossValidation:
         That is done for the leader and for the closest fits with fewer terms, since a long one may
         already imitate the coefficient.
         """
-        leader, axes, found = ranked[0].relation, self.rows.axes, []
+        leader, axes, found = ranked[0].relation, self.rows.axes, list[Product]()
         shorter = (one for size, one in self._closest().items() if size < len(leader.law))
         bases = [one for one in (leader, *shorter) if one.shapes not in self._screened]
         own = [with_coefficient(list(axes), product)[2] for product in leader.products[1:]]

@@ -68,9 +68,8 @@ def _shifted(rows: WeakRows, influence: np.ndarray, noise: np.ndarray) -> np.nda
     for lattice in rows.lattices(np.column_stack([influence, noise])):
         modes = np.fft.fftn(lattice, axes=range(lattice.ndim - 1)).reshape(-1, lattice.shape[-1])
         moved = modes[:, :-1] * np.abs(modes[:, -1:])
-        total += (
-            (moved.conj().T @ moved).real / len(modes) / max(np.count_nonzero(lattice[..., -1]), 1)
-        )
+        count = len(modes) * int(np.count_nonzero(lattice[..., -1]))
+        total += (moved.conj().T @ moved).real / max(count, 1)
     return total
 
 

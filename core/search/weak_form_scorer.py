@@ -14,8 +14,8 @@ from hode.core.laws.field_library import field_library
 from hode.core.laws.known_terms import known_law
 from hode.core.laws.posedness import is_well_posed
 from hode.core.laws.relations import Relation, System
-from hode.core.laws.terms import Law, Term, expression
-from hode.core.laws.tokens import Tokens, named
+from hode.core.laws.terms import Law, Term, arguments_of, expression
+from hode.core.laws.tokens import Tokens, named, shape_of
 from hode.core.propose.token_values import TokenValues, sampled
 from hode.core.propose.weak_columns import WeakRows
 from hode.core.search.cross_validation import CrossValidation, ScoredRelation
@@ -149,8 +149,8 @@ class WeakFormScorer:
             return True
         law = substitute(expression(relation.law), dict(discovery.user_tokens))
         steps = {axis: float(np.diff(x).mean()) for axis, x in field.space.items()}
-        [(rate, _)] = relation.lead
-        return is_well_posed(discovery.calculus, rate[0], law, self._points, steps, backward)
+        [rate] = arguments_of(shape_of(relation.lead))
+        return is_well_posed(discovery.calculus, rate, law, self._points, steps, backward)
 
     def is_noise(self, index: int, relation: Relation, least: float, floor: float) -> bool:
         """Whether noise explains a relation's error, and that is not far above the `least`."""

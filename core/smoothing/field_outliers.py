@@ -5,7 +5,6 @@ it. A median follows a front or a peak, so those are no outliers.
 """
 
 import itertools
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -17,6 +16,7 @@ from hode.core.smoothing.spikes import FALSE_ALARM
 
 _NEIGHBOURS = 48  # in two dimensions a square of 7, of which a dead line or a blob is a small part
 _SAMPLED = 2000  # values, from which the usual leap is estimated
+_BEND = 1.5  # times a leap, whose second difference is 2
 _STUCK = 0.2  # of its times: a pixel that leaps so often is wrong at the others too, if by less
 _LEAST_STUCK = 3  # times
 _AT_ONCE = 100_000  # values, for the memory of their neighbours
@@ -35,9 +35,9 @@ def leaps(
     around = _nearest(samples, axes) if samples.scattered else _adjacent(values)
     drawn = np.random.default_rng(0).integers(values.size, size=_SAMPLED)
     limit = float(-ndtri(FALSE_ALARM / 2 / values.size) / ndtri(0.75))  # times a median's size
-    least = max(least, limit * float(np.nanmedian(np.append(_leap(values, around, drawn)[0], 0))))
+    least = float(np.fmax(least, limit * _median(_leap(values, around, drawn)[0][None])[0]))
     suspects = np.flatnonzero(
-        among & ~np.isnan(values) & (samples.scattered or _jumps(values, least))
+        among & ~np.isnan(values) & (samples.scattered or _kinks(values, least))
     )
     for start in range(0, len(suspects), _AT_ONCE):
         index = suspects[start : start + _AT_ONCE]
@@ -52,20 +52,28 @@ def leaps(
 def _leap(values: np.ndarray, around: Neighbours, index: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return some values' distances from their neighbours' median, and the neighbours' own."""
     others = around(index)
-    with warnings.catch_warnings(action="ignore"):  # of a value with no neighbour, which gets NaN
-        median = np.nanmedian(others, axis=1)
-        spread = np.nanmedian(np.abs(others - median[:, None]), axis=1)
-    return np.abs(values.flat[index] - median), spread
+    median = _median(others)
+    return np.abs(values.flat[index] - median), _median(np.abs(others - median[:, None]))
 
 
-def _jumps(values: np.ndarray, least: float) -> np.ndarray:
-    """Return the cells that may leap by `least`: most differ little from every adjacent one."""
+def _median(rows: np.ndarray) -> np.ndarray:
+    """Return the median of the numbers in each row, ten times faster than `nanmedian`."""
+    counts = np.count_nonzero(~np.isnan(rows), axis=1)[:, None]
+    middle = np.hstack([(counts - 1) // 2, counts // 2])
+    return np.take_along_axis(np.sort(rows), middle, axis=1).mean(axis=1)
+
+
+def _kinks(values: np.ndarray, least: float) -> np.ndarray:
+    """Return the cells that may leap by `least`: those in or beside a sharp bend, or a gap."""
     found = np.zeros(values.shape, bool)
     for index in range(values.ndim):
-        steps = np.diff(values, axis=index)
-        steep = np.moveaxis(~(np.abs(steps, out=steps) < least / 2), index, 0)
-        np.moveaxis(found, index, 0)[1:] |= steep
-        np.moveaxis(found, index, 0)[:-1] |= steep
+        lines, marks = np.moveaxis(values, index, 0), np.moveaxis(found, index, 0)
+        bends = lines[2:] + lines[:-2]
+        bends -= lines[1:-1]
+        bends -= lines[1:-1]
+        sharp = ~(np.abs(bends, out=bends) < _BEND * least)
+        for cells in (marks[:-2], marks[1:-1], marks[2:]):
+            cells |= sharp
     return found
 
 
