@@ -1,6 +1,7 @@
 """From the scored equations of a field to findings."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,15 @@ from hode.core.search.weak_form_scorer import WeakFormScorer
 class FieldRanking:
     """The candidates for each equation of a field, and the likeliest systems of them."""
 
-    def __init__(self, scorer: WeakFormScorer) -> None:
+    def __init__(self, scorer: WeakFormScorer, witness: WeakFormScorer) -> None:
+        """The `witness` has wider test functions, which show a misfit that noise would hide."""
         self.scorer, self.discovery = scorer, scorer.discovery
         self.ranked = [scorer.ranked(index) for index in range(len(scorer.validators))]
         self.rivals = [distinct(self.discovery, ranked) for ranked in self.ranked]
         self.best = [ranked[0] for ranked in self.ranked]
         self.systems = self._weighed()  # with their weights
         self.winner, weight = self.systems[0]
-        self.verdict = judge_field(scorer, self.rivals, weight)
+        self.verdict = judge_field(scorer, witness, self.rivals, weight)
 
     def is_entered(self, system: System) -> bool:
         """Whether some equation of a system is one of the user's candidates."""
@@ -90,13 +92,15 @@ def field_coefficients(ranking: FieldRanking) -> dict[str, Any]:
     """
     discovery, scorer, errors = ranking.discovery, ranking.scorer, []
     for relation in ranking.winner:
-        held, free = (np.diag(scorer.covariance(relation, given)) for given in (True, False))
-        errors += np.sqrt(np.where(held > 0, held, free)).tolist()
+        own = iter(np.sqrt(np.diag(scorer.covariance(relation))).tolist())
+        for term in relation.law:
+            first, *inner = islice(own, len(term.numbers))
+            errors += [scorer.if_fitted(relation, term)[1] if term.unit else first, *inner]
     laws = {_lead(discovery, relation): relation.law for relation in ranking.winner}
     order, tokens = token_order(discovery), dict(discovery.user_tokens)
     coefficients = describe_coefficients(laws, errors, order, tokens, ())
     names = tuple(numbers_by_name(coefficients))
-    matrix = block_diag(*(scorer.covariance(relation, True) for relation in ranking.winner))
+    matrix = block_diag(*(scorer.covariance(relation) for relation in ranking.winner))
     covariances = Covariance(names=names, matrix=matrix.tolist()[: len(names)])
     return {"coefficients": coefficients, "covariances": covariances}
 

@@ -12,14 +12,14 @@ from hode.core.laws.explicit import token_order
 from hode.core.laws.relations import Relation, System
 from hode.core.laws.terms import Term, spell
 from hode.core.search.cross_validation import FLOOR, ScoredRelation
-from hode.core.search.weak_form_scorer import DROWNED, WeakFormScorer
+from hode.core.search.weak_form_scorer import AS_NOISE, BEYOND_NOISE, DROWNED, WeakFormScorer
 
-_BEYOND_NOISE = 2.5  # times the error that the noise explains
 _UNEXPLAINED = 0.02  # of the lead: a smaller error is put down to the grid and the instrument
 _INSIGNIFICANT = 2.0  # nats gained for each further term
 _LEAST_PARTS = 2.0  # independent parts of the field for each term
 _ELABORATE = 6  # terms, which could mimic most laws unless they fit far better than fewer
 _CLEAR_LEAD = 3.0  # times as closely as any shorter equation: what counts as far better
+_REFUTED = 4.0  # standard errors between a known coefficient and its estimate
 _TWINS_TRIED = 20  # the closest plausible rivals
 
 
@@ -53,7 +53,10 @@ def _names(relation: Relation) -> list[str]:
 
 
 def judge_field(
-    weak: WeakFormScorer, rivals: Sequence[Sequence[ScoredRelation]], weight: float
+    weak: WeakFormScorer,
+    witness: WeakFormScorer,
+    rivals: Sequence[Sequence[ScoredRelation]],
+    weight: float,
 ) -> Verdict:
     """Return the verdict on the best system of a field.
 
@@ -62,18 +65,23 @@ def judge_field(
     best = tuple(ranked[0].relation for ranked in rivals)
     unexplained, doubts = [], list(_system_doubts(weak, best, weight))
     for index, (variable, ranked) in enumerate(zip(weak.discovery.variables, rivals, strict=True)):
-        error, noise = best[index].error, weak.noise_share(index, best[index])
-        if error > max(_BEYOND_NOISE * noise, _UNEXPLAINED):
-            unexplained.append(
-                f"On held-out parts of the field, the equation of {variable} is off by "
-                f"{error:.1%}, and the noise explains {noise:.1%}."
-            )
-        elif error > DROWNED:
+        error, wide = best[index].error, witness.refitted(index, best[index])
+        tests = {"held-out parts": (weak, best[index]), "wide averages": (witness, wide)}
+        for where, (scorer, relation) in tests.items():
+            noise = scorer.noise_share(index, relation)
+            if relation.error > max(BEYOND_NOISE * noise, _UNEXPLAINED):
+                unexplained.append(
+                    f"On {where} of the field, the equation of {variable} is off by "
+                    f"{relation.error:.1%}, and the noise explains {noise:.1%}."
+                )
+                break
+        doubts += _refuted(weak, best[index])
+        if error > DROWNED and not unexplained:
             doubts.append(
                 f"The noise is {error:.0%} of the derivative in the equation of {variable}, "
                 "and could hide further terms."
             )
-        doubts += _twin(weak, index, ranked)
+        doubts += _twin(weak, witness, index, ranked)
         doubts += _doubts(weak, variable, ranked)
     if unexplained:
         explained = 1 - max(relation.error for relation in best) ** 2
@@ -104,7 +112,18 @@ def _system_doubts(weak: WeakFormScorer, best: System, weight: float) -> Iterato
             yield f"The equation of {variable} is ill posed: ever finer ripples grow ever faster."
 
 
-def _twin(weak: WeakFormScorer, index: int, ranked: Sequence[ScoredRelation]) -> Iterator[str]:
+def _refuted(weak: WeakFormScorer, relation: Relation) -> Iterator[str]:
+    """Yield a doubt for each known coefficient that the field would give another value."""
+    for term in (term for term in relation.law if term.unit):
+        fitted, error = weak.if_fitted(relation, term)
+        if abs(fitted - term.coefficient) > max(_REFUTED * error, _UNEXPLAINED * abs(fitted)):
+            text = to_text(spell([term], token_order(weak.discovery)), 3)
+            yield f"The known term {text} would be fitted with a coefficient of {fitted:.3g}."
+
+
+def _twin(
+    weak: WeakFormScorer, witness: WeakFormScorer, index: int, ranked: Sequence[ScoredRelation]
+) -> Iterator[str]:
     """Yield a doubt if the field cannot tell the best equation from a twin.
 
     A twin is as simple as the best, or has none of its terms, and only noise makes it fit worse.
@@ -119,10 +138,16 @@ def _twin(weak: WeakFormScorer, index: int, ranked: Sequence[ScoredRelation]) ->
         simple = its_terms <= terms + longer and its_functions <= functions
         return simple and not rival.ruled_out
 
+    def is_noise(rival: Relation) -> bool:
+        if rival.error > AS_NOISE * weak.noise_share(index, rival):
+            return False
+        wide = witness.refitted(index, rival)
+        return witness.is_noise(index, wide, best.relation.error, best.floor)
+
     closest = sorted(filter(is_plausible, others), key=lambda rival: rival.neg_log_likelihood)
     for rival in sorted(closest[:_TWINS_TRIED], key=lambda rival: rival.cost):
         as_likely = rival.neg_log_likelihood < best.neg_log_likelihood + AS_LIKELY
-        if as_likely or weak.is_noise(index, rival.relation, best.relation.error, best.floor):
+        if as_likely or is_noise(rival.relation):
             text = relation_text(weak.discovery, rival)
             yield f"This field cannot tell its equation from {text}."
             return

@@ -17,7 +17,6 @@ _MOST_MONOMIALS = 120  # without a derivative; the lowest degrees come first
 _FEW_PAIRS = 40  # of a variable and a derivative, up to which derivatives get quadratic factors
 _WAVE_SPACING = 1.5  # radians over an axis
 _MOST_WAVES = 60  # frequencies for each function of an axis
-_MOST_WAVES_IN_A_COEFFICIENT = 16  # which make four periods
 _SAMPLE = 200  # points at which the starts of a user's token are chosen
 
 
@@ -65,7 +64,9 @@ def varying_terms(tokens: Tokens, axes: Axes, others: Sequence[Product]) -> list
         return []
     factors: list[Product] = []
     for form in tokens.ranges:
-        factors += [(x,) for x in _waves(tokens, axes, form)[:_MOST_WAVES_IN_A_COEFFICIENT]]
+        factors += [
+            (x,) for x in _waves(tokens, axes, form)[: _MOST_WAVES // len(tokens.calculus.space)]
+        ]
     for axis in axes:
         factors += [named(*[axis] * power) for power in (1, 2, 3)]
         factors += [x for m in ("exponential", "inverse square") for x in _of_motif(m, axis, axes)]

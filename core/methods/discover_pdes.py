@@ -22,9 +22,14 @@ from hode.core.propose.evolution.species import Evolved
 from hode.core.propose.from_user import Candidates
 from hode.core.propose.token_values import TokenValues, pointwise
 from hode.core.propose.weak_columns import WeakRows
-from hode.core.propose.weak_form import WeakForm, weak_forms
+from hode.core.propose.weak_form import weak_forms
 from hode.core.search.search import Proposers, search
-from hode.core.search.weak_form_scorer import Experiments, FieldProposal, WeakFormScorer
+from hode.core.search.weak_form_scorer import (
+    AS_NOISE,
+    Experiments,
+    FieldProposal,
+    WeakFormScorer,
+)
 from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.smoothing.filters import smoothed
 from hode.core.tasks import Tasks
@@ -35,6 +40,7 @@ _CLOSE = 0.05  # a residual that calls for no wider test functions
 _CLOSER = 0.8  # times: what wider ones must do to the residual, or it is not noise
 # Grid points times terms beyond the library, after which the evolution meets no new term.
 _WORK = 1e9
+_STRIDE = 2  # steps in width, which make a factor of 2
 _MOST_DRAWS = 4  # of further noise
 _DRAWN_POINTS = 1e6  # over all draws: a large field says enough about its noise in one
 
@@ -48,14 +54,16 @@ def discover_pdes(
     tasks: Tasks,
 ) -> Findings:
     """Return the findings of a search for the equations that all experiments' fields obey."""
-    scorer = _pilot_search(discovery, fields, seed, tasks)
+    scorer, witness = _pilot_search(_Scales(discovery, fields, seed, tasks))
     tokens, features = (
         method.tokens(discovery, scorer.data.extent),
         _features(discovery, scorer, seed),
     )
     runs = repeats.evolve_all(tokens, fields[0].completed, features, seed, tasks)
-    proposers = Proposers([partial(_evolved, runs), partial(_entered, candidates)])
-    return method.report_pdes(discovery, FieldRanking(search(scorer, proposers, 1)), runs)
+    proposers = Proposers(
+        [_without_the_leader, partial(_evolved, runs), partial(_entered, candidates)]
+    )
+    return method.report_pdes(discovery, FieldRanking(search(scorer, proposers, 1), witness), runs)
 
 
 def _experiments(
@@ -99,40 +107,69 @@ def _extent(fields: Sequence[Field]) -> Field:
     return Field(axes, arrays)
 
 
-def _pilot_search(
-    discovery: Discovery, fields: Sequence[FilteredField], seed: int, tasks: Tasks
-) -> WeakFormScorer:
-    """Return the scorer after a search of the library, with test functions that suit the fields.
+class _Scales:
+    """The scorers of some fields, on test functions of any width.
 
-    They are made ever wider while that brings a large error down. The scorer is the same for every
-    method and setting of the evolution, since it is their judge.
+    They are the same for every method and setting of the evolution, since they are its judge.
     """
-    evolution = discovery.evolution._replace(factors=max(discovery.evolution.factors, 3))
-    discovery = replace(discovery, differentiation=_DIFFERENTIATION, evolution=evolution)
-    data = _experiments(discovery, fields, seed, tasks)
-    tokens = ExplicitTokens(discovery, data.extent)
-    orders = dict.fromkeys(data.extent.axes, discovery.space_order) | {TIME: max(discovery.orders)}
-    draws = [[draw[k].field for draw in data.perturbed] for k in range(len(fields))]
 
-    def widening(one: FilteredField) -> list[WeakForm]:
-        noise = {name: one.variables[name].white_noise for name in discovery.variables}
-        return weak_forms(one.field, noise, orders, len(fields))
+    def __init__(
+        self, discovery: Discovery, fields: Sequence[FilteredField], seed: int, tasks: Tasks
+    ) -> None:
+        evolution = discovery.evolution._replace(factors=max(discovery.evolution.factors, 3))
+        discovery = replace(discovery, differentiation=_DIFFERENTIATION, evolution=evolution)
+        self._data, self._tasks = _experiments(discovery, fields, seed, tasks), tasks
+        self._tokens = ExplicitTokens(discovery, self._data.extent)
+        self._in_time = dict(zip(discovery.variables, discovery.orders, strict=True))
+        orders = dict.fromkeys(self._data.extent.axes, discovery.space_order)
+        orders[TIME], self._forms = max(discovery.orders), []
+        for one in fields:
+            noise = {name: one.variables[name].white_noise for name in discovery.variables}
+            self._forms.append(weak_forms(one.field, noise, orders, len(fields)))
+        self.narrowest = -max(first for _, first in self._forms)
+        self.widest = max(len(forms) - 1 - first for forms, first in self._forms)
 
-    def searched(step: int) -> WeakFormScorer:
-        forms = [own[min(step, len(own) - 1)] for own in each]
-        in_time = dict(zip(discovery.variables, discovery.orders, strict=True))
-        scorer = WeakFormScorer(tokens, data, WeakRows(forms, fields, draws, in_time), tasks)
-        return search(scorer, Proposers([_from_library]), _ROUNDS)
+    def scorer(self, step: int, obstacles: bool) -> WeakFormScorer:
+        """Return the scorer so many steps wider than the first that tolerates the noise."""
+        forms = [own[np.clip(first + step, 0, len(own) - 1)] for own, first in self._forms]
+        fields, perturbed = self._data.fields, self._data.perturbed
+        draws = [[draw[k].field for draw in perturbed] for k in range(len(fields))]
+        rows = WeakRows(forms, fields, draws, self._in_time, obstacles)
+        return WeakFormScorer(self._tokens, self._data, rows, self._tasks)
 
-    each = list(map(widening, fields))
-    scorers = map(searched, range(max(map(len, each))))
+    def searched(self, step: int, obstacles: bool) -> WeakFormScorer:
+        """Return that scorer after a search of the library."""
+        return search(self.scorer(step, obstacles), Proposers([_from_library]), _ROUNDS)
 
-    best = next(scorers)
-    while (
-        best.blur > _CLOSE and (wider := next(scorers, None)) and wider.blur < _CLOSER * best.blur
-    ):
-        best = wider
-    return best
+
+def _pilot_search(scales: _Scales) -> tuple[WeakFormScorer, WeakFormScorer]:
+    """Return the scorer whose test functions suit the fields, and one with wider ones.
+
+    They keep clear of what was never measured if the equations then fit clearly better, as beside
+    an obstacle. They grow while that brings a large error down. Where a misfit stands far above the
+    noise, they shrink while that finds a closer equation, since narrow ones tell more terms apart.
+    """
+    best, step, obstacles = scales.searched(0, False), 0, False
+    excess = best.excess(best.leader)
+    if excess > AS_NOISE and any(one.never_measured.any() for one in best.data.fields):
+        clear = scales.searched(0, True)
+        obstacles = clear.excess(clear.leader) < _CLOSER * excess
+        best = clear if obstacles else best
+    while best.blur > _CLOSE and step < scales.widest:
+        if (wider := scales.searched(step + 1, obstacles)).blur >= _CLOSER * best.blur:
+            break
+        best, step = wider, step + 1
+    witness = scales.scorer(step + _STRIDE, obstacles)
+
+    judges = best, witness
+
+    def misfit(scorer: WeakFormScorer) -> float:
+        return max(judge.excess(scorer.leader) for judge in judges)
+
+    while step > scales.narrowest and misfit(best) > AS_NOISE:
+        narrower = scales.searched(step := step - _STRIDE, obstacles)
+        best = narrower if misfit(narrower) < _CLOSER * misfit(best) else best
+    return best, witness
 
 
 def _from_library(scorer: WeakFormScorer, number: int) -> list[FieldProposal]:
@@ -141,8 +178,18 @@ def _from_library(scorer: WeakFormScorer, number: int) -> list[FieldProposal]:
     def regress(index: int) -> list[Relation]:
         return scorer.validators[index].best_subsets(scorer.leads[index])
 
+    scorer.tasks("Evaluating terms", scorer.column, scorer.products)
     found = scorer.tasks("Regressing", regress, range(len(scorer.leads)))
     return [FieldProposal(index, one) for index, relations in enumerate(found) for one in relations]
+
+
+def _without_the_leader(scorer: WeakFormScorer, number: int) -> list[FieldProposal]:
+    """Return the best subsets that share no term with the leader, which hides them otherwise."""
+    return [
+        FieldProposal(index, relation)
+        for index, leader in enumerate(scorer.leader)
+        for relation in scorer.validators[index].best_subsets([leader.lead], leader.shapes)
+    ]
 
 
 def _evolved(runs: Sequence[Evolved], scorer: WeakFormScorer, number: int) -> list[FieldProposal]:

@@ -26,6 +26,8 @@ _PARTS = 4  # into which each axis is cut, to make blocks of rows
 _AS_CERTAIN = 1.5  # times the typical error, up to which a row counts in full
 _PRECISE = 1e-4  # of the lead: a smaller error of a row makes no difference
 _LEAST_WEIGHT = 0.1  # a row with less tells of the filling of a gap, and not of the data
+_TOUCHING = 1e-4  # of a test function's mass, within an obstacle
+_LEAST_CLEAR = 0.25  # of the rows: those that overlap an obstacle least are always kept
 _MEASURED_IN_A_ROW = 4  # the fewest measurements that make an independent row
 
 
@@ -89,10 +91,17 @@ class WeakRows:
         fields: Sequence[FilteredField],
         draws: Sequence[Sequence[Field]],
         orders: Mapping[str, int],
+        obstacles: bool,
     ) -> None:
-        """`draws` are each field with further errors, and `orders` are those in time."""
+        """`draws` are each field with further errors, and `orders` are those in time.
+
+        With `obstacles`, rows keep clear of the places that were never measured.
+        """
         self.forms = forms
         each = [_weights(*one, orders) for one in zip(forms, fields, draws, strict=True)]
+        for form, field, (own, _) in zip(forms, fields, each, strict=True) if obstacles else ():
+            overlap = form.average(np.array(field.never_measured, float, ndmin=len(form.shape)))
+            own[overlap > max(_TOUCHING, np.quantile(overlap[own > 0], _LEAST_CLEAR))] = 0.0
         weights = np.concatenate([own for own, _ in each])
         levels = np.repeat([level for _, level in each], [len(own) for own, _ in each])
         self._kept = np.flatnonzero(weights)
@@ -118,14 +127,15 @@ class WeakRows:
         """Return the cached function from a term to its column, for each experiment's `values`."""
         each = list(map(WeakColumns, self.forms, values))
         room = Semaphore(max(_POINTS_AT_ONCE // max(math.prod(x.field.shape) for x in values), 1))
-        kept, weights = self._kept, self._weights
+        kept, weights, axes = self._kept, self._weights, list(self.axes)
 
-        @lru_cache(_CACHED_COLUMNS)
         def column(product: Product) -> np.ndarray:
             with room:
                 return np.concatenate([own(product) for own in each])[kept] * weights
 
-        return column
+        # Terms with a varying coefficient are many and cheap, and must not push out the others.
+        plain, varying = (lru_cache(_CACHED_COLUMNS)(column) for _ in range(2))
+        return lambda product: (varying if with_coefficient(axes, product)[0] else plain)(product)
 
     def lattices(self, columns: np.ndarray) -> list[np.ndarray]:
         """Return (rows, columns) on each experiment's lattice of rows, with 0 for dropped ones."""

@@ -137,10 +137,10 @@ def _applied(matrix: np.ndarray, values: np.ndarray, index: int) -> np.ndarray:
 
 def weak_forms(
     field: Field, noise: Mapping[str, float], orders: Mapping[str, int], experiments: int
-) -> list[WeakForm]:
-    """Return weak forms, from the narrowest that tolerates the noise to ever wider ones.
+) -> tuple[list[WeakForm], int]:
+    """Return ever wider weak forms, and the place of the first that tolerates the noise.
 
-    In the first, the noise is a small part of the derivatives. Narrow test functions keep more of
+    In that one, the noise is a small part of the derivatives. Narrow test functions keep more of
     the field's detail, and so tell more terms apart. Their widths along the axes follow the field's
     wavelengths. `field` is smooth, `noise` has its variables, and it is one of some `experiments`.
     """
@@ -158,7 +158,7 @@ def weak_forms(
         if worst <= 1:
             break
     first = next(i for i, excess in enumerate(excesses) if excess <= max(1.2 * min(excesses), 1))
-    return list(forms.values())[first:]
+    return list(forms.values()), first
 
 
 def _excess(form: WeakForm, values: np.ndarray, noise: float, orders: Mapping[str, int]) -> float:

@@ -1,7 +1,7 @@
 """Candidates for one equation of a field, ranked by how well they predict parts left out."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from hode.core.laws.field_library import varying_terms
 from hode.core.laws.grammar import Grammar
 from hode.core.laws.own_motifs import own_forms
 from hode.core.laws.relations import Relation
-from hode.core.laws.terms import Law, Shape, Term, law
+from hode.core.laws.terms import Factor, Law, Shape, Term, law
 from hode.core.laws.tokens import Product, Tokens, shape_of
 from hode.core.propose.subsets import SubsetSearch, best_subsets
 from hode.core.propose.weak_columns import Column, WeakRows, by_parts, with_coefficient
@@ -30,7 +30,7 @@ _FOLDS = 5  # to which the blocks of rows are dealt
 _NUMBER_COST = 3.0  # nats
 _ORDER_COST = 0.6  # nats for each order of a derivative
 _PRODUCT_ORDER_COST = 2.0  # in a product with no weak form: a rarer law, and a biased column
-_COORDINATE_COST = 2.0  # nats for each factor that is a coordinate, besides the choice of it
+_COORDINATE_COST = 2.0  # nats for a coordinate as a factor, and twice that for a function of it
 _RULED_OUT = 1e4  # nats, which leave a candidate no weight
 _SUBSETS = (12, 80, 8)  # the largest, the beam's width, and those kept of each size
 _PRUNED = 6  # leaders whose terms are dropped one by one
@@ -121,12 +121,12 @@ class CrossValidation:
             self._offer(lead, [product for product in terms if product != dropped])
         return len(self._best) > before
 
-    def best_subsets(self, leads: Sequence[Product]) -> list[Relation]:
+    def best_subsets(self, leads: Sequence[Product], but: Collection[Shape] = ()) -> list[Relation]:
         """Return the library's best subsets for each lead, without their coefficients."""
         return [
             Relation(lead, tuple(Term(1.0, product) for product in terms), 1.0)
             for lead in leads
-            for terms in self._subsets(lead)
+            for terms in self._subsets(lead, {*but, *self.known})
         ]
 
     def ranked(self) -> list[ScoredRelation]:
@@ -222,6 +222,8 @@ class CrossValidation:
         bases = [one for one in (leader, *shorter) if one.shapes not in self._screened]
         own = [with_coefficient(list(axes), product)[2] for product in leader.products[1:]]
         products = varying_terms(self.tokens, axes, own) if bases else []
+        held = [term.factors for term in self.known.values() if term.unit]  # and so constant
+        products = [p for p in products if with_coefficient(list(axes), p)[2] not in held]
         if not (products := [p for p in products if leader.lead[0] not in p]):
             return []
         columns = np.nan_to_num(list(map(self.column, products)), posinf=0, neginf=0)
@@ -283,11 +285,13 @@ class CrossValidation:
         calculus, shape, cost = self.tokens.calculus, [], _NUMBER_COST
         if shape_of(product) in self.known:
             return 0.0
+        own = own_forms(self.tokens.discovery.vocabulary)
         moves = by_parts(calculus, with_coefficient(calculus.axes, product)[2])
         for form, constants in product:
             cost += _NUMBER_COST * len(constants)
-            if isinstance(form, Name) and form.name in calculus.axes:
-                cost += _COORDINATE_COST + math.log(len(calculus.axes))
+            if with_coefficient(calculus.axes, (Factor(form),))[0] and form not in own:
+                cost += _COORDINATE_COST * (1 if isinstance(form, Name) else 2)
+                cost += math.log(len(calculus.axes))
                 continue
             if isinstance(form, Name) and (spatial := calculus.in_space(form.name))[1]:
                 each = _ORDER_COST if moves else _PRODUCT_ORDER_COST
@@ -297,10 +301,10 @@ class CrossValidation:
         grammar = Grammar.of(self.tokens.plain, self.tokens.discovery.vocabulary)
         return cost + grammar.cost(tuple(shape))
 
-    def _subsets(self, lead: Product) -> Iterator[list[Product]]:
+    def _subsets(self, lead: Product, but: Collection[Shape]) -> Iterator[list[Product]]:
         """Yield the empty set, and then the library's best subsets for a lead."""
         yield []
-        usable = (p for p in self.products if lead[0] not in p and shape_of(p) not in self.known)
+        usable = (p for p in self.products if lead[0] not in p and shape_of(p) not in but)
         products = [p for p in usable if np.isfinite(self.column(p)).all()]
         columns, known = (
             np.array([*map(self.column, products), self._target(lead)]),

@@ -23,13 +23,13 @@ def residual(column: Column, relation: Relation) -> np.ndarray:
 
 
 def covariance(
-    rows: WeakRows, column: Column, shaken: Sequence[Column], relation: Relation, held: bool
+    rows: WeakRows, column: Column, shaken: Sequence[Column], relation: Relation
 ) -> np.ndarray:
     """Return the covariance of a relation's numbers, in the order of their terms.
 
-    `shaken` are the columns with further draws of the noise. Known coefficients are `held`.
+    `shaken` are the columns with further draws of the noise. A known coefficient has none.
     """
-    free = np.array([not (held and t.unit and k == 0) for t in relation.law for k in _places(t)])
+    free = np.array([not (t.unit and k == 0) for t in relation.law for k in _places(t)])
     found = np.zeros((len(free), len(free)))
     if not free.any():
         return found

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +18,16 @@ from hode.core.laws.terms import Law, Term, arguments_of, expression
 from hode.core.laws.tokens import Tokens, named, shape_of
 from hode.core.propose.token_values import TokenValues, sampled
 from hode.core.propose.weak_columns import WeakRows
-from hode.core.search.cross_validation import CrossValidation, ScoredRelation
+from hode.core.search.cross_validation import FLOOR, CrossValidation, ScoredRelation
 from hode.core.search.field_errors import covariance, residual
 from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.tasks import Tasks
 
 DROWNED = 0.25  # an error at which noise could hide whole terms
+AS_NOISE = 1.4  # times what further noise gives: an error that is noise
+BEYOND_NOISE = 2.5  # and one that surely is not
 
 _NEAR = 5.0  # times the least error
-_AS_NOISE = 1.4  # times what one further draw of the noise gives
 _BEST_OF_A_SIZE = 2  # candidates, which are held against the noise
 _AS_GOOD = 3.0  # nats
 _REACH = 10.0  # nats
@@ -65,8 +66,8 @@ class WeakFormScorer:
         self.column = rows.columns(data.values)
         self._shaken = list(map(rows.columns, data.perturbed))
         self._points = sampled(data.values[0], _FROZEN_AT, 0)
-        self.covariance, self.noise_share = cache(self._covariance), cache(self._noise_share)
-        tasks("Evaluating terms", self.column, self.products)
+        self.covariance = cache(partial(covariance, rows, self.column, self._shaken))
+        self.noise_share = cache(self._noise_share)
         self.clear()
 
     def clear(self) -> None:
@@ -140,7 +141,17 @@ class WeakFormScorer:
     def errors(self, relation: Relation) -> list[float]:
         """Return the standard error of each coefficient of a relation."""
         places = np.cumsum([0, *(len(term.numbers) for term in relation.law)])[:-1]
-        return np.sqrt(np.diag(self.covariance(relation, True)))[places].tolist()
+        return np.sqrt(np.diag(self.covariance(relation)))[places].tolist()
+
+    def if_fitted(self, relation: Relation, held: Term) -> tuple[float, float]:
+        """Return the estimate and the error that a known coefficient would have if it were free."""
+        free = [term for term in relation.law if not term.unit or term == held]
+        columns = np.transpose([self.column(term.factors) for term in free])
+        norms = np.maximum(np.linalg.norm(columns, axis=0), 1e-150)
+        moves = np.linalg.lstsq(columns / norms, residual(self.column, relation))[0] / norms
+        moved = {t: Term(t.coefficient + x, t.factors) for t, x in zip(free, moves, strict=True)}
+        freed = relation._replace(law=tuple(moved.get(term, term) for term in relation.law))
+        return moved[held].coefficient, self.errors(freed)[relation.law.index(held)]
 
     def is_well_posed(self, relation: Relation, backward: bool = False) -> bool:
         """Whether a relation is well posed, forward in time or `backward`. A steady one is."""
@@ -155,14 +166,29 @@ class WeakFormScorer:
     def is_noise(self, index: int, relation: Relation, least: float, floor: float) -> bool:
         """Whether noise explains a relation's error, and that is not far above the `least`."""
         near = relation.error < min(_NEAR * least + floor, DROWNED)
-        return near and relation.error < _AS_NOISE * self.noise_share(index, relation)
+        return near and relation.error < AS_NOISE * self.noise_share(index, relation)
 
     def _noise_share(self, index: int, relation: Relation) -> float:
         """Return the error that the noise and the gaps alone give a candidate for this equation."""
         misses = residual(self.column, relation)
         moved = [residual(other, relation) - misses for other in self._shaken]
+        return self._share(index, relation, np.array(moved))
+
+    def refitted(self, index: int, relation: Relation) -> Relation:
+        """Return a relation of another scorer as fitted to all of these rows, with that error."""
+        found = self.validators[index].candidate(relation.lead, relation.products[1:])
+        fitted = found.relation if found else relation
+        return fitted._replace(error=self._share(index, fitted, residual(self.column, fitted)))
+
+    def excess(self, system: System) -> float:
+        """Return how many times the noise and the floor a refitted system leaves, at the most."""
+        each = enumerate(starmap(self.refitted, enumerate(system)))
+        return max(one.error / math.hypot(self.noise_share(k, one), FLOOR) for k, one in each)
+
+    def _share(self, index: int, relation: Relation, misses: np.ndarray) -> float:
+        """Return the root mean square of some residuals, as a share of the relation's lead."""
         size = np.mean(self.column(relation.lead) ** 2) + self.validators[index].least ** 2
-        return math.sqrt(np.mean(np.square(moved)) / size)
+        return math.sqrt(np.mean(misses**2) / size)
 
     def faint_terms(self, system: System) -> list[Term]:
         """Return the terms that are so small that filtering could have made them.
@@ -184,10 +210,6 @@ class WeakFormScorer:
             < bias * np.linalg.norm(self.column(lead))
         ]
 
-    def _covariance(self, relation: Relation, held: bool) -> np.ndarray:
-        """Return the covariance of a relation's numbers, with known coefficients `held` or not."""
-        return covariance(self.rows, self.column, self._shaken, relation, held)
-
     def _adequate(self, index: int, ranked: Sequence[ScoredRelation]) -> Iterator[ScoredRelation]:
         """Yield the candidates below the leader's cost whose error is noise, the cheapest first."""
         by_size: dict[int, list[ScoredRelation]] = {}
@@ -195,7 +217,7 @@ class WeakFormScorer:
             by_size.setdefault(len(one.relation.law), []).append(one)
         best = (one for own in by_size.values() for one in own[:_BEST_OF_A_SIZE])
         for one in sorted(best, key=lambda one: one.cost):
-            if one.relation.error < _AS_NOISE * self.noise_share(index, one.relation):
+            if one.relation.error < AS_NOISE * self.noise_share(index, one.relation):
                 yield one
 
     def _noise_levelled(self, index: int) -> list[ScoredRelation]:
@@ -236,7 +258,7 @@ class WeakFormScorer:
         def fits(one: ScoredRelation) -> bool:
             if len(one.relation.law) > length:
                 return one.score < leader.score + _AS_GOOD
-            close = one.relation.error < _AS_NOISE * math.hypot(least, floor)
+            close = one.relation.error < AS_NOISE * math.hypot(least, floor)
             return close or self.is_noise(index, one.relation, least, floor)
 
         sound = next(

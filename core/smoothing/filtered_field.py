@@ -75,6 +75,16 @@ class FilteredVariable:
             return np.ones([1] * len(self._axes))
         return np.clip(self._on_grid(self._gridding.density / self._gridding.typical_density), 0, 1)
 
+    @property
+    def never_measured(self) -> np.ndarray:
+        """The mask of the cells in space that are always missing, or far from any measurement."""
+        if self._gridding is None:
+            return np.zeros(1, bool)
+        seen = self.density
+        if not self.measured.scattered and self._gridding.typical_density > _SPARSE:
+            seen = self._on_grid(1.0 * ~np.isnan(self.measured.values))  # even a thin wall
+        return (seen.max(axis=0) if TIME in self._axes else seen) < _SPARSE
+
     def misses(self, solved: np.ndarray) -> Samples:
         """Return by how much values at the first times of the field's grid miss the measurements.
 
@@ -170,9 +180,8 @@ class FilteredField:
 
     @property
     def never_measured(self) -> np.ndarray:
-        """The mask of the cells in space that no measurement of some variable ever comes near."""
-        each = (one.density.max(axis=0) < _SPARSE for one in self.variables.values())
-        return reduce(np.logical_or, each, np.zeros(self.field.shape[1:], bool))
+        """The mask of the cells in space at which some variable was never measured."""
+        return reduce(np.logical_or, (one.never_measured for one in self.variables.values()))
 
     def perturbed(self, rng: np.random.Generator) -> Field:
         """Return the filtered field with as much error again."""
