@@ -42,13 +42,14 @@ def describe_field_noise(
 def _of_variable(kind: NoiseModel, each: Sequence[FilteredVariable]) -> NoiseDescription:
     """Return the noise of one variable. Its structure is that of the largest experiment."""
     largest = max(each, key=lambda one: one.count)
-    (_, growth, lengths, factor), axes = largest.noise, largest.measured.axes
+    (_, growth, lengths, factor, pattern), axes = largest.noise, largest.measured.axes
     pairs = zip(axes.items(), lengths, strict=False)
     spans = {axis: length * np.diff(x).mean() for (axis, x), length in pairs if length > 1}
     return NoiseDescription(
         kind=kind.name,
         sd=np.average([one.noise.sd**2 for one in each], weights=[x.count for x in each]) ** 0.5,
         growth=growth and NoiseGrowth(factor=factor, **growth._asdict()),
+        fixed_pattern=pattern or None,
         correlation_lengths=spans or None,
         outliers=sum(len(one.outliers) for one in each),
     )

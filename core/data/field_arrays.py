@@ -273,6 +273,7 @@ def _order(
             section.time_columns, TIME
         )
         listed = [axis if axis in axes else spelt.get(axis, axis) for axis in section.axes]
+        listed = [axis for axis in listed if axis != TIME or TIME in axes]  # a snapshot has none
         if sorted(listed) != sorted(axes):
             raise error(("data", "axes"), f"expected {', '.join(axes)}, each once, in some order")
         orders = [order for order in orders if list(order) == [a for a in listed if a in order]]

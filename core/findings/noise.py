@@ -37,6 +37,7 @@ class NoiseDescription(Frozen):
     growth: NoiseGrowth | None = None
     correlation: NoiseCorrelation | None = None
     correlation_lengths: ByName[float] | None = None  # in a field, along each axis
+    fixed_pattern: float | None = None  # in a field, the size of the offset that each place keeps
     rounding: float | None = None  # the step
     outliers: int = 0
     censored: int | None = None  # values that are limits

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
+from frozendict import frozendict
 from scipy.interpolate import make_interp_spline
 
 from hode.core.config.discovery import Discovery, Edge
@@ -37,13 +38,15 @@ class PdeDomain:
         filtered: FilteredField,
         stated: Mapping[str, Edge],
         obstacle: np.ndarray | None = None,
+        initial: Mapping[str, np.ndarray] = frozendict(),
     ) -> None:
         """An axis whose edge is not `stated` is periodic if its ends join, and else measured.
 
-        In and around the cells of an `obstacle`, the solution follows the data.
+        In and around the cells of an `obstacle`, the solution follows the data. The `initial`
+        states take the place of the measured ones.
         """
         self.discovery, self.filtered, self.field = discovery, filtered, filtered.completed
-        self.obstacle, self._smooth = obstacle, filtered.field.arrays
+        self.obstacle, self._initial, self._smooth = obstacle, initial, filtered.field.arrays
         self.noise = {name: one.white_noise for name, one in filtered.variables.items()}
         axes = [axis for axis in self.field.space if stated.get(axis, "periodic") == "periodic"]
         found = {a: period(self.field, discovery.variables, a, a not in stated) for a in axes}
@@ -67,7 +70,8 @@ class PdeDomain:
         """The solver's evenly spaced grid."""
         grid, plenty = {}, _POINTS.get(len(self.field.space), 0)
         for index, (axis, x) in enumerate(self.field.space.items(), 1):
-            needed = int(_POINTS_PER_RADIAN * len(x) * self._wavenumber(index))
+            own = (wavenumber(values, index - 1) for values in self._initial.values())
+            needed = int(_POINTS_PER_RADIAN * len(x) * max([self._wavenumber(index), *own]))
             length = self.periods.get(axis)
             repeats_first = length is not None and math.isclose(length, np.ptp(x))
             count = min(len(x) - 1 if repeats_first else len(x), max(plenty, needed))
@@ -77,7 +81,8 @@ class PdeDomain:
     @cached_property
     def first(self) -> States:
         """The states at the first time, from a local fit, since the filter is poor there."""
-        return {state: self._local(self.field, state, 0) for state in self.discovery.states}
+        measured = (state for state in self.discovery.states if state not in self._initial)
+        return {state: self._local(self.field, state, 0) for state in measured} | {**self._initial}
 
     def near_end(self, known: FilteredField) -> tuple[int, States]:
         """Return the last row of `known` at which the states are reliable, and those states.

@@ -102,7 +102,11 @@ def relative_error(domain: PdeDomain, solved: GridSolution) -> float:
     shares = []
     for name, values in solved.states.items():
         variable = domain.filtered.variables[name]
-        allowed = _CLOSE[0] * variable.noise.sd + _CLOSE[1] * variable.spread or 1.0
+        allowed = (
+            _CLOSE[0] * math.hypot(variable.noise.sd, variable.noise.pattern)
+            + _CLOSE[1] * variable.spread
+            or 1.0
+        )
         shares.append(np.sqrt(np.nanmean(variable.misses(values).values ** 2)) / allowed)
     return float(max(shares))
 

@@ -93,7 +93,7 @@ def predict_field(
 ) -> PdePrediction:
     """Return the solution of one plan. Its band is linearised, and widened to hold the rivals."""
     times = np.union1d([plan.origin], plan.times)
-    solve = partial(domain.solve, start=domain.first | plan.initial, times=times, effort=EFFORT)
+    solve = partial(domain.solve, start=domain.first, times=times, effort=EFFORT)
     every = [equations, *variations.numbers, *variations.rivals]
     central, *others = tasks("Predicting", solve, every)
     moved, rivals = others[: len(variations.numbers)], others[len(variations.numbers) :]

@@ -114,7 +114,7 @@ def _domain(
     assert study.discovery is not None
     field = filtered(study, plan.field, executor)
     obstacle = field.never_measured if has_obstacle and field.never_measured.any() else None
-    domain = PdeDomain(study.discovery, field, edges, obstacle)
+    domain = PdeDomain(study.discovery, field, edges, obstacle, plan.initial)
     if not plan.is_record and (rims := " and ".join(domain.needs({}))):
         cause = f"a new initial field needs measurements of {rims}, from a file of its own times"
         raise error(("initial",) if plan.initial else ("data", "file"), cause)

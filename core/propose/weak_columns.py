@@ -109,7 +109,10 @@ class WeakRows:
         self.independent = 0.0  # the number of rows that they are worth
         for form, field, (own, _) in zip(forms, fields, each, strict=True):
             measured = min(field.variables[name].count for name in orders) / _MEASURED_IN_A_ROW
-            self.independent += min(form.independent * float(np.mean(own > 0)), measured)
+            count = form.independent * float(np.mean(own > 0))
+            if any(field.variables[name].noise.pattern for name in orders):  # it never changes
+                count /= form.test_functions[TIME].independent
+            self.independent += min(count, measured)
         blocks = np.hstack([_blocks(form) for form in forms])[:, self._kept]
         self.blocks, self.diagonals = (
             blocks  # for each row: a number of its block, and its diagonal

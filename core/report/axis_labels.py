@@ -26,7 +26,8 @@ class AxisLabels:
         """Return the labels of a study. `titles` are those of its columns that give a unit."""
         data, section = study.config.data, study.config.figures
         columns = data.columns | {TIME: data.time}
-        names = {name: column for name, column in columns.items() if isinstance(column, str)}
+        listed = list(columns.values())  # the parts of a complex field share their array
+        names = {n: x for n, x in columns.items() if isinstance(x, str) and listed.count(x) == 1}
         names = {name: x for name, x in names.items() if not (data.format and x == "DV")}
         names |= {name: title for name, title in titles.items() if name not in section.units}
         names |= {TIME: timing.label} if timing.label else {}

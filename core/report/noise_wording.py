@@ -42,6 +42,8 @@ def _traits(noise: NoiseDescription) -> Iterator[str]:
     if lengths := noise.correlation_lengths:
         listed = " and ".join(f"{length:.2g} in {axis}" for axis, length in lengths.items())
         yield f"is correlated between neighbours, over about {listed}"
+    if noise.fixed_pattern:
+        yield f"has a fixed pattern: each place keeps an offset of about {noise.fixed_pattern:.2g}"
     if noise.correlation:
         yield f"is correlated over a time of about {noise.correlation.time:.2g}"
     if noise.dispersion is not None:

@@ -18,7 +18,8 @@ _LEVELLED = 0.3  # the power of the stride below which its differences have stop
 _REACHED = 0.9  # of their final size: the stride at which they get there is about the length
 _LARGEST = 0.5  # of the spread: differences level off at the field's own size too
 _UNCORRELATED = 0.1  # a correlation that counts as none
-_LEAST_DIFFERENCES = 300
+_SHARED = 1.5  # times: what a length, or a size, must exceed that of independent noise by
+_LEAST_DIFFERENCES = 50
 _SAMPLED = 200_000  # values that any estimate looks at
 _CLEAR_GROWTH = 0.05  # nats for each value: as much as sizes that differ by about 60%
 
@@ -30,6 +31,7 @@ class FieldNoise(NamedTuple):
     growth: Growth | None = None
     lengths: tuple[float, ...] = ()  # for each axis, the sum of the correlations over all lags
     factor: float = 1.0  # of the growth
+    pattern: float = 0.0  # the size of further offsets, which each place keeps along the first axis
 
     def sizes(self, level: np.ndarray) -> np.ndarray | float:
         """Return the standard deviations at the values that were measured."""
@@ -37,20 +39,21 @@ class FieldNoise(NamedTuple):
 
     def spectrum(self, shape: tuple[int, ...]) -> np.ndarray | float:
         """Return the relative power of each cosine mode, as of an autoregression on each axis."""
-        if not self.lengths:
+        if not (self.lengths or self.pattern):
             return 1.0
         halves = (np.pi * np.arange(count) / (2 * count) for count in shape)
-        pairs = zip(self.lengths, halves, strict=True)
-        return reduce(
-            np.multiply.outer, (n / (np.cos(k) ** 2 + (n * np.sin(k)) ** 2) for n, k in pairs)
-        )
+        pairs = zip(self.lengths or [1.0] * len(shape), halves, strict=True)
+        each = (n / (np.cos(k) ** 2 + (n * np.sin(k)) ** 2) for n, k in pairs)
+        power = reduce(np.multiply.outer, each)
+        power[0] += shape[0] * (self.pattern / self.sd) ** 2
+        return power
 
     def draw(self, level: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return further noise at the values that were measured."""
         from scipy.fft import idctn
 
         noise = rng.normal(size=level.shape)
-        if self.lengths:
+        if self.lengths or self.pattern:
             noise = idctn(noise * np.sqrt(self.spectrum(level.shape)), norm="ortho")
         noise *= self.sizes(level)
         return noise
@@ -72,8 +75,8 @@ def with_growth(noise: FieldNoise, level: np.ndarray, residuals: np.ndarray) -> 
     )
 
 
-def correlated_noise(values: np.ndarray, spread: float) -> FieldNoise | None:
-    """Return the noise of a grid if neighbours share it, from the sill of its variogram.
+def with_correlation(white: FieldNoise, values: np.ndarray, spread: float) -> FieldNoise:
+    """Return the noise of a grid with what neighbours share of it, from the sill of its variogram.
 
     High differences of a smooth field grow steeply with their stride. Those of noise level off
     once the stride is beyond its correlation, and are then a sample of the noise alone, which shows
@@ -82,19 +85,42 @@ def correlated_noise(values: np.ndarray, spread: float) -> FieldNoise | None:
     sills = [sill for index in range(values.ndim) if (sill := _sill(values, index))]
     sd, index, stride, own = min(sills, default=(0.0, 0, 0, 0.0))
     if not VISIBLE * spread < sd < _LARGEST * spread:
-        return None
+        return white
     lengths = [
         own if other == index else _length(_differences(values, index, stride, other), other)
         for other in range(values.ndim)
     ]
-    return FieldNoise(sd, None, tuple(lengths)) if 1 < math.prod(lengths) < math.inf else None
+    if not _SHARED < math.prod(lengths) < math.inf:
+        return white
+    return FieldNoise(max(sd, white.sd), None, tuple(lengths))
+
+
+def with_pattern(noise: FieldNoise, values: np.ndarray, spread: float) -> FieldNoise:
+    """Return the noise with any fixed pattern: the roughness that the mean over the times keeps."""
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    mean = np.nansum(values, axis=0) / np.where(counts, counts, np.nan)
+    each = [[_size(mean, index, stride) for stride in (1, 2)] for index in range(mean.ndim)]
+    size = min((near for near, far in each if far < _SHARED * near), default=0.0)
+    averaged = noise.sd**2 * math.prod(noise.lengths[:1]) / counts[counts > 0].mean()
+    if noise.sd and size > max(_SHARED**2 * math.sqrt(averaged), VISIBLE * spread):
+        return noise._replace(pattern=math.sqrt(size**2 - averaged))
+    return noise
 
 
 def is_exact(values: np.ndarray) -> bool:
     """Whether most of a grid is free of visible noise."""
-    each = (_differences(values, index, 1, index) for index in range(values.ndim))
-    sizes = (np.median(np.append(np.abs(x[~np.isnan(x)]), 0)) for x in each)
-    return bool(min(sizes) <= VISIBLE * np.nanstd(values))
+    sizes = (_size(values, index, 1) for index in range(values.ndim))
+    return not all(size > VISIBLE * np.nanstd(values) for size in sizes)
+
+
+def _size(values: np.ndarray, index: int, stride: int) -> float:
+    """Return the size of the differences along an axis, or NaN if there are too few.
+
+    It comes from their median, which ignores sharp features.
+    """
+    found = _differences(values, index, stride, index)
+    found = np.abs(found[~np.isnan(found)])
+    return float(np.median(found) / ndtri(0.75)) if len(found) >= _LEAST_DIFFERENCES else math.nan
 
 
 def _differences(values: np.ndarray, index: int, stride: int, also: int) -> np.ndarray:
@@ -111,15 +137,11 @@ def _differences(values: np.ndarray, index: int, stride: int, also: int) -> np.n
 def _sill(values: np.ndarray, index: int) -> tuple[float, int, int, float] | None:
     """Return the size at which differences along an axis level off, if they do.
 
-    With it come the axis, the stride, and the noise's length. Medians ignore sharp features.
+    With it come the axis, the stride, and the noise's length.
     """
     sizes: list[float] = []
     for k, stride in enumerate(_STRIDES):
-        found = _differences(values, index, stride, index)
-        found = np.abs(found[~np.isnan(found)])
-        if len(found) < _LEAST_DIFFERENCES:
-            break
-        sizes.append(float(np.median(found) / ndtri(0.75)))
+        sizes.append(_size(values, index, stride))
         if k and sizes[k] <= sizes[k - 1] * (stride / _STRIDES[k - 1]) ** _LEVELLED:
             rising = np.maximum.accumulate(sizes)
             length = float(np.interp(_REACHED * sizes[k], rising, _STRIDES[: k + 1]))

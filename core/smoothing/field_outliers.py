@@ -11,14 +11,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from hode.core.data.field import Axes, Samples
-from hode.core.model.system import TIME
 from hode.core.smoothing.spikes import FALSE_ALARM
 
 _NEIGHBOURS = 48  # in two dimensions a square of 7, of which a dead line or a blob is a small part
 _SAMPLED = 2000  # values, from which the usual leap is estimated
 _BEND = 1.5  # times a leap, whose second difference is 2
-_STUCK = 0.2  # of its times: a pixel that leaps so often is wrong at the others too, if by less
-_LEAST_STUCK = 3  # times
+# Of a line of the grid, such as a pixel's times or a row of a frame. One that leaps so often is
+# wrong elsewhere too, if by less.
+_STUCK = 0.3
+_LEAST_STUCK = 8  # values, which outliers by chance do not reach
 _AT_ONCE = 100_000  # values, for the memory of their neighbours
 
 Neighbours = Callable[[np.ndarray], np.ndarray]  # from flat indices to (indices, neighbours)
@@ -43,9 +44,11 @@ def leaps(
         index = suspects[start : start + _AT_ONCE]
         leap, spread = _leap(values, around, index)
         found.flat[index] = leap > np.maximum(limit * spread, least)
-    if TIME in samples.axes and values.ndim > 1:
+    if values.ndim > 1 and (leaping := found.copy()).any():
         known = ~np.isnan(values)
-        found |= known & (found.sum(axis=0) > np.maximum(_STUCK * known.sum(axis=0), _LEAST_STUCK))
+        for index in range(values.ndim):
+            count, length = (x.sum(axis=index, keepdims=True) for x in (leaping, known))
+            found |= known & (count > np.maximum(_STUCK * length, _LEAST_STUCK))
     return found
 
 

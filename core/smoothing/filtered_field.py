@@ -12,9 +12,10 @@ from hode.core.model.system import TIME
 from hode.core.smoothing.field_noise import (
     VISIBLE,
     FieldNoise,
-    correlated_noise,
     is_exact,
+    with_correlation,
     with_growth,
+    with_pattern,
 )
 from hode.core.smoothing.field_outliers import leaps
 from hode.core.smoothing.filters import field_noise_estimate, spectral_filter
@@ -130,7 +131,9 @@ class FilteredVariable:
             self._gridding = None
             self.noise = FieldNoise(field_noise_estimate(Field(self._own, {"": values}), ""))
         if self._kind.inferred and not self.kept.scattered and values.ndim > 1:
-            self.noise = correlated_noise(values, self.spread) or self.noise
+            self.noise = with_correlation(self.noise, values, self.spread)
+            if TIME in self._own:
+                self.noise = with_pattern(self.noise, values, self.spread)
         power = self.noise.spectrum(completed.shape) + self._aliased
         self._filter = spectral_filter(completed, self.noise.sd, power)
         smooth = self._filter(completed)

@@ -23,9 +23,9 @@ _ORDER = 4  # of the penalised differences, which is that of the usual highest d
 _RATIOS = 10.0 ** -np.arange(1, 13)  # of the noise's variance to the field's, tried in turn
 _FIRST_RATIOS = (0.01, 0.01)  # of fits that only find the wavenumbers
 _HELD_OUT = 0.1  # of the measurements
-_OVERFIT = 0.85  # times the held-out variance: a closer fit has begun to follow the noise
-_BETTER = 0.9  # times: what a lower ratio must do to the held-out variance to be worth another
-_LONGEST_EXACT = 1500  # points of an axis whose modes are computed; a longer one takes cosines
+_OVERFIT = 0.95  # times the held-out misses: a closer fit has begun to follow the noise
+_BETTER = 0.95  # times: what a lower ratio must do to those misses to be worth another
+_LONGEST_EXACT = 1024  # points of an axis whose modes are computed; a longer one takes cosines
 _STEPS = (15, 200)  # of conjugate gradients: the fewest that are allowed, and the most
 _WORK = 2e7  # grid points times steps, of one solve
 _WIDTHS = {1: 8, 2: 6}  # points that interpolate along an axis, by the number of such axes
@@ -152,13 +152,13 @@ class Gridding:
             if step < 0:
                 continue
             self._path.append(penalty.astype(np.float32))
-            squares = (values - self.at_samples(fitted)) ** 2
-            variance = float(squares[held].mean() if held.any() else squares[trained].mean())
-            overfits = squares[trained].mean() < _OVERFIT * variance
-            idle = 0 if variance < _BETTER * least else idle + overfits
-            if variance < least:
-                least, best, length = variance, modes, len(self._path)
-                noise = float(variance * squares[trained].mean()) ** 0.25
+            misses = np.abs(values - self.at_samples(fitted))
+            inside, outside = misses[trained], misses[held if held.any() else trained]
+            overfits = inside.mean() < _OVERFIT * outside.mean() - 3 * outside.std() / len(outside) ** 0.5
+            idle = 0 if outside.mean() < _BETTER * least else idle + overfits
+            if outside.mean() < least:  # which outliers sway less than the squares
+                least, best, length = outside.mean(), modes, len(self._path)
+                noise = float(np.mean(inside**2) * np.mean(outside**2)) ** 0.25
             if idle > 1:
                 break
         del self._path[length:]
