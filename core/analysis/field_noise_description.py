@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hode.core.analysis.noise_description import COARSE
 from hode.core.data.field import FieldDataset
 from hode.core.findings.noise import NoiseDescription, NoiseGrowth, Outlier
 from hode.core.model.noise import NoiseModel
@@ -50,6 +51,7 @@ def _of_variable(kind: NoiseModel, each: Sequence[FilteredVariable]) -> NoiseDes
         sd=np.average([one.noise.sd**2 for one in each], weights=[x.count for x in each]) ** 0.5,
         growth=growth and NoiseGrowth(factor=factor, **growth._asdict()),
         fixed_pattern=pattern or None,
+        rounding=largest.step if largest.step > COARSE * largest.noise.sd else None,
         correlation_lengths=spans or None,
         outliers=sum(len(one.outliers) for one in each),
     )

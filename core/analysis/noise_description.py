@@ -15,7 +15,7 @@ from hode.core.findings.noise import (
 from hode.core.inference.problem import Fit, Problem
 from hode.core.inference.solution import CheckedSolution
 
-_COARSE = 2.0  # standard deviations of the noise: a finer step adds little to it
+COARSE = 2.0  # standard deviations of the noise: a finer step adds little to it
 
 
 def describe_noise(problem: Problem, checked: CheckedSolution) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def _of_quantity(problem: Problem, j: int, sd: float) -> NoiseDescription:
         correlation=NoiseCorrelation(share=correlation.share, time=correlation.time)
         if correlation and timed
         else None,
-        rounding=step if step > _COARSE * sd else None,
+        rounding=step if step > COARSE * sd else None,
         outliers=int(record.set_aside[:, j].sum()),
         censored=int(observation.limits[:, j].sum()) or None,
         dispersion=observation.dispersion[j] if kind.dispersed else None,

@@ -1,5 +1,6 @@
 """The stage of `discover`, on a table or a field: computed, or taken from an earlier run."""
 
+import gc
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -54,6 +55,7 @@ def discover_in_fields(
     def search(tasks: Tasks) -> bytes:
         method = METHODS[config.method]
         found = discover_pdes(method, discovery, fields, candidates, config.seed, tasks)
+        gc.collect()  # the cached terms of a large field, which the forecast needs the room of
         return json.dumps(found.to_exact()).encode()
 
     each = [variable.measured for one in fields for variable in one.variables.values()]

@@ -95,15 +95,18 @@ def with_correlation(white: FieldNoise, values: np.ndarray, spread: float) -> Fi
     return FieldNoise(max(sd, white.sd), None, tuple(lengths))
 
 
-def with_pattern(noise: FieldNoise, values: np.ndarray, spread: float) -> FieldNoise:
-    """Return the noise with any fixed pattern: the roughness that the mean over the times keeps."""
-    counts = np.count_nonzero(~np.isnan(values), axis=0)
-    mean = np.nansum(values, axis=0) / np.where(counts, counts, np.nan)
+def with_pattern(
+    noise: FieldNoise, values: np.ndarray, averaged: float, spread: float
+) -> FieldNoise:
+    """Return the noise with any fixed pattern: the roughness that the mean over the times keeps.
+
+    The `values` are complete, and the other noise leaves that mean a deviation of `averaged`.
+    """
+    mean = values.mean(axis=0)
     each = [[_size(mean, index, stride) for stride in (1, 2)] for index in range(mean.ndim)]
     size = min((near for near, far in each if far < _SHARED * near), default=0.0)
-    averaged = noise.sd**2 * math.prod(noise.lengths[:1]) / counts[counts > 0].mean()
-    if noise.sd and size > max(_SHARED**2 * math.sqrt(averaged), VISIBLE * spread):
-        return noise._replace(pattern=math.sqrt(size**2 - averaged))
+    if noise.sd and size > max(_SHARED**2 * averaged, VISIBLE * spread):
+        return noise._replace(pattern=math.sqrt(size**2 - averaged**2))
     return noise
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from hode.core.data.field import Axes, Samples
+from hode.core.model.system import TIME
 from hode.core.smoothing.spikes import FALSE_ALARM
 
 _NEIGHBOURS = 48  # in two dimensions a square of 7, of which a dead line or a blob is a small part
@@ -50,6 +51,23 @@ def leaps(
             count, length = (x.sum(axis=index, keepdims=True) for x in (leaping, known))
             found |= known & (count > np.maximum(_STUCK * length, _LEAST_STUCK))
     return found
+
+
+def stuck(samples: Samples, least: float) -> np.ndarray | bool:
+    """Return the mask of the pixels that never change, though the field often bends by `least` there.
+
+    That also finds the rim of an obstacle that was filled with a constant.
+    """
+    values = samples.values
+    if samples.scattered or TIME not in samples.axes:
+        return False
+    still = np.fmax.reduce(values, axis=0) == np.fmin.reduce(values, axis=0)
+    still &= np.count_nonzero(~np.isnan(values), axis=0) > _LEAST_STUCK
+    bent = np.zeros(still.shape, bool)
+    for index in range(still.ndim) if still.any() else ():
+        sharp = np.abs(np.diff(values, 2, axis=index + 1)) > _BEND * least
+        np.moveaxis(bent, index, 0)[1:-1] |= np.moveaxis(sharp.mean(axis=0), index, 0) > _STUCK
+    return bool((still & bent).any()) and still & bent & ~np.isnan(values)
 
 
 def _leap(values: np.ndarray, around: Neighbours, index: np.ndarray) -> tuple[np.ndarray, ...]:

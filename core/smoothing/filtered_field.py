@@ -7,6 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from hode.core.data.field import Axes, Field, Samples
+from hode.core.data.rounding import rounding_step
 from hode.core.model.noise import NORMAL, Automatic, NoiseModel
 from hode.core.model.system import TIME
 from hode.core.smoothing.field_noise import (
@@ -17,7 +18,7 @@ from hode.core.smoothing.field_noise import (
     with_growth,
     with_pattern,
 )
-from hode.core.smoothing.field_outliers import leaps
+from hode.core.smoothing.field_outliers import leaps, stuck
 from hode.core.smoothing.filters import field_noise_estimate, spectral_filter
 from hode.core.smoothing.gridding import Gridding, interpolation, resampled
 from hode.core.tasks import Tasks
@@ -39,13 +40,17 @@ class FilteredVariable:
     """
 
     def __init__(self, measured: Samples, axes: Axes, kind: NoiseModel, robust: bool) -> None:
-        """Outliers are looked for if it is `robust`."""
+        """If it is `robust`, outliers and rounding are looked for."""
         self.measured, self.kept, self._axes, self._kind = measured, measured, axes, kind
         self._own = axes if measured.scattered else measured.axes
         self._gridding: Gridding | None = None
+        self._robust = robust
         self.outliers = np.zeros(0, int)  # flat indices
-        self.spread = _spread(measured.values)
-        self._set_aside(leaps(measured, axes, _LEAST_LEAP * self.spread) if robust else False)
+        drawn = _drawn(measured.values)
+        self.spread, self.step = _spread(drawn), rounding_step(drawn)  # 0 if they are not rounded
+        least = _LEAST_LEAP * self.spread
+        self._stuck = robust and stuck(measured, least)
+        self._set_aside(robust and self._stuck | leaps(measured, axes, least))
         completed, smooth = self._fit()
         for _ in range(_PASSES if robust else 0):
             if (found := self._judged()) is None:
@@ -133,7 +138,10 @@ class FilteredVariable:
         if self._kind.inferred and not self.kept.scattered and values.ndim > 1:
             self.noise = with_correlation(self.noise, values, self.spread)
             if TIME in self._own:
-                self.noise = with_pattern(self.noise, values, self.spread)
+                averaged = self.white_noise / math.sqrt(len(completed))
+                self.noise = with_pattern(self.noise, completed, averaged, self.spread)
+        if self._robust and self.step**2 / 12 > self.noise.sd**2:
+            self.noise = self.noise._replace(sd=self.step / math.sqrt(12))  # flat parts hide it
         power = self.noise.spectrum(completed.shape) + self._aliased
         self._filter = spectral_filter(completed, self.noise.sd, power)
         smooth = self._filter(completed)
@@ -151,7 +159,7 @@ class FilteredVariable:
         if found.any():
             scaled = self.measured._replace(values=residuals)
             found = leaps(scaled, self._axes, 0.0 if self.noise.growth else least, among=found)
-        now = np.flatnonzero(found)
+        now = np.flatnonzero(found := found | self._stuck)
         added, taken_back = np.setdiff1d(now, self.outliers), np.setdiff1d(self.outliers, now)
         harm = np.sum(residuals.flat[added] ** 2) > _SETTLED * self.count * self.noise.sd**2
         few = len(added) + len(taken_back) <= _SETTLED * len(now)
@@ -164,11 +172,16 @@ class FilteredVariable:
         return np.broadcast_to(values, tuple(map(len, self._axes.values())))
 
 
+def _drawn(values: np.ndarray) -> np.ndarray:
+    """Return a sample of the values that were measured."""
+    known = values[~np.isnan(values)]
+    return known[np.random.default_rng(0).integers(len(known), size=_SAMPLED)]
+
+
 def _spread(values: np.ndarray) -> float:
     """Return the standard deviation of values, with the most extreme ones drawn in."""
-    known = values[~np.isnan(values)]
-    drawn = known[np.random.default_rng(0).integers(len(known), size=_SAMPLED)]
-    return float(np.clip(drawn, *np.quantile(drawn, [_EXTREME, 1 - _EXTREME])).std() or drawn.std())
+    ends = np.quantile(values, [_EXTREME, 1 - _EXTREME])
+    return float(np.clip(values, *ends).std() or values.std())
 
 
 class FilteredField:

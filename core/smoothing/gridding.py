@@ -154,7 +154,9 @@ class Gridding:
             self._path.append(penalty.astype(np.float32))
             misses = np.abs(values - self.at_samples(fitted))
             inside, outside = misses[trained], misses[held if held.any() else trained]
-            overfits = inside.mean() < _OVERFIT * outside.mean() - 3 * outside.std() / len(outside) ** 0.5
+            overfits = (
+                inside.mean() < _OVERFIT * outside.mean() - 3 * outside.std() / len(outside) ** 0.5
+            )
             idle = 0 if outside.mean() < _BETTER * least else idle + overfits
             if outside.mean() < least:  # which outliers sway less than the squares
                 least, best, length = outside.mean(), modes, len(self._path)
