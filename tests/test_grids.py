@@ -4,10 +4,15 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
+import xarray
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.io import savemat
 from scipy.io.matlab import MatlabObject
 from support import inputs_at, study_of
 
+from hode.core.data.frames import as_file
+from hode.core.data.lattice import samples_at
 from hode.core.errors import InputError
 
 T, X, Y = 0.5 * np.arange(13), np.linspace(-1, 1, 14), np.linspace(0, 3, 15)
@@ -114,24 +119,22 @@ def test_a_field_without_times_is_steady(tmp_path):
         ("a.npz", lambda p: np.savez(p, t=T, x=X, y=Y, usol=U), "no array 'u'.*data.columns"),
         ("a.npz", lambda p: np.savez(p, time=T, x=X, y=Y, u=U), "data.time: .*no array 't'"),
         ("a.npz", lambda p: np.savez(p, t=T, x=X, y=Y, u=U[1:]), r"shape \(12, 14, 15\), but"),
-        ("a.npz", lambda p: np.savez(p, t=T, x=X, y=Y, u=U + 1j), "'u' is complex"),
+        ("a.npz", lambda p: np.savez(p, t=T, x=X + 1j, y=Y, u=U), "x must hold finite real"),
         ("a.npz", lambda p: np.savez(p, t=T, x=X, y=Y, u=[{}]), "'u' cannot be read as numbers"),
         ("a.npz", lambda p: np.savez(p, t=T // 1, x=X, y=Y, u=U), "t holds 0 more than once"),
-        ("a.npz", lambda p: np.savez(p, t=T, x=X[:5], y=Y, u=U[:, :5]), "x has 5 points"),
+        ("a.npz", lambda p: np.savez(p, t=T, x=X[:5], y=Y, u=U[:, :5]), "at 5 points along x"),
         ("a.npz", lambda p: p.write_text("t,u"), "not a readable NPZ file"),
         ("a.mat", lambda p: p.write_text("t,u"), "not a readable MAT file"),
-        (
-            "a.nc",
-            lambda p: netcdf(p, u=np.where(U.max() == U, -999, U)),
-            "no value at t = 6, x = 1",
-        ),
-        ("a.csv", lambda p: table(p, slice(1, None)), "u has no value at t = "),
+        ("a.nc", lambda p: netcdf(p, u=np.where(U > 200, -999, U)), "at 10 points along y"),
+        ("a.npz", lambda p: np.savez(p, t=T, x=X, y=Y, u=np.nan * U), "values at 0 times"),
+        ("a.npz", lambda p: np.savez(p, t=T, x=X // 1, y=X // 1, u=U[..., 0]), "two values at"),
+        ("a.npz", lambda p: np.savez(p, t=X, x=X, y=X, u=U[1, :, 1:]), "t has the shape"),
         (
             "a.csv",
             lambda p: table(p, [*range(U.size), 0]),
             r"csv:2732: line 2 has the same t, x, y",
         ),
-        ("a.csv", lambda p: table(p, slice(200)), "200 rows do not fill a grid"),
+        ("a.csv", lambda p: table(p, slice(10)), "a field needs at least 12"),
     ],
 )
 def test_a_bad_field_is_refused_with_its_cause(tmp_path, file, write, message):
@@ -153,6 +156,8 @@ def test_a_bad_field_is_refused_with_its_cause(tmp_path, file, write, message):
         ("discover.sparsity=[1, 0.1]", "least, most"),
         ("discover.time_order={w: 2}", "'w' is not a variable"),
         ("data.space=[x, xx]", "would read as one along the other axes"),
+        ("discover.known={u: -u}", "known terms are for fields"),
+        ("data.staggered={u: {x: xu}}", "needs data.space"),
         ("extrapolate.boundary=periodic", "needs data.space"),
         ("model={equations: {u: 1}, initial: {u: 0}, observe: u}", "cannot go with a model"),
     ],
@@ -168,8 +173,8 @@ def test_a_placeholder_in_an_array_is_no_value(tmp_path):
     np.savez(tmp_path / "f.npz", t=T, x=X, y=Y, u=u)
     with pytest.raises(InputError, match=r"in u, -999\.9 lies far from the other values"):
         read(tmp_path, "f.npz")
-    with pytest.raises(InputError, match="u has no value at t = 1, x = -1, y = 0"):
-        read(tmp_path, "f.npz", "space: [x, y], missing: -999.9")
+    [fields] = read(tmp_path, "f.npz", "space: [x, y], missing: -999.9").fields
+    assert np.argwhere(np.isnan(fields.train.arrays["u"])).tolist() == [[2, 0, 0]]
 
 
 def test_months_count_their_own_days(tmp_path):
@@ -192,7 +197,7 @@ def test_a_window_follows_the_files_calendar_and_never_guesses_its_unit(tmp_path
         read(tmp_path, "a.nc", "space: [x, y], train: [0, 264]")
 
 
-def test_a_variable_on_another_dimension_of_the_same_length_is_refused(tmp_path):
+def test_a_variable_on_a_dimension_without_coordinates_is_refused(tmp_path):
     netcdf(tmp_path / "a.nc")
     with netCDF4.Dataset(tmp_path / "a.nc", "a") as file:
         file.createDimension("edge", len(X))
@@ -216,8 +221,85 @@ def test_longitudes_that_wrap_stay_in_one_piece(tmp_path, wrap, ascending):
     assert field.arrays["u"] == pytest.approx(U)
 
 
-def test_a_gap_after_the_window_only_ends_the_validation(tmp_path):
+def test_gaps_stay_gaps_and_an_empty_border_is_cut(tmp_path):
     values = np.concatenate([U, U[:3]])
-    values[14, 3, 3] = np.nan
+    values[14, 3, 3] = values[15] = values[:, :, 0] = np.nan
     np.savez(tmp_path / "a.npz", t=np.arange(16), x=X, y=Y, u=values)
-    assert read(tmp_path, "a.npz", "space: [x, y], train: [0, 12]").fields[0].whole.times[-1] == 13
+    [fields] = read(tmp_path, "a.npz", "space: [x, y], train: [0, 12]").fields
+    assert (fields.train.shape, fields.whole.shape) == ((13, 14, 14), (15, 14, 14))
+    np.testing.assert_array_equal(fields.whole.arrays["u"], values[:15, :, 1:])
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(0.3, 1))
+def test_points_of_a_grid_in_any_order_give_that_grid_with_its_gaps(seed, share):
+    rng = np.random.default_rng(seed)
+    known = rng.random(U.shape) < share
+    known[:, 5] = False  # a whole line of the grid, which the table does not mention
+    order = rng.permutation(np.flatnonzero(known))
+    grids = np.meshgrid(T, X, Y, indexing="ij")
+    found = samples_at({a: x.flat[order] for a, x in zip("txy", grids, strict=True)}, U.flat[order])
+    assert found.axes["x"] == pytest.approx(X)
+    np.testing.assert_array_equal(found.values, np.where(known, U, np.nan))
+
+
+def sensors(path):
+    x, y = np.random.default_rng(0).random((2, 40))
+    flat = {"t": np.repeat(T, 40), "x": np.tile(x, len(T)), "y": np.tile(y, len(T))}
+    flat["u"] = flat["t"] + 10 * flat["x"] + 100 * flat["y"]
+    u = flat["u"].reshape(len(T), -1)
+    if path.suffix == ".csv":
+        np.savetxt(
+            path, np.transpose([*flat.values()]), delimiter=",", header="t,x,y,u", comments=""
+        )
+    elif path.stem == "curved":
+        np.savez(path, t=T, x=x.reshape(5, 8), y=y.reshape(5, 8), u=u.reshape(-1, 5, 8))
+    else:
+        np.savez(path, **(flat if path.stem == "flat" else {"t": T, "x": x, "y": y, "u": u.T}))
+
+
+@pytest.mark.parametrize("file", ["flat.npz", "stations.npz", "curved.npz", "rows.csv"])
+def test_every_layout_of_sensors_gives_the_same_points(tmp_path, file):
+    sensors(tmp_path / file)
+    [fields] = read(tmp_path, file, "space: [x, y], train: [0, 5.5]").fields
+    (t, x, y), values = fields.train.samples("u").axes.values(), fields.train.samples("u").values
+    assert values == pytest.approx(t + 10 * x + 100 * y)
+    assert (len(values), len(fields.whole.samples("u").values)) == (12 * 40, 13 * 40)
+    assert fields.whole.times == pytest.approx(T)
+
+
+@pytest.mark.parametrize("file", ["a.nc", "a.npz"])
+def test_a_staggered_variable_keeps_its_own_points(tmp_path, file):
+    faces = X + (X[1] - X[0]) / 2
+    np.savez(tmp_path / "a.npz", t=T, x=X, y=Y, u=U, faces=faces, v=2 * U)
+    netcdf(tmp_path / "a.nc")
+    with netCDF4.Dataset(tmp_path / "a.nc", "a") as stored:
+        stored.createDimension("faces", len(X))
+        stored.createVariable("faces", "f8", ("faces",))[:] = faces
+        stored.createVariable("v", "f8", ("t", "faces", "y"))[:] = 2 * U
+    stated = ", staggered: {v: {x: faces}}" if file == "a.npz" else ""
+    [fields] = read(tmp_path, file, f"space: [x, y]{stated}", "external: v").fields
+    assert fields.train.samples("v").axes["x"] == pytest.approx(faces)
+    assert fields.train.samples("v").values == pytest.approx(2 * U)
+
+
+@pytest.mark.parametrize("file", ["a.npz", "a.mat", "a.nc"])
+def test_a_complex_field_is_its_two_parts(tmp_path, file):
+    arrays = {"t": T, "x": X, "y": Y, "psi": U * (1 - 2j)}
+    np.savez(tmp_path / "a.npz", **arrays)
+    savemat(tmp_path / "a.mat", arrays)
+    dataset = xarray.Dataset({"psi": ([*"txy"], arrays.pop("psi"))}, arrays)
+    (tmp_path / "a.nc").write_bytes(as_file(dataset, "t", is_field=True).content)
+    inputs = read(tmp_path, file, "space: [x, y], columns: {u: psi}")
+    assert inputs.study.discovery.variables == ("u_re", "u_im")
+    assert inputs.fields[0].train.arrays["u_im"] == pytest.approx(-2 * U)
+
+
+def test_files_or_a_column_tell_experiments_apart(tmp_path):
+    for name, count in {"cold": 14, "warm": 12}.items():
+        np.savez(tmp_path / f"{name}.npz", t=T, x=X[:count], y=Y, u=U[:, :count])
+    found = read(tmp_path, "'*.npz'").fields
+    assert [(one.name, one.train.shape[1]) for one in found] == [("cold", 14), ("warm", 12)]
+    rows = [f"{k},{t},{x},{k * t}" for k in (1, 2) for t in T for x in X]
+    (tmp_path / "a.csv").write_text("\n".join(["run,t,x,u", *rows]))
+    found = read(tmp_path, "a.csv", "space: x, experiment: run").fields
+    assert [(one.name, one.train.arrays["u"].max()) for one in found] == [("1", 6), ("2", 12)]

@@ -25,7 +25,9 @@ def as_file(data: Any, time: object, is_field: bool) -> MemoryFile:
 
     if hasattr(data, "data_vars"):
         if is_field:
-            return MemoryFile("Dataset.nc", bytes(data.to_netcdf()))
+            has_complex = any(one.dtype.kind == "c" for one in data.data_vars.values())
+            options = {"engine": "netcdf4", "auto_complex": True} if has_complex else {}
+            return MemoryFile("Dataset.nc", bytes(data.to_netcdf(**options)))
         data = data.to_dataframe()
     if not isinstance(data, pd.DataFrame):
         raise InputError(

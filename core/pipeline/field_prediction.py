@@ -31,6 +31,7 @@ from hode.core.report.figures import fields as figures
 from hode.core.report.figures.style import Plot
 from hode.core.report.text_tables import weight_text
 from hode.core.report.wording import verdict_caveats
+from hode.core.smoothing.filtered_field import FilteredField
 from hode.core.store.manifest import PREDICTION, SCENARIO
 
 _BEYOND = 0.1  # of the range that a variable covered
@@ -112,7 +113,11 @@ def _domain(
     """Return the domain of one plan, or say which measurements it lacks."""
     study, error = asked.fitted.study, asked.scenario.study.document.error
     assert study.discovery is not None
-    field = filtered(study, plan.field, executor)
+    field = (
+        filtered(study, plan.field, executor)
+        if plan.is_record
+        else FilteredField(plan.field, {}, executor)
+    )
     obstacle = field.never_measured if has_obstacle and field.never_measured.any() else None
     domain = PdeDomain(study.discovery, field, edges, obstacle, plan.initial)
     if not plan.is_record and (rims := " and ".join(domain.needs({}))):

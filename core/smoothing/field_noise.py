@@ -70,9 +70,9 @@ def with_growth(noise: FieldNoise, level: np.ndarray, residuals: np.ndarray) -> 
         costs[growth] = math.log(np.mean(squares / sd**2)) / 2 + np.log(sd).mean()
     if not (best := min(costs, key=costs.__getitem__)):
         return noise
-    return noise._replace(
-        growth=best, factor=noise.sd / np.sqrt(np.mean(best.relative_sd(level) ** 2))
-    )
+    sd = max(noise.sd, math.sqrt(squares.mean()))  # a few lines of the grid may miss the loud parts
+    factor = sd / np.sqrt(np.mean(best.relative_sd(level) ** 2))
+    return noise._replace(sd=sd, growth=best, factor=factor)
 
 
 def with_correlation(white: FieldNoise, values: np.ndarray, spread: float) -> FieldNoise:
@@ -83,7 +83,7 @@ def with_correlation(white: FieldNoise, values: np.ndarray, spread: float) -> Fi
     its correlation along the other axes. It must fade along every axis, or it could be the field.
     """
     sills = [sill for index in range(values.ndim) if (sill := _sill(values, index))]
-    sd, index, stride, own = min(sills, default=(0.0, 0, 0, 0.0))
+    stride, sd, index, own = min(sills, default=(0, 0.0, 0, 0.0))
     if not VISIBLE * spread < sd < _LARGEST * spread:
         return white
     lengths = [
@@ -111,19 +111,19 @@ def with_pattern(
 
 
 def is_exact(values: np.ndarray) -> bool:
-    """Whether most of a grid is free of visible noise."""
-    sizes = (_size(values, index, 1) for index in range(values.ndim))
-    return not all(size > VISIBLE * np.nanstd(values) for size in sizes)
+    """Whether most of a grid is free of visible noise along some axis."""
+    sizes = (_size(values, index, 1, least=1) for index in range(values.ndim))
+    return any(size <= VISIBLE * np.nanstd(values) for size in sizes)
 
 
-def _size(values: np.ndarray, index: int, stride: int) -> float:
-    """Return the size of the differences along an axis, or NaN if there are too few.
+def _size(values: np.ndarray, index: int, stride: int, least: int = _LEAST_DIFFERENCES) -> float:
+    """Return the size of the differences along an axis, or NaN if there are not the `least`.
 
     It comes from their median, which ignores sharp features.
     """
     found = _differences(values, index, stride, index)
     found = np.abs(found[~np.isnan(found)])
-    return float(np.median(found) / ndtri(0.75)) if len(found) >= _LEAST_DIFFERENCES else math.nan
+    return float(np.median(found) / ndtri(0.75)) if len(found) >= least else math.nan
 
 
 def _differences(values: np.ndarray, index: int, stride: int, also: int) -> np.ndarray:
@@ -137,10 +137,10 @@ def _differences(values: np.ndarray, index: int, stride: int, also: int) -> np.n
     return np.moveaxis(lines, 0, index) / math.sqrt(math.comb(2 * _ORDER, _ORDER))
 
 
-def _sill(values: np.ndarray, index: int) -> tuple[float, int, int, float] | None:
-    """Return the size at which differences along an axis level off, if they do.
+def _sill(values: np.ndarray, index: int) -> tuple[int, float, int, float] | None:
+    """Return the stride at which differences along an axis level off, if they do.
 
-    With it come the axis, the stride, and the noise's length.
+    With it come their size, the axis, and the noise's length.
     """
     sizes: list[float] = []
     for k, stride in enumerate(_STRIDES):
@@ -148,7 +148,7 @@ def _sill(values: np.ndarray, index: int) -> tuple[float, int, int, float] | Non
         if k and sizes[k] <= sizes[k - 1] * (stride / _STRIDES[k - 1]) ** _LEVELLED:
             rising = np.maximum.accumulate(sizes)
             length = float(np.interp(_REACHED * sizes[k], rising, _STRIDES[: k + 1]))
-            return sizes[k], index, _STRIDES[k - 1], length
+            return _STRIDES[k - 1], sizes[k], index, length
     return None
 
 

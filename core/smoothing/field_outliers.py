@@ -21,40 +21,55 @@ _BEND = 1.5  # times a leap, whose second difference is 2
 # wrong elsewhere too, if by less.
 _STUCK = 0.3
 _LEAST_STUCK = 8  # values, which outliers by chance do not reach
-_AT_ONCE = 100_000  # values, for the memory of their neighbours
+_AT_ONCE = 20_000  # values, for the memory of their neighbours
 
-Neighbours = Callable[[np.ndarray], np.ndarray]  # from flat indices to (indices, neighbours)
+Neighbours = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of values, at some flat indices
 
 
 def leaps(
-    samples: Samples, axes: Axes, least: float, among: np.ndarray | bool = True
+    samples: Samples,
+    axes: Axes,
+    least: float,
+    level: np.ndarray | float = 0.0,
+    sizes: np.ndarray | float = 1.0,
 ) -> np.ndarray:
-    """Return the mask of the outliers `among` some values. None leaps by less than `least`.
+    """Return the mask of the outliers, none of which leaps by less than `least`.
 
-    The grid of `axes` measures the distance between scattered points.
+    The test is made on the residuals about a smooth `level`, over the noise's relative `sizes`.
+    The value itself must leap too, since a filter rings at a step. The grid of `axes` measures the
+    distance between scattered points.
     """
     values, found = samples.values, np.zeros(samples.values.shape, bool)
-    around = _nearest(samples, axes) if samples.scattered else _adjacent(values)
+    around, sizes = (
+        _nearest(samples, axes) if samples.scattered else _adjacent,
+        np.broadcast_to(sizes, values.shape),
+    )
+    scaled = values - level
+    scaled /= sizes
     drawn = np.random.default_rng(0).integers(values.size, size=_SAMPLED)
     limit = float(-ndtri(FALSE_ALARM / 2 / values.size) / ndtri(0.75))  # times a median's size
-    least = float(np.fmax(least, limit * _median(_leap(values, around, drawn)[0][None])[0]))
-    suspects = np.flatnonzero(
-        among & ~np.isnan(values) & (samples.scattered or _kinks(values, least))
-    )
+    usual = limit * np.nan_to_num(_median(_leap(scaled, around, drawn)[0][None])[0])
+    bent = samples.scattered or _kinks(scaled, max(usual, least / sizes.max()))
+    suspects = np.flatnonzero(bent & ~np.isnan(values))
     for start in range(0, len(suspects), _AT_ONCE):
         index = suspects[start : start + _AT_ONCE]
-        leap, spread = _leap(values, around, index)
-        found.flat[index] = leap > np.maximum(limit * spread, least)
-    if values.ndim > 1 and (leaping := found.copy()).any():
-        known = ~np.isnan(values)
-        for index in range(values.ndim):
-            count, length = (x.sum(axis=index, keepdims=True) for x in (leaping, known))
-            found |= known & (count > np.maximum(_STUCK * length, _LEAST_STUCK))
-    return found
+        (leap, spread), size = _leap(scaled, around, index), sizes.flat[index]
+        far = (leap > np.maximum(limit * spread, usual)) & (leap * size > least)
+        found.flat[index[far]] = _leap(values, around, index[far])[0] > (leap * size)[far] / 2
+    return found if values.ndim == 1 or not found.any() else _with_lines(found, ~np.isnan(values))
+
+
+def _with_lines(found: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return a mask of outliers with the whole of each line of the grid that has many."""
+    whole = found.copy()
+    for index in range(found.ndim):
+        count, length = (x.sum(axis=index, keepdims=True) for x in (found, known))
+        whole |= known & (count > np.maximum(_STUCK * length, _LEAST_STUCK))
+    return whole
 
 
 def stuck(samples: Samples, least: float) -> np.ndarray | bool:
-    """Return the mask of the pixels that never change, though the field often bends by `least` there.
+    """Return the mask of the pixels that never change, where the field often bends by `least`.
 
     That also finds the rim of an obstacle that was filled with a constant.
     """
@@ -72,7 +87,7 @@ def stuck(samples: Samples, least: float) -> np.ndarray | bool:
 
 def _leap(values: np.ndarray, around: Neighbours, index: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return some values' distances from their neighbours' median, and the neighbours' own."""
-    others = around(index)
+    others = around(values, index)
     median = _median(others)
     return np.abs(values.flat[index] - median), _median(np.abs(others - median[:, None]))
 
@@ -85,7 +100,10 @@ def _median(rows: np.ndarray) -> np.ndarray:
 
 
 def _kinks(values: np.ndarray, least: float) -> np.ndarray:
-    """Return the cells that may leap by `least`: those in or beside a sharp bend, or a gap."""
+    """Return the cells that may leap by `least`: those in or beside a sharp bend.
+
+    Beside a gap, the bend is unknown.
+    """
     found = np.zeros(values.shape, bool)
     for index in range(values.ndim):
         lines, marks = np.moveaxis(values, index, 0), np.moveaxis(found, index, 0)
@@ -98,19 +116,15 @@ def _kinks(values: np.ndarray, least: float) -> np.ndarray:
     return found
 
 
-def _adjacent(values: np.ndarray) -> Neighbours:
-    """Return the reader of the nearest cells on a grid. Those beyond its ends are NaN."""
+def _adjacent(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """Return the nearest cells on a grid, as (indices, neighbours). Beyond its ends they are NaN."""
     reach = int(np.ceil((_NEIGHBOURS + 1) ** (1 / values.ndim) / 2))
     box = np.array(list(itertools.product(range(-reach, reach + 1), repeat=values.ndim)))
     distance = np.sum(box**2, axis=1)
     offsets = box[(distance > 0) & (distance <= np.sort(distance)[_NEIGHBOURS])].T
-
-    def around(index: np.ndarray) -> np.ndarray:
-        cells = np.array(np.unravel_index(index, values.shape))[:, :, None] + offsets[:, None]
-        inside = np.clip(cells, 0, np.array(values.shape)[:, None, None] - 1)
-        return np.where(np.all(cells == inside, axis=0), values[*inside], np.nan)
-
-    return around
+    cells = np.array(np.unravel_index(index, values.shape))[:, :, None] + offsets[:, None]
+    inside = np.clip(cells, 0, np.array(values.shape)[:, None, None] - 1)
+    return np.where(np.all(cells == inside, axis=0), values[*inside], np.nan)
 
 
 def _nearest(samples: Samples, axes: Axes) -> Neighbours:
@@ -119,4 +133,4 @@ def _nearest(samples: Samples, axes: Axes) -> Neighbours:
 
     cells = np.transpose([np.interp(samples.axes[a], x, range(len(x))) for a, x in axes.items()])
     tree, count = KDTree(cells), min(_NEIGHBOURS + 1, len(cells))
-    return lambda index: samples.values[tree.query(cells[index], count)[1][:, 1:]]
+    return lambda values, index: values[tree.query(cells[index], count)[1][:, 1:]]

@@ -28,9 +28,7 @@ _SPARSE = 0.5  # of the typical density of measurements, as it is at the rim of 
 _EXTREME = 0.05  # of the values at each end, which may all be outliers
 _SAMPLED = 20_000  # values, that give the spread
 _PASSES = 4  # of judging the outliers on the residuals
-_SETTLED = (
-    0.02  # of the outliers, and of the noise's variance: a change that calls for no further pass
-)
+_SETTLED = 0.02  # of the outliers, and of the variance: a change that calls for no further pass
 
 
 class FilteredVariable:
@@ -39,16 +37,17 @@ class FilteredVariable:
     All that is done on the variable's own points, and only then interpolated to the field's grid.
     """
 
-    def __init__(self, measured: Samples, axes: Axes, kind: NoiseModel, robust: bool) -> None:
-        """If it is `robust`, outliers and rounding are looked for."""
-        self.measured, self.kept, self._axes, self._kind = measured, measured, axes, kind
-        self._own = axes if measured.scattered else measured.axes
+    def __init__(self, measured: Samples, axes: Axes, kind: NoiseModel, exact: bool) -> None:
+        """Values that are `exact` only have their gaps filled."""
+        self.measured, self._axes, self._exact = measured, axes, exact
+        self._kind, self._own = (
+            NORMAL if exact else kind,
+            axes if measured.scattered else measured.axes,
+        )
         self._gridding: Gridding | None = None
-        self._robust = robust
-        self.outliers = np.zeros(0, int)  # flat indices
-        drawn = _drawn(measured.values)
-        self.spread, self.step = _spread(drawn), rounding_step(drawn)  # 0 if they are not rounded
-        least = _LEAST_LEAP * self.spread
+        drawn, robust = _drawn(measured.values), self._kind.inferred
+        self.step = rounding_step(drawn) if robust else 0.0
+        least = _LEAST_LEAP * np.clip(drawn, *np.quantile(drawn, [_EXTREME, 1 - _EXTREME])).std()
         self._stuck = robust and stuck(measured, least)
         self._set_aside(robust and self._stuck | leaps(measured, axes, least))
         completed, smooth = self._fit()
@@ -120,10 +119,11 @@ class FilteredVariable:
         return 1 / self._gridding.typical_density - 1 if self._gridding else 0.0
 
     def _set_aside(self, outliers: np.ndarray | bool) -> None:
-        """Keep the measurements that are not masked."""
+        """Keep the measurements that are not masked, and the flat indices of the others."""
         self.outliers, self.kept = np.flatnonzero(outliers), self.measured
         if len(self.outliers):
             self.kept = self.kept._replace(values=np.where(outliers, np.nan, self.kept.values))
+        self.spread = float(_drawn(self.kept.values).std())
 
     def _fit(self) -> tuple[np.ndarray, np.ndarray]:
         """Find the noise and the filter. Return the complete values, and the filtered ones."""
@@ -134,13 +134,14 @@ class FilteredVariable:
             self.noise = FieldNoise(self._gridding.noise)
         else:
             self._gridding = None
-            self.noise = FieldNoise(field_noise_estimate(Field(self._own, {"": values}), ""))
+            alone = Field(self._own, {"": values})
+            self.noise = FieldNoise(0.0 if self._exact else field_noise_estimate(alone, ""))
         if self._kind.inferred and not self.kept.scattered and values.ndim > 1:
             self.noise = with_correlation(self.noise, values, self.spread)
             if TIME in self._own:
                 averaged = self.white_noise / math.sqrt(len(completed))
                 self.noise = with_pattern(self.noise, completed, averaged, self.spread)
-        if self._robust and self.step**2 / 12 > self.noise.sd**2:
+        if self.step**2 / 12 > self.noise.sd**2:
             self.noise = self.noise._replace(sd=self.step / math.sqrt(12))  # flat parts hide it
         power = self.noise.spectrum(completed.shape) + self._aliased
         self._filter = spectral_filter(completed, self.noise.sd, power)
@@ -152,16 +153,12 @@ class FilteredVariable:
 
     def _judged(self) -> np.ndarray | None:
         """Return the mask of the outliers among the residuals, or None if that changes little."""
-        residuals, least = self.measured.values - self._level, _LEAST_LEAP * self.spread
-        found = np.abs(residuals) > least
-        if self.noise.growth:
-            residuals *= self.noise.sd / self.noise.sizes(self._level)
-        if found.any():
-            scaled = self.measured._replace(values=residuals)
-            found = leaps(scaled, self._axes, 0.0 if self.noise.growth else least, among=found)
+        sizes = self.noise.sizes(self._level) / self.noise.sd if self.noise.growth else 1.0
+        found = leaps(self.measured, self._axes, _LEAST_LEAP * self.spread, self._level, sizes)
         now = np.flatnonzero(found := found | self._stuck)
         added, taken_back = np.setdiff1d(now, self.outliers), np.setdiff1d(self.outliers, now)
-        harm = np.sum(residuals.flat[added] ** 2) > _SETTLED * self.count * self.noise.sd**2
+        residuals = self.measured.values.flat[added] - self._level.flat[added]
+        harm = np.sum(residuals**2) > _SETTLED * self.count * self.noise.sd**2
         few = len(added) + len(taken_back) <= _SETTLED * len(now)
         return None if few and not harm else found
 
@@ -176,12 +173,6 @@ def _drawn(values: np.ndarray) -> np.ndarray:
     """Return a sample of the values that were measured."""
     known = values[~np.isnan(values)]
     return known[np.random.default_rng(0).integers(len(known), size=_SAMPLED)]
-
-
-def _spread(values: np.ndarray) -> float:
-    """Return the standard deviation of values, with the most extreme ones drawn in."""
-    ends = np.quantile(values, [_EXTREME, 1 - _EXTREME])
-    return float(np.clip(values, *ends).std() or values.std())
 
 
 class FilteredField:
@@ -208,8 +199,8 @@ class FilteredField:
 def _filtered(field: Field, kinds: Mapping[str, NoiseModel], name: str) -> FilteredVariable:
     """Return one variable of a field, filtered.
 
-    An external field without noise has no outliers: a leap in it is a point source, or a wall.
+    One that has no noise model is given: without noise, a leap in it is a point source or a wall.
     """
-    samples, kind = field.samples(name), kinds.get(name, Automatic())
-    given = name not in kinds and not samples.scattered and is_exact(samples.values)
-    return FilteredVariable(samples, field.axes, kind, kind.inferred and not given)
+    samples = field.samples(name)
+    exact = name not in kinds and not samples.scattered and is_exact(samples.values)
+    return FilteredVariable(samples, field.axes, kinds.get(name, Automatic()), exact)
