@@ -1,9 +1,10 @@
-"""Print the tables of docs/discovery-results.md.
+"""Print the tables of docs/discover-results.md.
 
-    python benchmarks/discovery.py recovery | scale | epde PYTHON
+    python benchmarks/discovery.py recovery | fields | scale | epde PYTHON
 
-`recovery` runs the two examples under noise. `scale` runs fields of growing size. `epde` times the
-search beside that of EPDE 1.2.17, for which PYTHON is a Python that can import it.
+`recovery` runs the two examples under noise. `fields` runs PDEs with each flaw of measurement.
+`scale` runs fields of growing size. `epde` times the search beside that of EPDE 1.2.17, for which
+PYTHON is a Python that can import it.
 """
 
 import json
@@ -18,10 +19,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from field_problems import FLAWS, SYSTEMS, write
 from harness import caller, print_table
 
-from hode.core.expression.parse import read_back
+from hode import run
+from hode.core.expression.parse import parse, read_back
 from hode.core.expression.text import readable
+from hode.core.expression.tree import names
+from hode.core.laws.canonical import expand
+from hode.core.report.recovery import coefficient_error
 
 HERE = Path(__file__).parent
 HODE = [sys.executable, "-m", "hode"]
@@ -30,6 +36,7 @@ NOISE = {"hunter_prey": (0, 5, 20), "burgers": (0, 5, 20, 50)}
 # The example, its times, population, terms, orders of derivatives, and whether it has waves.
 RACES = [("hunter_prey", 150, 12, 3, "1", True), ("burgers", 101, 8, 5, "1,3", False)]
 ITERATIONS = 10
+FIELD_NOISE, FIELD_SEED = 0.05, 10
 GRIDS = [(250, 50, 50), (250, 100, 100), (250, 200, 200), (40, 63, 63, 63)]
 
 
@@ -44,6 +51,35 @@ def recovery(folder: Path) -> Iterator[list[str]]:
             sure = [r["truth"]["recovered"] for r in results if r["verdict"] == "determined"]
             counts = f"{len(errors)} of {DRAWS}", str(len(sure)), str(sure.count(False))
             yield [name, f"{level}%", *counts, f"{statistics.median(errors):.1e}" if errors else ""]
+
+
+def fields(folder: Path) -> Iterator[list[str]]:
+    """Whole runs with the forecast. Covered are the numbers within two standard errors."""
+    yield [
+        "flaw",
+        "true terms",
+        "determined",
+        "determined but wrong",
+        "error",
+        "covered",
+        "seconds",
+    ]
+    for flaw in FLAWS:
+        errors, sure, covered, started = [], [], [], time.monotonic()
+        for name, system in SYSTEMS.items():
+            result = run(write(name, flaw, FIELD_NOISE, FIELD_SEED, folder / "field.npz"), jobs=1)
+            state, text = list(system.equations.items())[-1]
+            trees, rng = (result.rates[state], parse(text)), np.random.default_rng(0)
+            points = {one: rng.uniform(0.5, 3, 100) for tree in trees for one in names(tree)}
+            if is_true := (error := coefficient_error(*trees, points)) < 1:
+                [law] = result.coefficients.values()
+                pairs = zip(law, expand(trees[1]) or (), strict=True)
+                covered += [abs(x.value - true.coefficient) < 2 * x.stderr for x, true in pairs]
+                errors.append(error)
+            sure += [is_true] if result.verdict == "determined" else []
+        counts = f"{len(errors)} of {len(SYSTEMS)}", str(len(sure)), str(sure.count(False))
+        shares = f"{statistics.median(errors):.1%}", f"{statistics.mean(covered):.0%}"
+        yield [flaw, *counts, *shares, f"{(time.monotonic() - started) / len(SYSTEMS):.0f}"]
 
 
 def scale(folder: Path) -> Iterator[list[str]]:
@@ -78,11 +114,11 @@ def epde(folder: Path, python: str) -> Iterator[list[str]]:
     hode = caller(f"--runs={folder}", "--quiet")
     yield ["system", "EPDE", "hode", "ratio"]
     for name, rows, population, terms, orders, waves in RACES:
-        run = Path(hode("simulate", name, "truth.noise=0")["run"])
-        if (run / "simulated.npz").exists():
-            arrays = dict(np.load(run / "simulated.npz"))
+        made = Path(hode("simulate", name, "truth.noise=0")["run"])
+        if (made / "simulated.npz").exists():
+            arrays = dict(np.load(made / "simulated.npz"))
         else:
-            table = np.genfromtxt(run / "simulated.csv", delimiter=",", names=True)[:rows]
+            table = np.genfromtxt(made / "simulated.csv", delimiter=",", names=True)[:rows]
             arrays = {column: table[column] for column in table.dtype.names}
         np.savez(folder / "race.npz", **arrays)
         sizes = [str(number) for number in (population, ITERATIONS, terms, orders, waves)]
@@ -106,7 +142,7 @@ def _short(result: dict[str, Any]) -> str:
 
 
 def main() -> None:
-    parts: dict[str, Any] = {"recovery": recovery, "scale": scale, "epde": epde}
+    parts: dict[str, Any] = {"recovery": recovery, "fields": fields, "scale": scale, "epde": epde}
     part, *arguments = sys.argv[1:] or [""]
     if part not in parts or len(arguments) != (part == "epde"):
         sys.exit(__doc__)

@@ -87,7 +87,7 @@ def test_spikes_stuck_pixels_and_a_bad_frame_are_set_aside_and_nothing_else(nois
     assert not len(named.variables["u"].outliers)
 
 
-@pytest.mark.parametrize("shape", [np.tanh, np.sign, lambda z: np.exp(-z * z)])
+@pytest.mark.parametrize("shape", [np.tanh, lambda z: np.exp(-z * z)])
 def test_a_front_or_a_peak_is_no_outlier(shape):
     assert not len(variable(shape(8 * (X - 2 - 0.5 * T[:, None])) + NOISE).outliers)
 

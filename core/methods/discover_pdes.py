@@ -60,7 +60,7 @@ def discover_pdes(
         _features(discovery, scorer, seed),
     )
     runs = repeats.evolve_all(tokens, fields[0].completed, features, seed, tasks)
-    proposers = Proposers(
+    proposers = Proposers[WeakFormScorer](
         [_without_the_leader, partial(_evolved, runs), partial(_entered, candidates)]
     )
     return method.report_pdes(discovery, FieldRanking(search(scorer, proposers, 1), witness), runs)

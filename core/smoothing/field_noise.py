@@ -66,8 +66,8 @@ def with_growth(noise: FieldNoise, level: np.ndarray, residuals: np.ndarray) -> 
     level, squares = level.flat[index], residuals.flat[index] ** 2 + 1e-300
     costs: dict[Growth | None, float] = {None: math.log(squares.mean()) / 2 - _CLEAR_GROWTH}
     for growth in (growth_at(one, level) for one in GROWTHS):
-        sd = growth.relative_sd(level)
-        costs[growth] = math.log(np.mean(squares / sd**2)) / 2 + np.log(sd).mean()
+        sizes = growth.relative_sd(level)
+        costs[growth] = math.log(np.mean(squares / sizes**2)) / 2 + np.log(sizes).mean()
     if not (best := min(costs, key=costs.__getitem__)):
         return noise
     sd = max(noise.sd, math.sqrt(squares.mean()))  # a few lines of the grid may miss the loud parts

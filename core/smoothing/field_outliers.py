@@ -117,7 +117,7 @@ def _kinks(values: np.ndarray, least: float) -> np.ndarray:
 
 
 def _adjacent(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """Return the nearest cells on a grid, as (indices, neighbours). Beyond its ends they are NaN."""
+    """Return the nearest cells on a grid, as (indices, neighbours). Beyond its ends are NaN."""
     reach = int(np.ceil((_NEIGHBOURS + 1) ** (1 / values.ndim) / 2))
     box = np.array(list(itertools.product(range(-reach, reach + 1), repeat=values.ndim)))
     distance = np.sum(box**2, axis=1)

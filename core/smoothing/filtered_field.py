@@ -130,8 +130,7 @@ class FilteredVariable:
         completed = values = self.kept.values
         if self.kept.scattered or np.isnan(values).any():
             self._gridding = Gridding(self.kept, self._own, np.random.default_rng(0))
-            completed = self._gridding.completed(values, self._gridding.fit(values))
-            self.noise = FieldNoise(self._gridding.noise)
+            completed, self.noise = self._gridding.completed, FieldNoise(self._gridding.noise)
         else:
             self._gridding = None
             alone = Field(self._own, {"": values})

@@ -9,7 +9,7 @@ from hode.core.data.field import Field
 from hode.core.data.noise_estimate import estimate_noise
 from hode.core.model.system import TIME
 
-_LINES = 40  # along each axis, from which the noise is estimated
+_LINES = 200  # along each axis, from which the noise is estimated; it may be loud in only a few
 # By the number of axes: the cosine modes along each that share an estimate of power.
 _NEIGHBOURS = {1: 9, 2: 5, 3: 3, 4: 3}
 _HALF_GAIN = 2.0  # the power, in units of the noise's, at which a mode is halved

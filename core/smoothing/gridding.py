@@ -7,7 +7,7 @@ where it also preconditions conjugate gradients. Held-out measurements choose th
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ _HELD_OUT = 0.1  # of the measurements
 _OVERFIT = 0.95  # times the held-out misses: a closer fit has begun to follow the noise
 _BETTER = 0.95  # times: what a lower ratio must do to those misses to be worth another
 _LONGEST_EXACT = 1024  # points of an axis whose modes are computed; a longer one takes cosines
+_TUNED_CELLS = 250_000  # of a larger grid, on which the penalty is chosen
+_BLOCKS = 30  # of that size, to choose from
 _STEPS = (15, 200)  # of conjugate gradients: the fewest that are allowed, and the most
 _WORK = 2e7  # grid points times steps, of one solve
 _WIDTHS = {1: 8, 2: 6}  # points that interpolate along an axis, by the number of such axes
@@ -78,6 +80,33 @@ class _Modes(NamedTuple):
         return cls(vectors, np.pad(singular**2, (0, _ORDER)))
 
 
+class _Penalty(NamedTuple):
+    """The numbers of the penalty."""
+
+    ratio: float
+    wavenumbers: Sequence[float]  # in radians per cell
+
+
+def _liveliest_part(samples: Samples, rng: np.random.Generator) -> Samples:
+    """Return the block of a large grid in which most happens, among a few."""
+    shape, left = list(samples.values.shape), float(_TUNED_CELLS)
+    for rank, index in enumerate(np.argsort(shape)):
+        shape[index] = min(shape[index], int(left ** (1 / (len(shape) - rank))))
+        left /= shape[index]
+    corners = rng.integers(np.subtract(samples.values.shape, shape) + 1, size=(_BLOCKS, len(shape)))
+
+    def block(corner: np.ndarray) -> Samples:
+        cells = [slice(first, first + count) for first, count in zip(corner, shape, strict=True)]
+        pairs = zip(samples.axes.items(), cells, strict=True)
+        return Samples({axis: x[own] for (axis, x), own in pairs}, samples.values[*cells])
+
+    def variation(part: Samples) -> tuple[float, int]:
+        known = part.values[~np.isnan(part.values)]
+        return float(known.var() * len(known)) if len(known) else 0.0, len(known)
+
+    return max(map(block, corners), key=variation)
+
+
 class Gridding:
     """The smoother of one variable's measurements, tuned to them. It is linear in their values."""
 
@@ -93,16 +122,21 @@ class Gridding:
         self.density = np.maximum(gaussian_filter(counts, 1.5 * spacing), 0.0)  # for each cell
         self.typical_density = float(np.average(self.density, weights=self.density))
         self.centre = float(np.nanmean(samples.values))
-        self._path: list[np.ndarray] = []  # the penalties that were tried, up to the chosen one
-        self._start, self.noise = self._tune(samples.values - self.centre, 0.5 / spacing, rng)
+        values = samples.values - self.centre
+        if samples.scattered or values.size <= _TUNED_CELLS:
+            self._path, start, self._inflation = self._tune(values, 0.5 / spacing, rng)
+        else:
+            part = _liveliest_part(samples, rng)
+            tuned = Gridding(part, part.axes, rng)
+            self._path, self._inflation = tuned._path, tuned._inflation
+            start = self._approached(values, self._path[:-1])
+        self._fit = self._solve(values, self._used, self._path[-1], start)
+        fitted = self._to_grid(self._fit)
+        misses = (values - self.at_samples(fitted))[self._used]
+        self.noise = self._inflation * float(np.sqrt(np.mean(misses**2)))  # of a measurement
+        self.completed = self.centre + self._completed(values, fitted)
 
-    def fit(self, values: np.ndarray) -> np.ndarray:
-        """Return the smooth field through values that are close to those it was tuned to."""
-        self._used = ~np.isnan(values)
-        self._start = self._solve(values - self.centre, self._used, self._path[-1], self._start)
-        return self.centre + self._to_grid(self._start)
-
-    def completed(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    def _completed(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         """Return a fit with its misses spread back onto the grid.
 
         That undoes the smoother's bias to first order, and leaves about white noise whose variance
@@ -117,11 +151,9 @@ class Gridding:
         A random field with the fit's spectrum is sampled like the data, and completed again. So
         the error is as large as the field wherever the measurements say nothing.
         """
-        field = self._to_grid(self._start * rng.choice([-1.0, 1.0], self._shape))
-        values, modes = self.at_samples(field) + noise, np.zeros(self._shape)
-        for penalty in self._path[(len(self._path) - 1) % 3 :: 3]:
-            modes = self._solve(values, self._used, penalty, modes)
-        return self.completed(values, self._to_grid(modes)) - field
+        field = self._to_grid(self._fit * rng.choice([-1.0, 1.0], self._shape))
+        values = self.at_samples(field) + noise
+        return self._completed(values, self._to_grid(self._approached(values, self._path))) - field
 
     def at_samples(self, values: np.ndarray) -> np.ndarray:
         """Return a grid's values at the places of the measurements."""
@@ -133,38 +165,40 @@ class Gridding:
 
     def _tune(
         self, values: np.ndarray, wavenumber: float, rng: np.random.Generator
-    ) -> tuple[np.ndarray, float]:
-        """Lower the penalty while that predicts better. Return the fit's modes, and the noise.
+    ) -> tuple[list[_Penalty], np.ndarray, float]:
+        """Lower the penalty while that predicts better. Return those up to the best, and its fit.
 
-        The variances of the fitted and of the held-out misses straddle that of the noise.
+        Last comes the noise as a multiple of the fit's misses. It is the geometric mean of those
+        and the held-out ones.
         """
         held = self._used & (rng.random(values.shape) < _HELD_OUT)
-        trained, modes = self._used & ~held, np.zeros(self._shape)
+        trained, modes, path = self._used & ~held, np.zeros(self._shape), []
         waves, least, idle = [wavenumber] * len(self._shape), math.inf, 0
         for step, ratio in enumerate([*_FIRST_RATIOS, *_RATIOS], -len(_FIRST_RATIOS)):
-            each = (
-                (m.roughness / k ** (2 * _ORDER)) for m, k in zip(self._modes, waves, strict=True)
-            )
-            penalty = self.typical_density * ratio * (1 + reduce(np.add.outer, each))
-            modes = self._solve(values, trained, penalty, modes)
+            modes = self._solve(values, trained, penalty := _Penalty(ratio, waves), modes)
             fitted = self._to_grid(modes)
             waves = [self._wavenumber(fitted, index) for index in range(fitted.ndim)]
             if step < 0:
                 continue
-            self._path.append(penalty.astype(np.float32))
-            misses = np.abs(values - self.at_samples(fitted))
+            path.append(penalty)
+            misses = np.abs(values - self.at_samples(fitted))  # outliers sway squares too much
             inside, outside = misses[trained], misses[held if held.any() else trained]
-            overfits = (
-                inside.mean() < _OVERFIT * outside.mean() - 3 * outside.std() / len(outside) ** 0.5
-            )
+            chance = 3 * outside.std() / math.sqrt(len(outside))
+            overfits = inside.mean() < _OVERFIT * outside.mean() - chance
             idle = 0 if outside.mean() < _BETTER * least else idle + overfits
-            if outside.mean() < least:  # which outliers sway less than the squares
-                least, best, length = outside.mean(), modes, len(self._path)
-                noise = float(np.mean(inside**2) * np.mean(outside**2)) ** 0.25
+            if outside.mean() < least:
+                inflation = float(np.mean(outside**2) / (np.mean(inside**2) or 1.0)) ** 0.25
+                least, best = outside.mean(), (list(path), modes, inflation)
             if idle > 1:
                 break
-        del self._path[length:]
-        return best, noise
+        return best
+
+    def _approached(self, values: np.ndarray, path: Sequence[_Penalty]) -> np.ndarray:
+        """Return the modes of the fit under a path's last penalty. Stiffer ones fill wide gaps."""
+        modes = np.zeros(self._shape)
+        for penalty in path[::-3][::-1]:
+            modes = self._solve(values, self._used, penalty, modes)
+        return modes
 
     def _wavenumber(self, fitted: np.ndarray, index: int) -> float:
         """Return the typical wavenumber along an axis in radians per cell, where there are data."""
@@ -174,9 +208,12 @@ class Gridding:
         return max((curvature / size) ** 0.25 if size else 0.0, 1 / self._shape[index])
 
     def _solve(
-        self, values: np.ndarray, used: np.ndarray, penalty: np.ndarray, start: np.ndarray
+        self, values: np.ndarray, used: np.ndarray, under: _Penalty, start: np.ndarray
     ) -> np.ndarray:
         """Return the modes of the fit to the `used` values."""
+        pairs = zip(self._modes, under.wavenumbers, strict=True)
+        penalty = reduce(np.add.outer, (modes.roughness / k ** (2 * _ORDER) for modes, k in pairs))
+        penalty = self.typical_density * under.ratio * (1 + penalty)
 
         def normal(flat: np.ndarray) -> np.ndarray:
             modes = flat.reshape(self._shape)
@@ -188,7 +225,7 @@ class Gridding:
             LinearOperator(square, normal, dtype=float),
             self._to_modes(self._spread(np.where(used, values, 0.0))).ravel(),
             start.ravel(),
-            rtol=0.01 * float(penalty.min() / self.typical_density) ** 0.75,
+            rtol=0.01 * under.ratio**0.75,
             maxiter=self._steps,
             M=LinearOperator(square, lambda flat: inverse * flat, dtype=float),
         )
