@@ -146,7 +146,8 @@ def _twin(
 
     closest = sorted(filter(is_plausible, others), key=lambda rival: rival.neg_log_likelihood)
     for rival in sorted(closest[:_TWINS_TRIED], key=lambda rival: rival.cost):
-        as_likely = rival.neg_log_likelihood < best.neg_log_likelihood + AS_LIKELY
+        levelled = weak.levelled(index, rival, best.relation)
+        as_likely = levelled.neg_log_likelihood < best.neg_log_likelihood + AS_LIKELY
         if as_likely or is_noise(rival.relation):
             text = relation_text(weak.discovery, rival)
             yield f"This field cannot tell its equation from {text}."

@@ -174,6 +174,11 @@ class WeakFormScorer:
         moved = [residual(other, relation) - misses for other in self._shaken]
         return self._share(index, relation, np.array(moved))
 
+    def levelled(self, index: int, candidate: ScoredRelation, other: Relation) -> ScoredRelation:
+        """Return a candidate that gains nothing by holding less noise than the `other`."""
+        own, its = (self.noise_share(index, one) for one in (candidate.relation, other))
+        return candidate._replace(noise_cancellation=max(its / own, 1.0) if own else 1.0)
+
     def refitted(self, index: int, relation: Relation) -> Relation:
         """Return a relation of another scorer as fitted to all of these rows, with that error."""
         found = self.validators[index].candidate(relation.lead, relation.products[1:])
@@ -232,11 +237,9 @@ class WeakFormScorer:
         if base := next(
             (x for x in adequate if self.is_noise(index, x.relation, least, floor)), None
         ):
-            share = self.noise_share(index, base.relation)
             for at, one in enumerate(ranked):
                 if one.cost > base.cost and one.score < base.score + _REACH:
-                    factor = share / (self.noise_share(index, one.relation) or share)
-                    ranked[at] = one._replace(noise_cancellation=max(factor, 1.0))
+                    ranked[at] = self.levelled(index, one, base.relation)
         return sorted(ranked, key=lambda candidate: candidate.score)
 
     def _insignificant(self, index: int, relation: Relation) -> bool:
