@@ -131,7 +131,7 @@ def test_posedness_is_that_of_the_textbooks(rate, law, forward, backward):
 
 
 def test_known_numbers_are_held_and_names_are_fitted():
-    terms = known_law(parse("-2*u*u_x + D*u_xx + exp(-3*u) + a/(K + u)"), ["u", "u_x", "u_xx"])
+    terms = known_law(parse("-2*u*u_x + D*u_xx + exp(-3*u) + 1/(K + u)"), ["u", "u_x", "u_xx"])
     held = sorted(term.coefficient for term in terms if term.unit)
     assert (held, sorted(len(t.numbers) for t in terms if not t.unit)) == ([-2, 1], [1, 2])
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from fields import drift, filtered, modes, on_grid, ring
 from support import discovery_of
 
@@ -102,3 +103,20 @@ def test_a_snapshot_on_another_grid_is_a_start(fitted, tmp_path):
 def test_a_bad_scenario_is_refused_with_its_cause(fitted, scenario, message):
     with pytest.raises(hode.InputError, match=message):
         fitted[0].predict(scenario)
+
+
+def test_later_times_can_refute_the_equations():
+    def halted(t, x):  # diffusion ends with the training window
+        return rod(np.minimum(t, 1), x)
+
+    dataset = xarray.Dataset({"u": (("t", "x"), halted(T[:, None], X))}, {"t": T, "x": X})
+    config = {
+        "data": {"space": "x", "train": [0, 1]},
+        "discover": {"variables": "u", "iterations": 2},
+    }
+    result = hode.run(config, data=dataset)
+    assert (result.verdict, result.coefficients["u_t"][0].value) == (
+        "approximate",
+        pytest.approx(0.2, 1e-3),
+    )
+    assert "miss the times after it" in result.reasons[0]

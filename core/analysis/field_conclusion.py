@@ -101,7 +101,7 @@ def field_coefficients(ranking: FieldRanking) -> dict[str, Any]:
     coefficients = describe_coefficients(laws, errors, order, tokens, ())
     names = tuple(numbers_by_name(coefficients))
     matrix = block_diag(*(scorer.covariance(relation) for relation in ranking.winner))
-    covariances = Covariance(names=names, matrix=matrix.tolist()[: len(names)])
+    covariances = Covariance(names=names, matrix=matrix.tolist())
     return {"coefficients": coefficients, "covariances": covariances}
 
 
@@ -126,7 +126,7 @@ def _notes(ranking: FieldRanking) -> Iterator[str]:
         if not scorer.is_well_posed(relation) and scorer.is_well_posed(relation, backward=True):
             yield (
                 f"The equation of {variable} is well posed only backward in time, and no equation "
-                "that is well posed forward fits."
+                "that is well posed forward fits as well."
             )
     for validator, ranked in zip(ranking.scorer.validators, ranking.ranked, strict=True):
         scored = {candidate.relation.shapes for candidate in ranked}

@@ -81,6 +81,7 @@ def judge_field(
                 f"The noise is {error:.0%} of the derivative in the equation of {variable}, "
                 "and could hide further terms."
             )
+        doubts += _ill_posed(weak, variable, ranked)
         doubts += _twin(weak, witness, index, ranked)
         doubts += _doubts(weak, variable, ranked)
     if unexplained:
@@ -96,7 +97,7 @@ def judge_field(
 
 
 def _system_doubts(weak: WeakFormScorer, best: System, weight: float) -> Iterator[str]:
-    """Yield the doubts about the system as a whole: rivals, coupling, faint terms, posedness."""
+    """Yield the doubts about the system as a whole: rivals, no coupling in space, faint terms."""
     if weight < CLEAR_WIN:
         share = f"the best holds {weight:.0%} of the weight"
         yield f"Other structures explain the field about as well; {share}."
@@ -107,9 +108,6 @@ def _system_doubts(weak: WeakFormScorer, best: System, weight: float) -> Iterato
     if faint := weak.faint_terms(best):
         listed = "; ".join(to_text(spell([t], token_order(weak.discovery)), 3) for t in faint)
         yield f"Filtering the noise could have made a term as small as {listed}."
-    for variable, relation in zip(weak.discovery.variables, best, strict=True):
-        if not (weak.is_well_posed(relation) or weak.is_well_posed(relation, backward=True)):
-            yield f"The equation of {variable} is ill posed: ever finer ripples grow ever faster."
 
 
 def _refuted(weak: WeakFormScorer, relation: Relation) -> Iterator[str]:
@@ -119,6 +117,20 @@ def _refuted(weak: WeakFormScorer, relation: Relation) -> Iterator[str]:
         if abs(fitted - term.coefficient) > max(_REFUTED * error, _UNEXPLAINED * abs(fitted)):
             text = to_text(spell([term], token_order(weak.discovery)), 3)
             yield f"The known term {text} would be fitted with a coefficient of {fitted:.3g}."
+
+
+def _ill_posed(
+    weak: WeakFormScorer, variable: str, ranked: Sequence[ScoredRelation]
+) -> Iterator[str]:
+    """Yield a doubt about an ill-posed equation, unless it clearly is one that runs backward."""
+    best = ranked[0]
+    if weak.is_well_posed(best.relation):
+        return
+    near = _CLEAR_LEAD**2 * max(best.relation.error, best.floor)
+    parts = (one.relation for one in ranked if one.relation.shapes < best.relation.shapes)
+    needless = any(one.error < near and weak.is_well_posed(one) for one in parts)
+    if needless or not weak.is_well_posed(best.relation, backward=True):
+        yield f"The equation of {variable} is ill posed: ever finer ripples grow ever faster."
 
 
 def _twin(

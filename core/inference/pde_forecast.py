@@ -17,6 +17,7 @@ from hode.core.solvers.method_of_lines import Accuracy, GridSolution
 EFFORT = Accuracy(accuracy=8, tolerance=1e-6, work=3e9)
 # Times the noise, plus this share of the spread: a solution that needs no rival.
 _CLOSE = (1.5, 0.01)
+_FAR = 3.0  # times that: a forecast that the data refute
 
 
 class PdeForecast(NamedTuple):
@@ -27,6 +28,7 @@ class PdeForecast(NamedTuple):
     edges: Mapping[str, Edge]
     failures: dict[str, str]  # of `train` and `forecast`
     limit: str | None  # why the forecast ends with the data
+    misses_later: bool  # it follows the training window, and not as long a time after it
 
 
 def forecast_field(
@@ -52,9 +54,10 @@ def forecast_field(
     for values in arrays.values() if domain.obstacle is not None else ():
         values[:, domain.obstacle] = np.nan
     failed = {part: why for part, why in failures.items() if why}
-    return PdeForecast(
-        Field(whole.field.axes | {TIME: times}, arrays), misses, domain.edges, failed, limit
-    )
+    field, last = Field(whole.field.axes | {TIME: times}, arrays), known[end - 1]
+    refuted = len(known) > end and _relative(whole, misses, (-np.inf, last)) <= 1
+    refuted = refuted and _relative(whole, misses, (known[end], 2 * last - known[0])) > _FAR
+    return PdeForecast(field, misses, domain.edges, failed, limit, refuted)
 
 
 def fitting_domain(
@@ -99,16 +102,22 @@ def relative_error(domain: PdeDomain, solved: GridSolution) -> float:
     """
     if solved.failure:
         return math.inf
+    variables = domain.filtered.variables
+    misses = {name: variables[name].misses(values) for name, values in solved.states.items()}
+    return _relative(domain.filtered, misses, (-np.inf, np.inf))
+
+
+def _relative(
+    filtered: FilteredField, misses: Mapping[str, Samples], span: tuple[float, float]
+) -> float:
+    """Return the largest RMS of the misses within a span of time, relative to what is allowed."""
     shares = []
-    for name, values in solved.states.items():
-        variable = domain.filtered.variables[name]
-        allowed = (
-            _CLOSE[0] * math.hypot(variable.noise.sd, variable.noise.pattern)
-            + _CLOSE[1] * variable.spread
-            or 1.0
-        )
-        shares.append(np.sqrt(np.nanmean(variable.misses(values).values ** 2)) / allowed)
-    return float(max(shares))
+    for name, own in misses.items():
+        variable, values = filtered.variables[name], own.between(*span).values
+        noise = math.hypot(variable.noise.sd, variable.noise.pattern)
+        squares = np.nansum(values**2) / max(np.count_nonzero(~np.isnan(values)), 1)
+        shares.append(math.sqrt(squares) / (_CLOSE[0] * noise + _CLOSE[1] * variable.spread or 1.0))
+    return max(shares)
 
 
 def _later_times(times: np.ndarray, until: float) -> np.ndarray:

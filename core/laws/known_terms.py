@@ -10,20 +10,20 @@ from hode.core.laws.terms import Factor, Law, law, term
 def known_law(tree: Expr, arguments: Collection[str]) -> Law | None:
     """Return an expression as terms, or None if it is no sum of any.
 
-    A number is fitted if it depends on a name that is no argument. Otherwise a coefficient is
-    marked as a `unit`, and an inner constant becomes part of its function.
+    An inner constant is fitted if it depends on a name that is no argument, and else becomes part
+    of its function. A term without any such name is held, which `unit` marks.
     """
     free = [name for name in names(tree) if name not in arguments]
     doubled = substitute(tree, {name: Number(1.7 + k / 89) for k, name in enumerate(free)})
     first, second = (with_plain_constants(one, arguments) for one in (tree, doubled))
     if not first or not second or [t.shape for t in first] != [t.shape for t in second]:
         return None
-    return law(
-        term(map(_fixed, one.factors, other.factors), one.coefficient)._replace(
-            unit=one.coefficient == other.coefficient
-        )
-        for one, other in zip(first, second, strict=True)
+    terms = (
+        term(map(_fixed, a.factors, b.factors), a.coefficient)
+        for a, b in zip(first, second, strict=True)
     )
+    pairs = zip(terms, second, strict=True)
+    return law(one._replace(unit=one.numbers == [other.coefficient]) for one, other in pairs)
 
 
 def _fixed(factor: Factor, other: Factor) -> Factor:

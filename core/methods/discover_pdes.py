@@ -160,7 +160,6 @@ def _pilot_search(scales: _Scales) -> tuple[WeakFormScorer, WeakFormScorer]:
             break
         best, step = wider, step + 1
     witness = scales.scorer(step + _STRIDE, obstacles)
-
     judges = best, witness
 
     def misfit(scorer: WeakFormScorer) -> float:

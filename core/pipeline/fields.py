@@ -115,7 +115,7 @@ def _forecast(
 def _with_forecast(
     findings: Findings, fields: Sequence[FieldDataset], solved: Sequence[PdeForecast]
 ) -> Findings:
-    """Return the findings with the forecast's scores, and with a doubt if a solve blew up."""
+    """Return the findings with the forecast's scores, and with the verdict that it leaves."""
     failures = [why for one in solved for why in one.failures.values()]
     summary = ForecastSummary(
         until=max(one.field.times[-1] for one in solved),
@@ -135,6 +135,10 @@ def _with_forecast(
     if findings.verdict == "determined" and any(x and TOO_STIFF not in x for x in within):
         doubt = "The equations fit the derivatives, but their solution diverges within the data."
         return findings.updated(verdict="ambiguous", reasons=(doubt,))
+    if findings.verdict in ("determined", "ambiguous") and any(x.misses_later for x in solved):
+        misfit = "The equations follow the training window, but clearly miss the times after it."
+        others = findings.reasons if findings.verdict == "ambiguous" else ()
+        return findings.updated(verdict="approximate", reasons=(misfit, *others))
     return findings
 
 

@@ -29,7 +29,7 @@ BEYOND_NOISE = 2.5  # and one that surely is not
 
 _NEAR = 5.0  # times the least error
 _BEST_OF_A_SIZE = 2  # candidates, which are held against the noise
-_AS_GOOD = 3.0  # nats
+_AS_GOOD = 3.0  # nats: a factor of 20 in probability
 _REACH = 10.0  # nats
 _FILTER_BIAS = 0.4  # of the lead, times the square of the noise's share
 _STILL = 1e-6  # of a variable's size: a change over the record that counts as none
@@ -94,9 +94,8 @@ class WeakFormScorer:
         """Tune and prune each equation's leaders. Return whether that gave new terms."""
 
         def improve(index: int) -> bool:
-            return self.validators[index].improve(
-                self.leads[index], partial(self._noise_levelled, index)
-            )
+            ranked = partial(self._noise_levelled, index)
+            return self.validators[index].improve(self.leads[index], ranked)
 
         return any(self.tasks(f"{label}: tuning", improve, range(len(self.validators))))
 
@@ -114,9 +113,8 @@ class WeakFormScorer:
         errors = []
         for index in range(len(self.validators)):
             ranked = self._noise_levelled(index)
-            errors += [
-                one.relation.error for one in (ranked[0], *islice(self._adequate(index, ranked), 1))
-            ]
+            hidden = islice(self._adequate(index, ranked), 1)
+            errors += [one.relation.error for one in (ranked[0], *hidden)]
         return max(errors)
 
     def ranked(self, index: int) -> list[ScoredRelation]:
@@ -200,12 +198,8 @@ class WeakFormScorer:
 
         Filtering biases products by about the square of the noise's share.
         """
-        variables = (
-            x.variables[name] for x in self.data.fields for name in self.discovery.variables
-        )
-        bias = (
-            _FILTER_BIAS * max(one.noise.sd / (one.smooth.std() or 1.0) for one in variables) ** 2
-        )
+        each = (x.variables[name] for x in self.data.fields for name in self.discovery.variables)
+        bias = _FILTER_BIAS * max(one.noise.sd / (one.smooth.std() or 1.0) for one in each) ** 2
         return [
             term
             for (lead, law, _), validator in zip(system, self.validators, strict=True)
@@ -233,10 +227,12 @@ class WeakFormScorer:
         """
         ranked = self.validators[index].ranked()
         least, floor = ranked[0].relation.error, ranked[0].floor
-        adequate = self._adequate(index, ranked)
-        if base := next(
-            (x for x in adequate if self.is_noise(index, x.relation, least, floor)), None
-        ):
+        adequate = (
+            one
+            for one in self._adequate(index, ranked)
+            if self.is_noise(index, one.relation, least, floor)
+        )
+        if base := next(adequate, None):
             for at, one in enumerate(ranked):
                 if one.cost > base.cost and one.score < base.score + _REACH:
                     ranked[at] = self.levelled(index, one, base.relation)
@@ -244,10 +240,8 @@ class WeakFormScorer:
 
     def _insignificant(self, index: int, relation: Relation) -> bool:
         """Whether a term that the search chose is smaller than its standard error."""
-        pairs, known = (
-            zip(relation.law, self.errors(relation), strict=True),
-            self.validators[index].known,
-        )
+        known = self.validators[index].known
+        pairs = zip(relation.law, self.errors(relation), strict=True)
         return any(abs(t.coefficient) < error for t, error in pairs if t.shape not in known)
 
     def _ill_posed(self, index: int, ranked: Sequence[ScoredRelation]) -> list[ScoredRelation]:
