@@ -42,14 +42,18 @@ def from_arrays(study: Study, loaders: Loaders) -> tuple[Clock, dict[str, Sample
     stored = {name: _variable(study, loaders, name) for name in study.columns}
     first = stored[study.columns[0]].values
     clock, coordinates = _coordinates(study, loaders, first)
-    space = [coordinates[axis].values for axis in section.space]
-    listed = first.ndim < len(coordinates) and len({x.shape for x in space}) == 1
-    if listed or any(len(_varying(x)) > 1 for x in space):
+    if _are_points(first, {axis: coordinates[axis] for axis in section.space}, len(coordinates)):
         return clock, _at_points(study, stored, coordinates)
     return clock, {
         name: _on_grid(study, name, array, _staggered(study, loaders, name, array, coordinates))
         for name, array in stored.items()
     }
+
+
+def _are_points(variable: np.ndarray, space: Coordinates, axes: int) -> bool:
+    """Whether the coordinates in space give each point, and not the `axes` of a grid."""
+    listed = variable.ndim < axes and len({one.values.shape for one in space.values()}) == 1
+    return listed or any(len(_varying(one.values)) > 1 for one in space.values())
 
 
 def _load(study: Study, loaders: Loaders, name: str, key: Key) -> StoredArray:
@@ -84,7 +88,7 @@ def _variable(study: Study, loaders: Loaders, name: str) -> StoredArray:
 
 
 def _coordinate(study: Study, loaders: Loaders, axis: str, name: str, key: Key) -> StoredArray:
-    """Return the array of a coordinate, with times in their unit and longitudes in one piece."""
+    """Return the array of a coordinate, with times in their unit and longitudes marked."""
     array = _load(study, loaders, name, key)
     if np.iscomplexobj(array.values) or not np.isfinite(array.values).all():
         raise study.document.error(key, f"{axis} must hold finite real numbers")
@@ -101,14 +105,16 @@ def _coordinates(study: Study, loaders: Loaders, first: np.ndarray) -> tuple[Clo
         axis: _coordinate(study, loaders, axis, section.column_of(axis), key_of(study, axis))
         for axis in section.space
     }
-    shapes = {one.values.shape for one in space.values()}
-    places = math.prod(next(iter(shapes)))
-    if first.ndim > len(space) or len(shapes) > 1:
-        places = math.prod(len(np.unique(one.values)) for one in space.values())
     if isinstance(section.time, EvenTime):
-        times = section.time.step * np.arange(first.size // places)
-        return clock, {TIME: StoredArray(times)} | space
-    in_space = shapes == {first.shape} or (first.ndim == len(space) and first.size >= places)
+        places = math.prod(len(np.unique(one.values)) for one in space.values())
+        if _are_points(first, space, len(space) + 1):
+            places = max(one.values.size for one in space.values())
+        return clock, {
+            TIME: StoredArray(section.time.step * np.arange(first.size // places))
+        } | space
+    in_space = first.ndim == len(space) or all(
+        x.values.shape == first.shape for x in space.values()
+    )
     if section.time == TIME and TIME not in loaders and in_space:
         return clock, space
     name, *more = section.time_columns
