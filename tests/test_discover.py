@@ -149,3 +149,10 @@ def test_commands_that_need_another_section_say_so(hode, tmp_path):
     refused = hode("discover", CONFIGS / "flu.yaml", cwd=tmp_path, status=2)
     assert "discover needs this section" in refused.stderr
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.slow
+def test_many_repeats_on_a_field_stay_in_its_process(hode, tmp_path):
+    settings = "--set=discover.repeats=8", "--set=discover.iterations=1", "--jobs", 2, "--json"
+    result = json.loads(hode("discover", CONFIGS / "burgers.yaml", *settings, cwd=tmp_path).stdout)
+    assert (len(result["evolution"]), result["truth"]["recovered"]) == (8, True)

@@ -1,6 +1,6 @@
 """Discovered PDEs solved from a new field, with bands."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
@@ -21,6 +21,7 @@ Equations = Mapping[str, Expr]
 
 _REACH = 1.96  # standard errors, for 95%
 _RIVAL = 0.025  # of the weight: a structure that a 95% band must hold
+_HELD = 1e-12  # an eigenvalue of the correlations: a direction in which the numbers cannot move
 _WALLS: tuple[Edge, ...] = ("fixed", "insulated")
 
 
@@ -49,13 +50,10 @@ def variations_of(discovery: Discovery, findings: Findings) -> Variations:
     fitted = {x.name: x.value for law in laws.values() for t in law for x in (t, *t.constants)}
     names = findings.covariances.names
     matrix = np.reshape(findings.covariances.matrix, (len(names), len(names)))
-    sizes = np.sqrt(np.diag(matrix)) + 1e-300**0.5
+    sizes = np.maximum(np.sqrt(np.diag(matrix)), 1e-150)
     variances, directions = np.linalg.eigh(matrix / np.outer(sizes, sizes))
-    moves = (
-        _REACH * sizes * np.sqrt(v) * d
-        for v, d in zip(variances, directions.T, strict=True)
-        if v > 1e-9
-    )
+    varying = variances > _HELD
+    moves = _REACH * sizes * (directions[:, varying] * np.sqrt(variances[varying])).T
     forms = {
         rate: total(call("*", Name(str(t.name)), t.form or t.term) for t in law)
         for rate, law in laws.items()
@@ -70,22 +68,14 @@ def variations_of(discovery: Discovery, findings: Findings) -> Variations:
     return Variations(list(map(moved, moves)), rivals)
 
 
-def likeliest_walls(
+def fitting_walls(
     domain: PdeDomain, equations: Equations, times: np.ndarray, axes: Sequence[str]
-) -> tuple[dict[str, Edge], bool]:
-    """Return the walls along some axes under which a solution follows the data best.
-
-    With them comes whether it then follows the data.
-    """
-
-    def errors() -> Iterator[tuple[float, int]]:
-        for k, walls in enumerate(choices):
-            walled = PdeDomain(domain.discovery, domain.filtered, domain.edges | walls)
-            yield relative_error(walled, walled.solve(equations, domain.first, times, EFFORT)), k
-
+) -> dict[str, Edge] | None:
+    """Return the walls along some axes under which a solution follows the data best, if any do."""
     choices = [dict(zip(axes, kinds, strict=True)) for kinds in product(_WALLS, repeat=len(axes))]
-    error, best = min(errors())
-    return choices[best], error <= 1
+    each = (PdeDomain(domain.discovery, domain.filtered, domain.edges | walls) for walls in choices)
+    errors = [relative_error(x, x.solve(equations, domain.first, times, EFFORT)) for x in each]
+    return choices[int(np.argmin(errors))] if min(errors) <= 1 else None
 
 
 def predict_field(

@@ -17,7 +17,7 @@ from hode.core.inference.pde_prediction import (
     Equations,
     PdePrediction,
     Variations,
-    likeliest_walls,
+    fitting_walls,
     predict_field,
     variations_of,
 )
@@ -92,13 +92,13 @@ def _as_fitted(
     [(domain, _)] = executor("Solving", fit, [config_edges(study.document, study.config)])
     edges, notes = domain.edges | dict(stated), []
     unknown = [a for a, kind in edges.items() if kind == "measured" and a not in stated]
-    if unknown and not all(plan.is_record for plan in asked.plans):
-        walls, follows = likeliest_walls(domain, equations, fields.train.times, unknown)
+    if unknown and domain.obstacle is None and not all(plan.is_record for plan in asked.plans):
+        if not (walls := fitting_walls(domain, equations, fields.train.times, unknown)):
+            cause = f"say what holds at the ends of {' and '.join(unknown)}, since neither fixed"
+            cause += " nor insulated walls reproduce the fitted data"
+            raise asked.scenario.study.document.error(("boundary",), cause)
         listed = " and ".join(f"{kind} in {axis}" for axis, kind in walls.items())
-        how = "which reproduces" if follows else "although no such walls reproduce"
-        notes.append(
-            f"The edges are taken as {listed}, {how} the fitted data. Set boundary otherwise."
-        )
+        notes.append(f"The edges are taken as {listed}, which reproduces the fitted data.")
         edges |= walls
     return edges, domain.obstacle is not None, notes
 

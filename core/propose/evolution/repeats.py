@@ -37,7 +37,8 @@ def evolve_all(
         return species.evolve(tokens, features(), distance, [seed, index])
 
     repeats = discovery.evolution.repeats
-    return tasks("Evolving systems", run, range(repeats), portable=repeats > 1)
+    shared = field.space and discovery.differentiation.derivatives == "weak"  # a cache of columns
+    return tasks("Evolving systems", run, range(repeats), portable=repeats > 1 and not shared)
 
 
 def merged_front(runs: Sequence[Evolved]) -> list[System]:
