@@ -61,15 +61,12 @@ def solved(name: str, seed: int) -> tuple[Arrays, Arrays]:
     system, rng = SYSTEMS[name], np.random.default_rng(seed)
     count, *shape = system.shape
     space = {axis: 2 * np.pi * np.arange(n) / n for axis, n in zip("xyz", shape, strict=False)}
-    times, grids = (
-        np.linspace(0, system.stop, count),
-        dict(zip(space, np.ix_(*space.values()), strict=True)),
-    )
+    times = np.linspace(0, system.stop, count)
+    grids = dict(zip(space, np.ix_(*space.values()), strict=True))
     ks = dict(zip(space, np.ix_(*(np.fft.fftfreq(n, 1 / n) for n in shape)), strict=True))
     low = sum(k**2 for k in ks.values())
-    start = np.fft.ifftn(
-        np.exp(2j * np.pi * rng.random(shape)) * (low > 0) * (low <= system.waves**2)
-    ).real
+    phases = np.exp(2j * np.pi * rng.random(shape))
+    start = np.fft.ifftn(phases * (low > 0) * (low <= system.waves**2)).real
     trees = [parse(text) for text in system.equations.values()]
 
     def external(t: float) -> np.ndarray:
@@ -89,9 +86,9 @@ def solved(name: str, seed: int) -> tuple[Arrays, Arrays]:
     first[0] = system.mean + system.size * start / start.std()
     path = solve_ivp(rates, times[[0, -1]], first.ravel(), t_eval=times, rtol=1e-8, atol=1e-9).y
     arrays = {"u": path.T.reshape(count, -1, *shape)[:, 0]}
-    return {"t": times} | space, arrays | (
-        {"v": np.array(list(map(external, times)))} if system.external else {}
-    )
+    if system.external:
+        arrays["v"] = np.array(list(map(external, times)))
+    return {"t": times} | space, arrays
 
 
 def _white(u: np.ndarray, rng: np.random.Generator, share: float) -> np.ndarray:
@@ -140,11 +137,8 @@ FLAWS = (*ON_THE_GRID, "sensors", "moving points")
 
 def write(name: str, flaw: str, share: float, seed: int, file: Path) -> dict[str, Any]:
     """Write a measured field as NPZ, and return its config. Sensors are a third of the cells."""
-    system, rng, (axes, arrays) = (
-        SYSTEMS[name],
-        np.random.default_rng([seed, 1]),
-        solved(name, seed),
-    )
+    system, rng = SYSTEMS[name], np.random.default_rng([seed, 1])
+    axes, arrays = solved(name, seed)
     arrays = dict(arrays)
     space, data = list(axes)[1:], {"file": str(file), "axes": list(axes)}
     if flaw in ON_THE_GRID:

@@ -151,6 +151,7 @@ def test_experiments_together_determine_what_none_does_alone():
         return on_grid(lambda t, x: drift(t, k * x, np.array([k])), 0.01, t=T, x=ring(60 + k))
 
     assert found_in(mode(2))["verdict"] == "ambiguous"
-    result = found_in(mode(1), mode(2), mode(3))
+    blank = on_grid(lambda t, x: 0 * x, t=T, x=X)
+    result = found_in(mode(1), mode(2), mode(3), blank)
     assert error_of(result["equations"]["u"], "0.1*u_xx - 0.7*u_x") < 0.01
     assert result["verdict"] == "determined"

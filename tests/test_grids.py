@@ -294,6 +294,14 @@ def test_a_complex_field_is_its_two_parts(tmp_path, file):
     assert inputs.fields[0].train.arrays["u_im"] == pytest.approx(-2 * U)
 
 
+def test_a_real_array_in_place_of_a_complex_one_has_no_imaginary_part(tmp_path):
+    np.savez(tmp_path / "a.npz", t=T, x=X, y=Y, sol=U)
+    config = "data: {file: a.npz, space: [x, y], columns: {u_re: sol, u_im: sol}}"
+    (tmp_path / "study.yaml").write_text(f"{config}\ndiscover: {{variables: [u_re, u_im]}}")
+    arrays = inputs_at(tmp_path / "study.yaml").fields[0].train.arrays
+    assert (arrays["u_re"].max(), arrays["u_im"].any()) == (U.max(), False)
+
+
 def test_files_or_a_column_tell_experiments_apart(tmp_path):
     for name, count in {"cold": 14, "warm": 12}.items():
         np.savez(tmp_path / f"{name}.npz", t=T, x=X[:count], y=Y, u=U[:, :count])

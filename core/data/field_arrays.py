@@ -74,11 +74,13 @@ def _load(study: Study, loaders: Loaders, name: str, key: Key) -> StoredArray:
 
 def _variable(study: Study, loaders: Loaders, name: str) -> StoredArray:
     """Return the real array of a variable. `psi_re` and `psi_im` are the parts of `psi`."""
-    column, (stem, _, part) = study.config.data.column_of(name), name.rpartition("_")
-    if part in COMPLEX_PARTS and column not in loaders and stem in loaders:
+    section, (stem, _, part) = study.config.data, name.rpartition("_")
+    column, parts = section.column_of(name), [f"{stem}_{one}" for one in COMPLEX_PARTS]
+    if name in parts and column not in loaders and stem in loaders:
         column = stem
     array = _load(study, loaders, column, key_of(study, name))
-    if part in COMPLEX_PARTS and (column == stem or np.iscomplexobj(array.values)):
+    shared = column == stem or {*map(section.column_of, parts)} == {column}
+    if name in parts and (shared or np.iscomplexobj(array.values)):
         values = array.values.imag if COMPLEX_PARTS.index(part) else array.values.real
         return array._replace(values=np.where(np.isnan(array.values), np.nan, values))
     if np.iscomplexobj(array.values):

@@ -38,16 +38,10 @@ def solve_system(discovery: Discovery, system: System) -> ExplicitSystem:
 
 def token_order(discovery: Discovery) -> list[str]:
     """Return the names of the tokens, in the order in which factors are printed."""
-    derivatives = [
-        n for v in discovery.with_external.variables for n in spatial_derivatives(discovery, v)
-    ]
-    axes = discovery.calculus.axes  # in a field, they are part of a coefficient
-    plain = (
-        *(axes if discovery.calculus.space else ()),
-        *discovery.external,
-        *discovery.states,
-        *axes,
-    )
+    every, axes = discovery.with_external.variables, discovery.calculus.axes
+    derivatives = [n for v in every for n in spatial_derivatives(discovery, v)]
+    first = axes if discovery.calculus.space else ()  # in a field, they are part of a coefficient
+    plain = (*first, *discovery.external, *discovery.states, *axes)
     return list(dict.fromkeys([*plain, *discovery.rates, *derivatives]))
 
 

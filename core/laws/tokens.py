@@ -26,9 +26,7 @@ _HIGHER_POWER = 0.25  # the chance of each further power
 _FUNCTION_WEIGHT = 0.3  # of each family of functions, beside 1 for the variables
 _PARAMETER_STEP = 0.03  # a mutation's standard deviation, as a share of the parameter's range
 _POINTS_PER_PERIOD = 10  # of the fastest wave, by default
-_EXTERNAL_ORDER = (
-    2  # of the derivatives of an external field: a flux, or a potential, needs no more
-)
+_EXTERNAL_ORDER = 2  # of an external field's derivatives: a flux or a potential needs no more
 _PARAMETER = Name(weight_name(0))
 
 

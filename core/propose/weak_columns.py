@@ -10,6 +10,7 @@ from scipy.ndimage import uniform_filter
 
 from hode.core.config.calculus import Derivative, DerivativeNames
 from hode.core.data.field import Field
+from hode.core.errors import ComputationError
 from hode.core.expression.tree import Name
 from hode.core.laws.terms import Term, arguments_of
 from hode.core.laws.tokens import Product, named
@@ -104,7 +105,10 @@ class WeakRows:
             own[overlap > max(_TOUCHING, np.quantile(overlap[own > 0], _LEAST_CLEAR))] = 0.0
         weights = np.concatenate([own for own, _ in each])
         levels = np.repeat([level for _, level in each], [len(own) for own, _ in each])
+        levels = np.maximum(levels, _LEAST_WEIGHT * levels.max())  # a blank must not outweigh all
         self._kept = np.flatnonzero(weights)
+        if not len(self._kept):
+            raise ComputationError("no part of the field has enough measurements of every variable")
         self._weights = (weights * levels.min() / levels)[self._kept]
         self.independent = 0.0  # the number of rows that they are worth
         for form, field, (own, _) in zip(forms, fields, each, strict=True):
@@ -113,10 +117,8 @@ class WeakRows:
             if any(field.variables[name].noise.pattern for name in orders):  # it never changes
                 count /= form.test_functions[TIME].independent
             self.independent += min(count, measured)
-        blocks = np.hstack([_blocks(form) for form in forms])[:, self._kept]
-        self.blocks, self.diagonals = (
-            blocks  # for each row: a number of its block, and its diagonal
-        )
+        # For each row: the number of its block, and one that neighbouring blocks do not share.
+        self.blocks, self.diagonals = np.hstack(list(map(_blocks, forms)))[:, self._kept]
         self.axes = {
             axis: np.unique(np.concatenate([f.test_functions[axis].points for f in forms]))
             for axis in forms[0].test_functions
@@ -150,7 +152,7 @@ class WeakRows:
 
 
 def _blocks(form: WeakForm) -> np.ndarray:
-    """Return for each row its block, and a number that neighbouring blocks do not share."""
+    """Return for each row the number of its block, and of that block's diagonal."""
     parts = np.meshgrid(*(np.arange(n) * _PARTS // n for n in form.shape), indexing="ij")
     diagonal = sum((i + 1) * part for i, part in enumerate(parts))
     return np.reshape([np.ravel_multi_index(parts, [_PARTS] * len(parts)), diagonal], (2, -1))
@@ -168,9 +170,8 @@ def _weights(
         along = [TIME] * orders.get(name, 0)
         lead = form.average(variable.smooth, along)
         squares = np.mean([(form.average(x.arrays[name], along) - lead) ** 2 for x in draws], 0)
-        seen = (lead if along else lead - np.median(lead)) ** 2 * form.average(
-            variable.density
-        ) ** 4
+        covered = form.average(variable.density) ** 4  # which falls steeply towards a gap
+        seen = (lead if along else lead - np.median(lead)) ** 2 * covered
         level = max(math.sqrt(squares.mean()), _PRECISE * math.sqrt(seen.mean()), 1e-150)
         if not variable.is_uniform and seen.any():
             errors = np.sqrt(np.abs(uniform_filter(squares.reshape(form.shape), 3))).ravel()

@@ -130,9 +130,8 @@ class WeakForm:
 
 def _applied(matrix: np.ndarray, values: np.ndarray, index: int) -> np.ndarray:
     """Return a matrix applied along an axis, of length 1 if the values are constant on it."""
-    return along(
-        matrix.sum(axis=1, keepdims=True) if values.shape[index] == 1 else matrix, values, index
-    )
+    constant = values.shape[index] == 1
+    return along(matrix.sum(axis=1, keepdims=True) if constant else matrix, values, index)
 
 
 def weak_forms(
