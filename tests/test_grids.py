@@ -78,6 +78,20 @@ def test_every_format_gives_the_same_field(tmp_path, file):
     assert field.arrays["u"] == pytest.approx(U)
 
 
+@pytest.mark.parametrize("row", ["-;-;-;-", "NA;NA;NA;NA", "0.5;;;", "s;m;m;K"])
+def test_a_row_without_a_place_or_a_value_is_passed_over(tmp_path, row):
+    table(path := tmp_path / "a.csv")
+    path.write_text(path.read_text().replace("\n", f"\n{row}\n", 1))
+    assert read(tmp_path, path.name).fields[0].train.arrays["u"] == pytest.approx(U)
+
+
+def test_a_value_without_a_place_is_refused(tmp_path):
+    table(path := tmp_path / "a.csv")
+    path.write_text(path.read_text() + "0.5;;1;7\n")
+    with pytest.raises(InputError, match=r"csv:2732: column 'x': this row has no place"):
+        read(tmp_path, path.name)
+
+
 def test_equally_long_axes_must_be_named_unless_the_file_names_them(tmp_path):
     square = U[:, :, :14]
     np.savez(tmp_path / "a.npz", t=T, x=X, y=Y[:14], u=square.transpose(2, 1, 0))

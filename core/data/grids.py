@@ -118,6 +118,8 @@ def _from_table(study: Study, contents: Contents) -> Iterator[Measured]:
         if section.time != TIME:
             raise
         every = read_rows(study, contents, names, timed=False)
+    if (empty := np.isnan(every.values).all(axis=1)).any():  # such as dashes for the units
+        every = every.only(np.flatnonzero(~empty).tolist())
     labels = np.array(every.table.columns[LABEL])
     if section.experiment and len(unnamed := np.flatnonzero(labels == "")):
         raise every.table.error(unnamed[0], section.experiment, "this row names no experiment")
