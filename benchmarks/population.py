@@ -130,5 +130,5 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0)
     options = parser.parse_args()
     for name in options.parts:
-        draws = options.draws or (50 if name == "coverage" else 4)
+        draws = options.draws or (40 if name == "coverage" else 4)
         print_table(name, parts[name](range(options.first, options.first + draws)))
