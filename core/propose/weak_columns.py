@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 from threading import Semaphore
 
 import numpy as np
-from scipy.ndimage import uniform_filter
 
 from hode.core.config.calculus import Derivative, DerivativeNames
 from hode.core.data.field import Field
@@ -165,6 +164,8 @@ def _weights(
 
     A row's error comes from the draws. It is typical where there is something to see.
     """
+    from scipy.ndimage import uniform_filter
+
     weights, levels = np.ones(math.prod(form.shape)), []
     for name, variable in field.variables.items():
         along = [TIME] * orders.get(name, 0)

@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.ndimage import gaussian_filter
-from scipy.sparse.linalg import LinearOperator, cg
 
 from hode.core.data.field import Axes, Samples
 from hode.core.solvers.stencils import along, stencil
@@ -112,6 +110,8 @@ class Gridding:
 
     def __init__(self, samples: Samples, axes: Axes, rng: np.random.Generator) -> None:
         """`axes` are those of the grid, and the samples' own unless they are scattered."""
+        from scipy.ndimage import gaussian_filter
+
         self._shape = tuple(map(len, axes.values()))
         self._modes = [_Modes.of(points) for points in axes.values()]
         self._matrix = interpolation(axes, samples.axes) if samples.scattered else None
@@ -211,6 +211,8 @@ class Gridding:
         self, values: np.ndarray, used: np.ndarray, under: _Penalty, start: np.ndarray
     ) -> np.ndarray:
         """Return the modes of the fit to the `used` values."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
         pairs = zip(self._modes, under.wavenumbers, strict=True)
         penalty = reduce(np.add.outer, (modes.roughness / k ** (2 * _ORDER) for modes, k in pairs))
         penalty = self.typical_density * under.ratio * (1 + penalty)
